@@ -1,0 +1,87 @@
+package report
+
+import (
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// Paths shortens paths for people.
+type Paths struct{ Project, Home string }
+
+// Show returns path relative to the project if it is inside, else with ~ for the home folder.
+func (p Paths) Show(path string) string {
+	if rel, ok := within(p.Project, path); ok {
+		return rel
+	}
+	if rel, ok := within(p.Home, path); ok {
+		return filepath.Join("~", rel)
+	}
+	return path
+}
+
+// Abs is the inverse of Show.
+func (p Paths) Abs(path string) string {
+	switch {
+	case path == "~" || strings.HasPrefix(path, "~/"):
+		return filepath.Join(p.Home, path[1:])
+	case filepath.IsAbs(path):
+		return filepath.Clean(path)
+	default:
+		return filepath.Join(p.Project, path)
+	}
+}
+
+func within(dir, path string) (string, bool) {
+	rel, err := filepath.Rel(dir, path)
+	return rel, dir != "" && err == nil && filepath.IsLocal(rel)
+}
+
+// Span words a length of time, without its sign: "45 s", "12 min", "3 h", "9 days".
+func Span(d time.Duration) string {
+	switch d = d.Abs(); {
+	case d < 90*time.Second:
+		return fmt.Sprintf("%.0f s", d.Seconds())
+	case d < 90*time.Minute:
+		return fmt.Sprintf("%.0f min", d.Minutes())
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%.0f h", d.Hours())
+	default:
+		return fmt.Sprintf("%.0f days", d.Hours()/24)
+	}
+}
+
+// Relative words t as seen from now: "in 12 min" or "12 min ago".
+func Relative(t, now time.Time) string {
+	if t.After(now) {
+		return "in " + Span(t.Sub(now))
+	}
+	return Span(now.Sub(t)) + " ago"
+}
+
+// Printable escapes control characters, and those that reorder text, so that s cannot steer a terminal.
+func Printable(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// ShellWord quotes s, if it must, for a command that people will paste.
+func ShellWord(s string) string {
+	plain := func(r rune) bool {
+		return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_./:@=~+,", r)
+	}
+	if s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !plain(r) }) {
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
