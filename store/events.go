@@ -1,0 +1,129 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// The longest texts that an event keeps, in bytes.
+const (
+	maxField  = 4 << 10
+	maxOutput = 16 << 10
+)
+
+// Append adds events to the timeline, all or none. An event with no time gets the present, one with no
+// severity gets Info, and an overlong text loses its middle.
+func (s *Store) Append(ctx context.Context, events ...report.Event) error {
+	if len(events) == 0 {
+		return nil
+	}
+	now := time.Now()
+	return s.write(ctx, func(tx *sql.Tx) error {
+		insert, err := tx.PrepareContext(ctx, `INSERT INTO events
+			(time, type, severity, subject, message, code, cause, before, after, duration_ms, output)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`)
+		if err != nil {
+			return err
+		}
+		defer insert.Close()
+		for _, e := range events {
+			if e.Time.IsZero() {
+				e.Time = now
+			}
+			if _, err := insert.ExecContext(ctx, nanos(e.Time), e.Type, cmp.Or(e.Severity, report.Info),
+				shorten(e.Subject, maxField), shorten(e.Message, maxField), e.Code, shorten(e.Cause, maxField),
+				shorten(e.Before, maxField), shorten(e.After, maxField), e.DurationMS, shorten(e.Output, maxOutput),
+			); err != nil {
+				return err
+			}
+		}
+		if err := addToTotals(ctx, tx, events); err != nil {
+			return err
+		}
+		return pruneEvents(ctx, tx, now)
+	})
+}
+
+// shorten keeps both ends, since a command's complaint may be at either.
+func shorten(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:limit/2]+" […] "+s[len(s)-limit/2:], "")
+}
+
+// nanos is UnixNano, held at the ends of its range.
+func nanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
+
+// Query selects events. Each field that is set narrows the choice.
+type Query struct {
+	// Since is the earliest time.
+	Since time.Time
+	// AfterID and BeforeID are exclusive.
+	AfterID, BeforeID int64
+	// Types are alternatives.
+	Types    []report.EventType
+	Subject  string
+	Severity report.Severity
+	// Text is looked for in the subject and the message, ignoring ASCII case.
+	Text string
+	// Limit is the most events to return; zero means all.
+	Limit int
+	// Oldest puts the oldest first, so that Limit keeps those. The default is newest first.
+	Oldest bool
+}
+
+// Events returns the events that q selects, in the order that they were appended or its reverse.
+func (s *Store) Events(ctx context.Context, q Query) ([]report.Event, error) {
+	where, args := q.conditions()
+	order := " ORDER BY id DESC"
+	if q.Oldest {
+		order = " ORDER BY id"
+	}
+	// Walking by id stops at the limit, where an index would have to sort all that it matches.
+	return read(ctx, s, scanEvent, `SELECT id, time, type, severity, subject, message, code, cause, before, after, duration_ms, output
+		FROM events NOT INDEXED WHERE `+where+order+" LIMIT ?", append(args, cmp.Or(q.Limit, -1))...)
+}
+
+func (q Query) conditions() (where string, args []any) {
+	where, args = "id > ? AND id < ?", []any{q.AfterID, cmp.Or(q.BeforeID, math.MaxInt64)}
+	and := func(condition string, values ...any) {
+		where += " AND " + condition
+		args = append(args, values...)
+	}
+	if !q.Since.IsZero() {
+		and("time >= ?", nanos(q.Since))
+	}
+	if len(q.Types) > 0 {
+		and("type IN (?" + strings.Repeat(", ?", len(q.Types)-1) + ")")
+		for _, t := range q.Types {
+			args = append(args, t)
+		}
+	}
+	if q.Subject != "" {
+		and("subject = ?", q.Subject)
+	}
+	if q.Severity != "" {
+		and("severity = ?", q.Severity)
+	}
+	if q.Text != "" {
+		pattern := "%" + strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`).Replace(q.Text) + "%"
+		and(`(subject LIKE ? ESCAPE '\' OR message LIKE ? ESCAPE '\')`, pattern, pattern)
+	}
+	return where, args
+}
+
+func scanEvent(rows *sql.Rows) (report.Event, error) {
+	var e report.Event
+	var at int64
+	err := rows.Scan(&e.ID, &at, (*string)(&e.Type), (*string)(&e.Severity), &e.Subject, &e.Message,
+		(*string)(&e.Code), &e.Cause, &e.Before, &e.After, &e.DurationMS, &e.Output)
+	e.Time = time.Unix(0, at).UTC()
+	return e, err
+}
