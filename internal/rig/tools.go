@@ -1,0 +1,122 @@
+package rig
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// Tool is a real program that tests need.
+type Tool string
+
+// The tools. Any other program's name works as a Tool too.
+const (
+	Terraform     Tool = "terraform"
+	Tofu          Tool = "tofu"
+	Etcd          Tool = "etcd"
+	KubeAPIServer Tool = "kube-apiserver"
+	Kubectl       Tool = "kubectl"
+	DockerCompose Tool = "docker-compose"
+	Node          Tool = "node"
+	Chromium      Tool = "chromium"
+)
+
+// Need returns a tool's path, from .tools/env in the checkout, else from PATH. Without the tool it skips
+// the test, or fails it when CI=true.
+func Need(t testing.TB, tool Tool) string {
+	t.Helper()
+	path, ok := tool.find()
+	if !ok {
+		missing(t, string(tool))
+	}
+	return path
+}
+
+func (tool Tool) find() (string, bool) {
+	names := []string{filepath.Join(Checkout(), ".tools", "env", "bin", string(tool)), string(tool)}
+	if tool == Chromium {
+		names = append(names, "chromium-browser", "google-chrome")
+	}
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+func missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("%s is not installed, and CI skips nothing", what)
+	}
+	t.Skipf("needs %s, which is not installed", what)
+}
+
+// EachTool runs test in parallel subtests, with Terraform and with OpenTofu.
+func EachTool(t *testing.T, test func(t *testing.T, tool Tool)) {
+	t.Helper()
+	for _, tool := range []Tool{Terraform, Tofu} {
+		t.Run(string(tool), func(t *testing.T) {
+			t.Parallel()
+			Need(t, tool)
+			test(t, tool)
+		})
+	}
+}
+
+// ClientNode returns the URL from which an ES module imports @kubernetes/client-node 1.4.0, the Kubernetes
+// client that Garden uses. It also needs [Node], which is then on a sandbox's PATH.
+func ClientNode(t testing.TB) string {
+	t.Helper()
+	Need(t, Node)
+	entry := filepath.Join(Checkout(), ".tools", "node", "node_modules", "@kubernetes", "client-node", "dist", "index.js")
+	if !exists(entry) {
+		missing(t, "@kubernetes/client-node")
+	}
+	return "file://" + entry
+}
+
+// Providers returns a filesystem mirror of the local, external, null and kubernetes providers, under the
+// names of both Terraform's registry and OpenTofu's.
+func Providers(t testing.TB) string {
+	t.Helper()
+	mirror, err := providerMirror()
+	check(t, err)
+	if !exists(mirror) {
+		missing(t, "the Terraform provider mirror")
+	}
+	return mirror
+}
+
+var providerMirror = sync.OnceValues(func() (string, error) {
+	mirror := filepath.Join(run.dir, "providers")
+	for _, tool := range []Tool{Terraform, Tofu} {
+		path, ok := tool.find()
+		if !ok {
+			continue
+		}
+		source := filepath.Join(path, "..", "..", "plugins", "registry.terraform.io")
+		platforms, err := filepath.Glob(filepath.Join(source, "*", "*", "*", "*"))
+		if err != nil || len(platforms) == 0 {
+			continue
+		}
+		// The search of a mirror follows a symlink only at the last level.
+		for _, platform := range platforms {
+			for _, registry := range []string{"registry.terraform.io", "registry.opentofu.org"} {
+				link := filepath.Join(mirror, registry, strings.TrimPrefix(platform, source))
+				if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
+					return "", err
+				}
+				if err := os.Symlink(platform, link); err != nil {
+					return "", err
+				}
+			}
+		}
+		break
+	}
+	return mirror, nil
+})
