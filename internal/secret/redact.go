@@ -34,9 +34,8 @@ var secretName = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)` + secretWords + `|kube_?config(?:_raw|_yaml|_b(?:ase)?64)?$|_key$|_pass$`)
 })
 
-// Redact replaces the known values in text, and whatever looks like a token, a key or a password, by
-// fingerprints. It is for text that another program wrote.
-func Redact(text string, known ...Value) string {
+// Hide replaces the known values in text by their fingerprints.
+func Hide(text string, known ...Value) string {
 	known = slices.SortedFunc(slices.Values(known), func(a, b Value) int {
 		return cmp.Compare(len(b.Reveal()), len(a.Reveal()))
 	})
@@ -45,6 +44,13 @@ func Redact(text string, known ...Value) string {
 			text = strings.ReplaceAll(text, s, v.String())
 		}
 	}
+	return text
+}
+
+// Redact is Hide, and also replaces whatever looks like a token, a key or a password. It is for text that
+// another program wrote.
+func Redact(text string, known ...Value) string {
+	text = Hide(text, known...)
 	for _, p := range patterns() {
 		text = p.ReplaceAllStringFunc(text, func(match string) string {
 			kept := ""

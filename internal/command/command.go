@@ -1,0 +1,116 @@
+// Package command runs other programs the way an unattended service must: with a timeout, with no terminal
+// or input to prompt on, and leaving no child behind.
+package command
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/textfile"
+)
+
+// NestedVariable is set for every program that unwilt runs. An `unwilt credential` that finds it was called
+// from inside a renewal, and must neither renew nor wait.
+const NestedVariable = "UNWILT_RENEWING"
+
+const (
+	defaultMaxOutput = 1 * textfile.MiB
+	maxShown         = 4000
+	// Terraform needs a moment after SIGTERM to stop its providers.
+	stopGrace = 2 * time.Second
+)
+
+// Spec describes one run.
+type Spec struct {
+	Args    []string
+	Dir     string
+	Env     []string
+	Timeout time.Duration
+	// MaxOutput bounds standard output; the default is 1 MiB.
+	MaxOutput int
+	// Known are secrets to keep out of errors, beside those that Env and the patterns reveal.
+	Known []secret.Value
+}
+
+// Error is a failed run. Its texts are redacted.
+type Error struct {
+	Cause string
+	// Output is the end of what the program printed on standard error.
+	Output string
+}
+
+func (e *Error) Error() string { return e.Cause }
+
+// Run returns the program's standard output, also when it fails. Any error is an *Error.
+func Run(ctx context.Context, s Spec) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	if s.MaxOutput == 0 {
+		s.MaxOutput = defaultMaxOutput
+	}
+	stdout, stderr := capped{room: s.MaxOutput, full: cancel}, capped{room: defaultMaxOutput, full: func() {}}
+	cmd := exec.CommandContext(ctx, s.Args[0], s.Args[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Dir, &stdout, &stderr
+	cmd.Env = slices.Concat(s.Env, []string{NestedVariable + "=1", "PWD=" + s.Dir})
+	cmd.SysProcAttr = detached()
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	cmd.WaitDelay = stopGrace
+	err := cmd.Run()
+	if ctx.Err() != nil && cmd.Process != nil {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever in its group ignored SIGTERM
+	}
+
+	name := filepath.Base(s.Args[0])
+	var cause string
+	switch {
+	case stdout.room < 0:
+		cause = fmt.Sprintf("%s printed more than the limit of %d MiB", name, s.MaxOutput/textfile.MiB)
+	case err == nil || errors.Is(err, exec.ErrWaitDelay): // it succeeded, and left a helper holding its output
+		return stdout.data.Bytes(), nil
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		cause = fmt.Sprintf("%s did not finish within %s and was stopped", name, s.Timeout)
+	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
+		cause = s.Args[0] + " is not installed, or not on PATH"
+	default:
+		cause = fmt.Sprintf("%s failed (%s)", name, textfile.Cause(err))
+	}
+	// A token on standard output is often echoed on standard error, as by `set -x`.
+	if printed := bytes.TrimSpace(stdout.data.Bytes()); len(printed) < maxShown {
+		s.Known = append(slices.Clip(s.Known), secret.New(string(printed)))
+	}
+	return stdout.data.Bytes(), &Error{Cause: cause, Output: s.Redact(stderr.data.String())}
+}
+
+// Redact makes text that the program printed fit to show.
+func (s Spec) Redact(text string) string {
+	text = strings.TrimSpace(secret.Redact(text, append(secret.FromEnviron(s.Env), s.Known...)...))
+	if len(text) > maxShown {
+		text = "…" + text[len(text)-maxShown:]
+	}
+	return strings.ToValidUTF8(text, "")
+}
+
+// capped keeps writes until its room is used up.
+type capped struct {
+	data bytes.Buffer
+	room int
+	full func()
+}
+
+func (c *capped) Write(p []byte) (int, error) {
+	if c.room -= len(p); c.room < 0 {
+		c.full()
+		return len(p), nil
+	}
+	return c.data.Write(p)
+}

@@ -1,0 +1,143 @@
+package kube
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/pem"
+	"net/url"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/tools/clientcmd/api"
+)
+
+// Cluster is one entry of clusters.
+type Cluster struct {
+	Name, File string
+	Server     string
+	// CA includes what certificate-authority names.
+	CA       []byte
+	Identity Identity
+	Broken   []Reference
+	entry    *api.Cluster
+}
+
+// Identity is what tells one cluster from another.
+type Identity struct {
+	// Server is the address in a normal form, without any password.
+	Server string `json:"server"`
+	// CA is a digest of the certificates, or empty if there are none.
+	CA string `json:"ca,omitempty"`
+}
+
+func identify(server string, ca []byte) Identity {
+	id := Identity{Server: server}
+	if u := parseServer(server); u != nil {
+		id.Server = u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), ":443") + strings.TrimRight(u.Path, "/")
+	}
+	if len(ca) == 0 {
+		return id
+	}
+	var certificates [][]byte
+	for block, rest := pem.Decode(ca); block != nil; block, rest = pem.Decode(rest) {
+		certificates = append(certificates, block.Bytes)
+	}
+	if len(certificates) > 0 {
+		slices.SortFunc(certificates, bytes.Compare)
+		ca = bytes.Join(certificates, nil)
+	}
+	sum := sha256.Sum256(ca)
+	id.CA = hex.EncodeToString(sum[:12])
+	return id
+}
+
+// Same reports whether both are one cluster: by CA where both have one, because the server may be an alias.
+func (i Identity) Same(other Identity) bool {
+	if i.CA != "" && other.CA != "" {
+		return i.CA == other.CA
+	}
+	return i.Server != "" && i.Server == other.Server
+}
+
+// String names the identity for a command line or an event.
+func (i Identity) String() string {
+	if i.CA == "" {
+		return i.Server
+	}
+	return i.Server + "#" + i.CA
+}
+
+// URL returns the server's address, or nil if it is not one.
+func (c *Cluster) URL() *url.URL { return parseServer(c.Server) }
+
+// Plain reports whether the server is reached over http, where clients send no credential.
+func (c *Cluster) Plain() bool { return c.URL() != nil && c.URL().Scheme == "http" }
+
+func parseServer(server string) *url.URL {
+	full := server
+	if !strings.Contains(server, "/") {
+		full = "https://" + server // kubectl accepts host:port
+	}
+	u, err := url.Parse(full)
+	if err != nil || u.Hostname() == "" || u.Scheme != "https" && u.Scheme != "http" ||
+		slices.Contains([]string{"http", "https"}, u.Hostname()) {
+		return nil
+	}
+	return u
+}
+
+// Set is the files of one KUBECONFIG, in order. As for kubectl, the first to define a name wins.
+type Set []*File
+
+// Target is a context with its cluster and user looked up. Either is nil if no file defines it.
+type Target struct {
+	Name, File string
+	Context    Context
+	Cluster    *Cluster
+	User       *User
+	// Hidden are the users of the same name in later files.
+	Hidden []*User
+}
+
+// Current returns the current context's name and the file that sets it.
+func (s Set) Current() (name, file string) {
+	for _, f := range s {
+		if f.Current != "" {
+			return f.Current, f.Path
+		}
+	}
+	return "", ""
+}
+
+// ContextNames returns the contexts' names in order.
+func (s Set) ContextNames() []string {
+	var names []string
+	for _, f := range s {
+		for name := range f.Contexts {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Resolve looks a context up.
+func (s Set) Resolve(name string) (Target, bool) {
+	i := slices.IndexFunc(s, func(f *File) bool { _, ok := f.Contexts[name]; return ok })
+	if i < 0 {
+		return Target{}, false
+	}
+	t := Target{Name: name, File: s[i].Path, Context: s[i].Contexts[name]}
+	for _, f := range s {
+		t.Cluster = cmp.Or(t.Cluster, f.Clusters[t.Context.Cluster])
+		switch u := f.Users[t.Context.User]; {
+		case t.User == nil:
+			t.User = u
+		case u != nil:
+			t.Hidden = append(t.Hidden, u)
+		}
+	}
+	return t, true
+}

@@ -1,0 +1,207 @@
+// Package kube reads kubeconfig files as kubectl does, changes a credential in one while keeping every other
+// byte, and asks an API server what it makes of a credential.
+package kube
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/textfile"
+)
+
+const maxSize = 16 * textfile.MiB
+
+// File is one parsed kubeconfig.
+type File struct {
+	Path     string
+	ModTime  time.Time
+	Encoding textfile.Encoding
+	Current  string
+	Clusters map[string]*Cluster
+	Users    map[string]*User
+	Contexts map[string]Context
+	// References are the other files that its entries name.
+	References []string
+}
+
+// Context pairs a cluster with a user, by name.
+type Context struct{ Cluster, User, Namespace string }
+
+// Reference is a file that an entry names and that cannot be read.
+type Reference struct {
+	Key, Path string
+	Err       error
+}
+
+// User is one entry of users.
+type User struct {
+	Name, File string
+	// Credential includes what tokenFile, client-certificate and client-key name.
+	Credential credential.Credential
+	// Plugin is set for an exec user with no static token.
+	Plugin *Plugin
+	// Provider is the name of the auth-provider; OIDC is set when that is "oidc".
+	Provider string
+	OIDC     *OIDC
+	Basic    bool
+	Broken   []Reference
+	entry    *api.AuthInfo
+}
+
+// OIDC is the configuration of the oidc auth-provider.
+type OIDC struct {
+	Issuer, ClientID           string
+	ClientSecret, RefreshToken secret.Value
+	CA                         []byte
+}
+
+// Load reads the file at path. A missing file matches fs.ErrNotExist, and so does ErrEmpty; a file that
+// kubectl would refuse gives an *Unreadable.
+func Load(path string) (*File, error) {
+	data, err := textfile.Read(path, maxSize)
+	if err != nil {
+		return nil, err
+	}
+	f, err := Parse(path, data)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(path); err == nil {
+		f.ModTime = info.ModTime()
+	}
+	return f, nil
+}
+
+// ErrEmpty is an empty file, which kubectl treats as it does a missing one.
+var ErrEmpty = fmt.Errorf("it is empty: %w", fs.ErrNotExist)
+
+// Parse reads a kubeconfig that is, or would be, at path. With an empty path, the files that it names are
+// not read.
+func Parse(path string, data []byte) (*File, error) {
+	text, encoding, err := textfile.Decode(data)
+	if err != nil {
+		return nil, &Unreadable{Cause: "it is UTF-16 without a byte order mark, which kubectl cannot read", Remedy: Reencode}
+	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, ErrEmpty
+	}
+	config, err := decode(text)
+	if err != nil {
+		return nil, explainUnreadable(text, err)
+	}
+	f := &File{
+		Path: path, Encoding: encoding, Current: config.CurrentContext,
+		Clusters: map[string]*Cluster{}, Users: map[string]*User{}, Contexts: map[string]Context{},
+	}
+	for name, c := range config.Contexts {
+		f.Contexts[name] = Context{Cluster: c.Cluster, User: c.AuthInfo, Namespace: c.Namespace}
+	}
+	for name, entry := range config.Clusters {
+		c := &Cluster{Name: name, File: path, Server: entry.Server, entry: entry}
+		c.CA = f.inlineOrFile(entry.CertificateAuthorityData, "certificate-authority", entry.CertificateAuthority, &c.Broken)
+		c.Identity = identify(c.Server, c.CA)
+		f.Clusters[name] = c
+	}
+	for name, entry := range config.AuthInfos {
+		f.Users[name] = f.user(name, entry)
+	}
+	return f, nil
+}
+
+func (f *File) user(name string, entry *api.AuthInfo) *User {
+	u := &User{Name: name, File: f.Path, Basic: entry.Username != "", entry: entry}
+	token := entry.Token
+	if entry.TokenFile != "" {
+		// client-go prefers the file, and falls back on the inline token.
+		if fromFile := bytes.TrimSpace(f.inlineOrFile(nil, "tokenFile", entry.TokenFile, &u.Broken)); len(fromFile) > 0 {
+			token = string(fromFile)
+		}
+	}
+	if provider := entry.AuthProvider; provider != nil {
+		u.Provider = provider.Name
+		if settings := provider.Config; provider.Name == "oidc" {
+			ca, _ := base64.StdEncoding.DecodeString(settings["idp-certificate-authority-data"]) // a bad CA fails the renewal
+			u.OIDC = &OIDC{
+				Issuer: settings["idp-issuer-url"], ClientID: settings["client-id"],
+				ClientSecret: secret.New(settings["client-secret"]), RefreshToken: secret.New(settings["refresh-token"]),
+				CA: f.inlineOrFile(ca, "idp-certificate-authority", settings["idp-certificate-authority"], &u.Broken),
+			}
+			token = settings["id-token"]
+		}
+	}
+	u.Credential = credential.Credential{
+		Token:       secret.New(token),
+		Certificate: secret.New(string(f.inlineOrFile(entry.ClientCertificateData, "client-certificate", entry.ClientCertificate, &u.Broken))),
+		Key:         secret.New(string(f.inlineOrFile(entry.ClientKeyData, "client-key", entry.ClientKey, &u.Broken))),
+	}
+	if entry.Exec != nil && u.Credential.Empty() {
+		u.Plugin = newPlugin(entry.Exec, filepath.Dir(f.Path))
+	}
+	return u
+}
+
+func (f *File) inlineOrFile(inline []byte, key, name string, broken *[]Reference) []byte {
+	if len(inline) > 0 || name == "" || f.Path == "" {
+		return inline
+	}
+	path := name
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(f.Path), name)
+	}
+	f.References = append(f.References, path)
+	data, err := textfile.Read(path, maxSize)
+	if err != nil {
+		*broken = append(*broken, Reference{Key: key, Path: name, Err: err})
+	}
+	return data
+}
+
+// UserNames returns the users' names in order.
+func (f *File) UserNames() []string { return slices.Sorted(maps.Keys(f.Users)) }
+
+// ClusterOf returns the cluster that the file's contexts pair with a user. Of several, it prefers one that
+// is the same as like.
+func (f *File) ClusterOf(user string, like Identity) *Cluster {
+	var found *Cluster
+	for _, name := range (Set{f}).ContextNames() {
+		c := f.Clusters[f.Contexts[name].Cluster]
+		if f.Contexts[name].User != user || c == nil {
+			continue
+		}
+		if found == nil || c.Identity == like || c.Identity.Same(like) && !found.Identity.Same(like) {
+			found = c
+		}
+	}
+	return found
+}
+
+// Static reports whether the entry itself holds, or is meant to hold, a token or a certificate.
+func (u *User) Static() bool {
+	return u.Plugin == nil && (u.Provider == "" || u.OIDC != nil) && (!u.Basic || !u.Credential.Empty())
+}
+
+// ErrNotInline is a credential that lives in a file of its own, which unwilt does not write.
+var ErrNotInline = errors.New("the entry keeps its credential in another file, and unwilt writes only kubeconfigs")
+
+// Inline reports whether the credential is stored in the kubeconfig itself.
+func (u *User) Inline() bool {
+	return u.entry.TokenFile == "" && (u.entry.ClientCertificate == "" || u.entry.Token != "")
+}
+
+// Foreign reports whether the path was written for a macOS or Windows host.
+func (r Reference) Foreign() bool {
+	return strings.HasPrefix(r.Path, "/Users/") || strings.Contains(r.Path, `\`) || len(r.Path) > 2 && r.Path[1] == ':'
+}

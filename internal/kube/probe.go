@@ -1,0 +1,235 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/textfile"
+)
+
+const (
+	probeTimeout = 5 * time.Second
+	anonymous    = "system:anonymous"
+)
+
+// Verdict is what an API server made of a credential.
+type Verdict string
+
+// The verdicts.
+const (
+	Accepted    Verdict = "accepted"
+	Forbidden   Verdict = "forbidden" // known, but allowed nothing
+	Rejected    Verdict = "rejected"
+	Anonymous   Verdict = "anonymous"
+	WrongCA     Verdict = "wrong-ca"
+	WrongName   Verdict = "wrong-name"
+	OutOfDate   Verdict = "out-of-date" // the server's certificate is not valid at our time
+	Refused     Verdict = "refused"
+	Unreachable Verdict = "unreachable"
+)
+
+// Answer is the result of a probe.
+type Answer struct {
+	Verdict Verdict `json:"verdict"`
+	// User is who the server takes us for, where it says.
+	User string `json:"user,omitempty"`
+	// Skew is how far the server's clock is ahead of ours.
+	Skew   time.Duration `json:"skew,omitempty"`
+	Detail string        `json:"detail,omitempty"`
+}
+
+// Authenticated reports whether the server knew the credential.
+func (a Answer) Authenticated() bool { return a.Verdict == Accepted || a.Verdict == Forbidden }
+
+// Probe presents a bare credential to its cluster, so that no plugin runs and no refresh token is spent. It
+// asks for reviews, which change nothing; GET /version would answer 200 to anyone.
+func Probe(ctx context.Context, cluster *Cluster, c credential.Credential, namespaces []string) Answer {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	p, err := newProber(cluster, c)
+	if err != nil {
+		return unusable(err, c)
+	}
+	defer p.client.CloseIdleConnections()
+
+	self := authenticationv1.SelfSubjectReview{TypeMeta: metav1.TypeMeta{APIVersion: "authentication.k8s.io/v1", Kind: "SelfSubjectReview"}}
+	status, err := review(ctx, p, self.TypeMeta, &self)
+	user := self.Status.UserInfo.Username
+	if err == nil && !p.anonymous && (status == http.StatusNotFound || status == http.StatusForbidden) {
+		// Before 1.28 there is no such review, but an access review authenticates just as well.
+		_, status, err = p.may(ctx, authorizationv1.ResourceAttributes{Verb: "get", Resource: "namespaces"})
+	}
+	answer := Answer{Verdict: Accepted, User: secret.Hide(user, c.Token), Skew: p.skew}
+	switch {
+	case err != nil:
+		return failed(err, c)
+	case status == http.StatusUnauthorized:
+		answer.Verdict = Rejected
+	case p.anonymous || user == anonymous:
+		answer.Verdict = Anonymous
+	case status == http.StatusForbidden:
+		answer.Verdict = Forbidden
+	case status >= http.StatusMultipleChoices:
+		answer.Verdict, answer.Detail = Unreachable, fmt.Sprintf("it answers with HTTP %d", status)
+	case p.powerless(ctx, namespaces):
+		answer.Verdict = Forbidden
+	}
+	return answer
+}
+
+type prober struct {
+	client *http.Client
+	server string
+	// skew and anonymous are what the answers so far have shown.
+	skew      time.Duration
+	anonymous bool
+}
+
+func newProber(cluster *Cluster, c credential.Credential) (*prober, error) {
+	server := cluster.URL()
+	if server == nil || cluster.Plain() {
+		return nil, errors.New("credentials are sent only to an https server")
+	}
+	// Naming a proxy function also keeps client-go from caching a transport for each certificate.
+	config := &rest.Config{
+		Host: server.String(), BearerToken: c.Token.Reveal(), UserAgent: "unwilt", Proxy: http.ProxyFromEnvironment,
+		TLSClientConfig: rest.TLSClientConfig{
+			CAData: cluster.CA, ServerName: cluster.entry.TLSServerName, Insecure: cluster.entry.InsecureSkipTLSVerify,
+			CertData: []byte(c.Certificate.Reveal()), KeyData: []byte(c.Key.Reveal()), NextProtos: []string{"http/1.1"},
+		},
+	}
+	if cluster.entry.ProxyURL != "" {
+		proxy, err := url.Parse(cluster.entry.ProxyURL)
+		if err != nil {
+			return nil, errors.New("proxy-url is not an address")
+		}
+		config.Proxy = http.ProxyURL(proxy)
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, err
+	}
+	// client-go's transport would add the token to a redirected request too.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &prober{client: &http.Client{Transport: transport, CheckRedirect: stay}, server: strings.TrimRight(server.String(), "/")}, nil
+}
+
+// review posts an object and reads the answer back into it.
+func review[T any](ctx context.Context, p *prober, kind metav1.TypeMeta, object *T) (status int, err error) {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return 0, err
+	}
+	address := p.server + "/apis/" + kind.APIVersion + "/" + strings.ToLower(kind.Kind) + "s"
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return 0, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Close = true // probes are a minute apart
+	response, err := p.client.Do(request)
+	if err != nil {
+		return 0, err
+	}
+	defer response.Body.Close()
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		p.skew = time.Until(date).Truncate(5 * time.Second)
+	}
+	if body, err = io.ReadAll(io.LimitReader(response.Body, textfile.MiB)); err != nil {
+		return 0, err
+	}
+	if response.StatusCode >= http.StatusMultipleChoices {
+		p.anonymous = response.StatusCode == http.StatusForbidden && bytes.Contains(body, []byte(anonymous))
+	} else if json.Unmarshal(body, object) != nil {
+		return 0, errors.New("it does not answer like a Kubernetes API server")
+	}
+	return response.StatusCode, nil
+}
+
+func (p *prober) may(ctx context.Context, what authorizationv1.ResourceAttributes) (allowed bool, status int, err error) {
+	access := authorizationv1.SelfSubjectAccessReview{TypeMeta: metav1.TypeMeta{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectAccessReview"}}
+	access.Spec.ResourceAttributes = &what
+	status, err = review(ctx, p, access.TypeMeta, &access)
+	return access.Status.Allowed, status, err
+}
+
+// powerless reports whether the server clearly allows the user nothing. Any doubt counts for the user.
+func (p *prober) powerless(ctx context.Context, namespaces []string) bool {
+	questions := []authorizationv1.ResourceAttributes{{Verb: "list", Resource: "namespaces"}}
+	for _, namespace := range namespaces {
+		questions = append(questions, authorizationv1.ResourceAttributes{Verb: "list", Resource: "pods", Namespace: namespace})
+	}
+	for _, question := range questions {
+		if allowed, status, err := p.may(ctx, question); allowed || err != nil || status >= http.StatusMultipleChoices {
+			return false
+		}
+	}
+	// Everyone may create reviews of themselves.
+	grantsMore := func(rule authorizationv1.ResourceRule) bool {
+		return slices.ContainsFunc(rule.Resources, func(r string) bool { return !strings.HasPrefix(r, "selfsubject") })
+	}
+	for _, namespace := range namespaces {
+		rules := authorizationv1.SelfSubjectRulesReview{TypeMeta: metav1.TypeMeta{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectRulesReview"}}
+		rules.Spec.Namespace = namespace
+		if _, err := review(ctx, p, rules.TypeMeta, &rules); err != nil || slices.ContainsFunc(rules.Status.ResourceRules, grantsMore) {
+			return false
+		}
+	}
+	return true
+}
+
+// unusable is the answer when no connection could even be set up.
+func unusable(err error, c credential.Credential) Answer {
+	answer := Answer{Verdict: Unreachable, Detail: secret.Redact(err.Error(), c.Token, c.Key)}
+	switch {
+	case strings.Contains(answer.Detail, "root certificates"):
+		answer.Verdict = WrongCA
+	case strings.HasPrefix(answer.Detail, "tls: "):
+		answer.Verdict = Rejected // the certificate or its key is malformed
+	}
+	return answer
+}
+
+func failed(err error, c credential.Credential) Answer {
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = urlErr.Err
+	}
+	answer := Answer{Verdict: Unreachable, Detail: secret.Redact(err.Error(), c.Token)}
+	_, unknownCA := errors.AsType[x509.UnknownAuthorityError](err)
+	_, wrongName := errors.AsType[x509.HostnameError](err)
+	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
+	switch {
+	case unknownCA:
+		answer.Verdict = WrongCA
+	case wrongName:
+		answer.Verdict = WrongName
+	case isInvalid && invalid.Reason == x509.Expired:
+		answer.Verdict = OutOfDate
+		answer.Detail = "it is valid from " + invalid.Cert.NotBefore.Format(time.RFC3339) + " to " + invalid.Cert.NotAfter.Format(time.RFC3339)
+	case errors.Is(err, syscall.ECONNREFUSED):
+		answer.Verdict, answer.Detail = Refused, "connection refused"
+	case errors.Is(err, context.DeadlineExceeded):
+		answer.Detail = "no answer within " + probeTimeout.String()
+	case strings.Contains(answer.Detail, "remote error: tls:") && strings.Contains(answer.Detail, "certificate"):
+		answer.Verdict = Rejected
+	}
+	return answer
+}

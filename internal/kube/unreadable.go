@@ -1,0 +1,133 @@
+package kube
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/unwilt/unwilt/internal/textfile"
+)
+
+// Remedy is the way to mend an unreadable kubeconfig.
+type Remedy int
+
+// The remedies.
+const (
+	Edit       Remedy = iota // by hand
+	ExportRaw                // export it again, with -raw
+	Unbase64                 // decode it
+	ApplyFirst               // there was no such output
+	Reencode                 // save it as UTF-8
+)
+
+// Unreadable is a file that kubectl would refuse. Cause never quotes the content.
+type Unreadable struct {
+	Cause  string
+	Remedy Remedy
+}
+
+func (u *Unreadable) Error() string { return u.Cause }
+
+var errNotKubeconfig = errors.New("it is not a kubeconfig: it has no clusters, users or contexts")
+
+func decode(text []byte) (*api.Config, error) {
+	documents, err := textfile.YAMLDocuments(text)
+	if err != nil {
+		return nil, err
+	}
+	if len(documents) == 0 {
+		return api.NewConfig(), nil // only comments
+	}
+	if !slices.ContainsFunc([]string{"apiVersion", "clusters", "users", "contexts", "current-context"}, func(key string) bool {
+		return valueOf(documents[0], key) != nil
+	}) {
+		return nil, errNotKubeconfig
+	}
+	config, err := clientcmd.Load(text)
+	if err == nil {
+		return config, nil
+	}
+	// client-go's errors quote whole entries, tokens and all.
+	if m := regexp.MustCompile(`duplicate name ("[^"]*")`).FindStringSubmatch(err.Error()); m != nil {
+		return nil, fmt.Errorf("the name %s is used twice in one list; rename or remove one", m[1])
+	}
+	if m := regexp.MustCompile(`Go struct field \w*\.?([\w.-]+) of type`).FindStringSubmatch(err.Error()); m != nil {
+		return nil, fmt.Errorf("%s has a value of the wrong kind", m[1])
+	}
+	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
+		return nil, errors.New("a key that ends in -data holds something other than base64")
+	}
+	return nil, errors.New("kubectl would not accept it: check its apiVersion (v1), its kind (Config) and the shape of its lists")
+}
+
+// explainUnreadable recognises the usual ways in which exporting a kubeconfig goes wrong.
+func explainUnreadable(text []byte, cause error) *Unreadable {
+	trimmed := bytes.TrimSpace(text)
+	decoded, _ := base64.StdEncoding.DecodeString(string(bytes.Trim(trimmed, `"`)))
+	switch {
+	case bytes.HasPrefix(trimmed, []byte("<<")) || regexp.MustCompile(`^\w+ = <<`).Match(trimmed):
+		return &Unreadable{"it is wrapped in <<EOT, as `terraform output` prints it without -raw", ExportRaw}
+	case MayBeKubeconfig(string(decoded)):
+		return &Unreadable{"the whole file is base64", Unbase64}
+	case bytes.HasPrefix(trimmed, []byte(`"`)) && bytes.HasSuffix(trimmed, []byte(`"`)) && bytes.Contains(trimmed, []byte(`\n`)),
+		len(trimmed) > 1 && bytes.ContainsAny(trimmed[:1], `"'`) && trimmed[0] == trimmed[len(trimmed)-1] && !bytes.Contains(trimmed, []byte(`":`)):
+		return &Unreadable{"it is wrapped in quotes, as `terraform output` prints it without -raw", ExportRaw}
+	case bytes.Contains(trimmed, []byte("No outputs found")):
+		return &Unreadable{`it holds only Terraform's warning "No outputs found"`, ApplyFirst}
+	case bytes.Equal(trimmed, []byte("<sensitive>")):
+		return &Unreadable{"it holds only the word <sensitive>, as `terraform output` prints it without -raw", ExportRaw}
+	}
+	if line := junkAtEnd(trimmed); line > 0 && strings.HasPrefix(cause.Error(), "it is not valid YAML") {
+		line += bytes.Count(text[:bytes.Index(text, trimmed)], []byte("\n"))
+		return &Unreadable{Cause: fmt.Sprintf("it has junk at the end, from line %d on; delete that", line)}
+	}
+	return &Unreadable{Cause: cause.Error()}
+}
+
+// junkAtEnd returns the line from which a few last lines spoil an otherwise whole kubeconfig, or 0.
+func junkAtEnd(text []byte) int {
+	const mostLines = 8
+	for range mostLines {
+		end := bytes.LastIndexByte(text, '\n')
+		if end < 0 || end > textfile.MiB {
+			return 0
+		}
+		text = text[:end]
+		if c, err := decode(text); err == nil && len(c.Clusters) > 0 && len(c.AuthInfos) > 0 && len(c.Contexts) > 0 {
+			return bytes.Count(text, []byte("\n")) + 2
+		}
+	}
+	return 0
+}
+
+// valueOf returns the value of a mapping's own key, or nil.
+func valueOf(mapping *yaml.Node, key string) *yaml.Node {
+	_, value := pairOf(mapping, key)
+	return value
+}
+
+// pairOf returns a mapping's own key and its value. Of repeated keys the last counts, as it does for kubectl.
+func pairOf(mapping *yaml.Node, key string) (k, v *yaml.Node) {
+	if mapping == nil || mapping.Kind != yaml.MappingNode {
+		return nil, nil
+	}
+	for i := 0; i+1 < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == key {
+			k, v = mapping.Content[i], mapping.Content[i+1]
+		}
+	}
+	return k, v
+}
+
+// MayBeKubeconfig is a quick test of whether text is worth parsing.
+func MayBeKubeconfig(text string) bool {
+	return len(text) <= maxSize && strings.Contains(text, "clusters") && strings.Contains(text, "users") && strings.Contains(text, "server")
+}

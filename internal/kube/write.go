@@ -1,0 +1,147 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/unwilt/unwilt/internal/textfile"
+)
+
+// ErrChanged says that someone else wrote the file first, and their write was left alone.
+var ErrChanged = errors.New("someone else changed it in the meantime")
+
+// Update rereads the file under kubectl's lock and sets the fields that change returns for it.
+func Update(ctx context.Context, path string, change func(*File) ([]Field, error)) error {
+	return rewrite(ctx, path, func(data []byte) ([]byte, error) {
+		f, err := Parse(path, data)
+		if err != nil {
+			return nil, ErrChanged
+		}
+		fields, err := change(f)
+		if err != nil {
+			return nil, err
+		}
+		return Apply(data, fields)
+	})
+}
+
+// Create writes a file that is missing or empty. It calls allowed once it holds kubectl's lock.
+func Create(ctx context.Context, path string, content []byte, allowed func() error) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return textfile.Cause(err)
+	}
+	return rewrite(ctx, path, func(data []byte) ([]byte, error) {
+		if len(bytes.TrimSpace(data)) > 0 {
+			return nil, ErrChanged
+		}
+		return content, allowed()
+	})
+}
+
+func rewrite(ctx context.Context, path string, change func([]byte) ([]byte, error)) error {
+	for _, name := range namesOf(path) {
+		unlock, err := lock(ctx, name)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+	}
+	target := resolve(path)
+	before, err := textfile.Read(target, maxSize)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	after, err := change(before)
+	if err != nil || bytes.Equal(before, after) {
+		return err
+	}
+	return textfile.Cause(replace(target, before, after))
+}
+
+// resolve follows symlinks, also one whose target is missing.
+func resolve(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+		path = filepath.Join(dir, filepath.Base(path))
+	}
+	target, err := os.Readlink(path)
+	switch {
+	case err != nil:
+		return path
+	case filepath.IsAbs(target):
+		return target
+	default:
+		return filepath.Join(filepath.Dir(path), target)
+	}
+}
+
+// namesOf returns path and, if it is a symlink, its target: kubectl locks the name that it was given.
+func namesOf(path string) []string {
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		return []string{path, resolve(path)}
+	}
+	return []string{path}
+}
+
+// tempName is fixed, which the lock makes safe, so that a copy left by a killed process can be found.
+func tempName(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".unwilt-tmp")
+}
+
+// replace swaps the file in one step. Where that would break a mount, a hard link or its owner, it writes in
+// place instead.
+func replace(path string, before, after []byte) error {
+	temp := tempName(path)
+	_ = os.Remove(temp)
+	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp)
+	defer f.Close()
+	if _, err := f.Write(after); err != nil {
+		return err
+	}
+	swappable := true
+	if info, err := os.Stat(path); err == nil {
+		stat := info.Sys().(*syscall.Stat_t)
+		swappable = stat.Nlink == 1 && f.Chown(int(stat.Uid), int(stat.Gid)) == nil && f.Chmod(info.Mode()) == nil
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	// Terraform and editors ignore the lock, so look once more at the last moment.
+	if now, _ := textfile.Read(path, maxSize); !bytes.Equal(now, before) {
+		return ErrChanged
+	}
+	if swappable {
+		if err := os.Rename(temp, path); !errors.Is(err, syscall.EBUSY) && !errors.Is(err, syscall.EXDEV) {
+			return err
+		}
+	}
+	return overwrite(path, before, after)
+}
+
+// overwrite writes without truncating first, so that the file is never empty. A shorter text is padded with
+// newlines until it is cut, so that it is whole at every step.
+func overwrite(path string, before, after []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	padded := append(bytes.Clone(after), bytes.Repeat([]byte("\n"), max(0, len(before)-len(after)))...)
+	if _, err := f.WriteAt(padded, 0); err != nil {
+		_, _ = f.WriteAt(before, 0) // the old blocks are still there, even on a full disk
+		_ = f.Truncate(int64(len(before)))
+		return err
+	}
+	return errors.Join(f.Truncate(int64(len(after))), f.Sync())
+}

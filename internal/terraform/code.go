@@ -1,0 +1,63 @@
+package terraform
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// GardenVarFile is where Garden writes its `variables` before it runs Terraform.
+const GardenVarFile = "garden.tfvars.json"
+
+var (
+	codePatterns     = []string{"*.tf", "*.tf.json", "*.tofu", "*.tofu.json"}
+	variablePatterns = []string{"terraform.tfvars", "terraform.tfvars.json", "*.auto.tfvars", "*.auto.tfvars.json"}
+)
+
+// Sources are the files that decide what a plan of a root does.
+type Sources struct {
+	Code []string
+	// Variables are the files that Terraform loads unasked, in rising precedence.
+	Variables []string
+	// Patterns match these files and any that may be added.
+	Patterns []string
+}
+
+// Sources lists the root's code, its local modules' code, and its variable files.
+func (f *Folder) Sources() Sources {
+	var s Sources
+	for i, dir := range append([]string{f.Dir}, f.Modules...) {
+		entries, _ := os.ReadDir(dir) // a missing root has no code
+		for _, entry := range entries {
+			name := entry.Name()
+			switch {
+			case strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#"): // editors' files, as Terraform sees it
+			case matches(codePatterns, name):
+				s.Code = append(s.Code, filepath.Join(dir, name))
+			case i == 0 && matches(variablePatterns, name):
+				s.Variables = append(s.Variables, filepath.Join(dir, name))
+			}
+		}
+		s.Patterns = append(s.Patterns, under(dir, codePatterns)...)
+	}
+	s.Patterns = append(s.Patterns, under(f.Dir, variablePatterns)...)
+	auto := func(path string) int { return strings.Count(filepath.Base(path), ".auto.") }
+	slices.SortStableFunc(s.Variables, func(a, b string) int { return auto(a) - auto(b) })
+	return s
+}
+
+func matches(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(p string) bool {
+		suffix, glob := strings.CutPrefix(p, "*")
+		return name == p || glob && strings.HasSuffix(name, suffix)
+	})
+}
+
+func under(dir string, names []string) []string {
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = filepath.Join(dir, name)
+	}
+	return paths
+}

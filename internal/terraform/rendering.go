@@ -1,0 +1,92 @@
+package terraform
+
+import (
+	"cmp"
+	"encoding/base64"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/secret"
+)
+
+// Rendering is a kubeconfig in state: the content of a file that Terraform writes, or an output.
+type Rendering struct {
+	// File is absolute; it is empty for an output.
+	File string
+	// Name is the resource's address, or the output's name.
+	Name    string
+	Content secret.Value
+	Config  *kube.File
+	// Sources says, by user, what gave the token.
+	Sources map[string]*Source
+}
+
+func rendersFile(kind string) bool { return kind == "local_file" || kind == "local_sensitive_file" }
+
+func (s *State) findRenderings(instances []instance, dir string) {
+	for _, in := range instances {
+		if in.data || !rendersFile(in.kind) {
+			continue
+		}
+		attributes := fields(gjson.Parse(in.attributes))
+		content := cmp.Or(attributes["content"].Str, attributes["sensitive_content"].Str, unbase64(attributes["content_base64"].Str))
+		file := strings.Clone(attributes["filename"].Str)
+		if file == "" {
+			continue
+		}
+		if !filepath.IsAbs(file) {
+			file = filepath.Join(dir, file)
+		}
+		s.addRendering(filepath.Clean(file), in.address(), content)
+	}
+	for _, name := range s.Outputs.Names() {
+		value := gjson.Parse(s.Outputs[name].Reveal())
+		if value.IsObject() && value.Get("clusters").IsArray() {
+			s.addRendering("", name, value.Raw)
+		}
+		for _, text := range leaves(value, false) {
+			s.addRendering("", name, cmp.Or(unbase64(text), text))
+		}
+	}
+	for _, r := range s.Renderings {
+		for name, user := range r.Config.Users {
+			if source := findSource(instances, user.Credential.Token, r.Content); source != nil {
+				r.Sources[name] = source
+			}
+		}
+	}
+}
+
+func (s *State) addRendering(file, name, content string) {
+	if !kube.MayBeKubeconfig(content) {
+		return
+	}
+	content = strings.Clone(content)
+	if config, err := kube.Parse("", []byte(content)); err == nil && len(config.Users) > 0 {
+		s.Renderings = append(s.Renderings, &Rendering{
+			File: file, Name: name, Content: secret.New(content), Config: config, Sources: map[string]*Source{},
+		})
+	}
+}
+
+// Rendering returns the rendering of the same name in this state, or nil.
+func (s *State) Rendering(like *Rendering) *Rendering {
+	i := slices.IndexFunc(s.Renderings, func(r *Rendering) bool { return r.File == like.File && r.Name == like.Name })
+	if i < 0 {
+		return nil
+	}
+	return s.Renderings[i]
+}
+
+// unbase64 returns "" unless text is base64.
+func unbase64(text string) string {
+	data, err := base64.StdEncoding.DecodeString(text)
+	if err != nil {
+		return ""
+	}
+	return string(data)
+}

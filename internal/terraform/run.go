@@ -1,0 +1,173 @@
+package terraform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/command"
+	"github.com/unwilt/unwilt/internal/secret"
+)
+
+// Root is one workspace of a folder, with what it takes to run Terraform there as the user does.
+type Root struct {
+	*Folder
+	Workspace string
+	// Tool is the one that the root shows signs of; Binary is the user's choice, which overrides it.
+	Tool   Tool
+	Binary string
+	// VarFiles are passed to plan, after Garden's variables.
+	VarFiles []string
+	Garden   GardenVariables
+	// Env is NAME=value pairs from the user's env file.
+	Env []secret.Value
+}
+
+// GardenVariables is what Garden passes to Terraform in this root.
+type GardenVariables struct {
+	// JSON is an object of the variables that unwilt could work out from Garden's config.
+	JSON secret.Value
+	// Shared says that environments pass different ones, so GardenVarFile may hold another environment's.
+	Shared bool
+	// Declared says that this environment passes any.
+	Declared bool
+}
+
+// Key identifies the root and its workspace.
+func (r Root) Key() string { return r.Dir + "#" + r.Workspace }
+
+// Runner runs Terraform.
+type Runner struct {
+	Home    string
+	Environ []string
+	Timeout time.Duration
+	// Plans is the folder for plan files.
+	Plans string
+	// Known are secrets to keep out of errors.
+	Known []secret.Value
+}
+
+// binary finds the program to run: the user's choice, the root's tool on PATH, or Garden's own Terraform.
+func (run Runner) binary(r Root) (string, error) {
+	if r.Binary != "" {
+		return r.Binary, nil
+	}
+	if r.Tool == OpenTofu {
+		return string(OpenTofu), nil
+	}
+	if _, err := exec.LookPath(string(Terraform)); err == nil {
+		return string(Terraform), nil
+	}
+	var newest string
+	var newestAt time.Time
+	downloads, _ := filepath.Glob(filepath.Join(run.Home, ".garden", "tools", "terraform*", "*", "terraform"))
+	for _, path := range downloads {
+		if info, err := os.Stat(path); err == nil && info.ModTime().After(newestAt) {
+			newest, newestAt = path, info.ModTime()
+		}
+	}
+	if newest != "" {
+		return newest, nil
+	}
+	if _, err := exec.LookPath(string(OpenTofu)); err == nil {
+		return string(OpenTofu), nil
+	}
+	return "", errors.New("neither terraform nor tofu is on PATH; install one, or name it as binary in unwilt.yaml")
+}
+
+func (run Runner) spec(r Root, workspace string, args ...string) (command.Spec, error) {
+	binary, err := run.binary(r)
+	if err != nil {
+		return command.Spec{}, err
+	}
+	env := slices.Clone(run.Environ)
+	for _, pair := range r.Env {
+		env = append(env, pair.Reveal())
+	}
+	// TF_CLI_ARGS can turn a plan into a destroy, and TF_LOG writes tokens to a file.
+	env = slices.DeleteFunc(env, func(pair string) bool {
+		return strings.HasPrefix(pair, "TF_CLI_ARGS") || strings.HasPrefix(pair, "TF_LOG") ||
+			strings.HasPrefix(pair, "TF_TEMP_LOG_PATH=") || strings.HasPrefix(pair, "TF_WORKSPACE=")
+	})
+	env = append(env, "TF_IN_AUTOMATION=1", "TF_INPUT=0", "CHECKPOINT_DISABLE=1")
+	if workspace != "" {
+		env = append(env, "TF_WORKSPACE="+workspace)
+	}
+	return command.Spec{
+		Args: append([]string{binary}, args...), Dir: r.Dir, Env: env,
+		Timeout: run.Timeout, MaxOutput: maxStateSize, Known: run.Known,
+	}, nil
+}
+
+// ErrNoWorkspace is a workspace that the backend does not have.
+var ErrNoWorkspace = errors.New("the workspace does not exist")
+
+// workspace returns the value for TF_WORKSPACE, once it is sure that the workspace exists: even plan and
+// state pull would create it.
+func (run Runner) workspace(ctx context.Context, r Root) (string, error) {
+	hosted := r.Backend == "cloud" || r.Backend == "remote"
+	switch {
+	case r.Backend == LocalBackend:
+		if _, err := os.Stat(r.StateFile(r.Workspace)); err != nil {
+			return "", ErrNoWorkspace
+		}
+		return r.Workspace, nil
+	case r.Workspace == DefaultWorkspace && hosted:
+		return "", nil // the backend's own settings name the workspace
+	case r.Workspace == DefaultWorkspace:
+		return r.Workspace, nil
+	}
+	listIn := DefaultWorkspace
+	if hosted {
+		listIn = ""
+	}
+	spec, err := run.spec(r, listIn, "workspace", "list", "-no-color")
+	if err != nil {
+		return "", err
+	}
+	list, err := command.Run(ctx, spec)
+	if err != nil {
+		return "", withSummary(err)
+	}
+	if !slices.Contains(strings.Fields(string(list)), r.Workspace) {
+		return "", ErrNoWorkspace
+	}
+	return r.Workspace, nil
+}
+
+// Pull reads remote or encrypted state. The text stays in memory.
+func (run Runner) Pull(ctx context.Context, r Root) (*State, error) {
+	workspace, err := run.workspace(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	spec, err := run.spec(r, workspace, "state", "pull", "-no-color")
+	if err != nil {
+		return nil, err
+	}
+	text, err := command.Run(ctx, spec)
+	if err != nil {
+		return nil, withSummary(err)
+	}
+	return ParseState(text, r.Dir)
+}
+
+// withSummary adds Terraform's first error line to the cause of a failed run.
+func withSummary(err error) error {
+	failure, ok := errors.AsType[*command.Error](err)
+	if !ok || failure.Output == "" {
+		return err
+	}
+	_, summary, found := strings.Cut(failure.Output, "Error: ")
+	if !found {
+		summary = failure.Output
+	}
+	summary, _, _ = strings.Cut(summary, "\n")
+	return &command.Error{Cause: fmt.Sprintf("%s: %s", failure.Cause, summary), Output: failure.Output}
+}

@@ -1,0 +1,222 @@
+package terraform
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/unwilt/unwilt/internal/outputs"
+	"github.com/unwilt/unwilt/internal/textfile"
+)
+
+const (
+	maxStateSize  = 512 * textfile.MiB
+	maxStateDepth = 1000
+)
+
+// What ReadState and ParseState say of a state that cannot be used as it is.
+var (
+	// ErrEmpty is also what a state looks like while Terraform rewrites it.
+	ErrEmpty = errors.New("it is empty")
+	// ErrTruncated is JSON that stops in the middle, as it does for a moment during a write.
+	ErrTruncated = errors.New("its JSON stops in the middle")
+	ErrEncrypted = errors.New("it is encrypted")
+)
+
+// State is the little that unwilt keeps of a state, however large that is.
+type State struct {
+	Lineage string
+	Serial  int64
+	Tool    Tool
+	Outputs outputs.Set
+	// Sensitive names the outputs that are marked so.
+	Sensitive map[string]bool
+	// Renderings are the kubeconfigs in it.
+	Renderings []*Rendering
+	// Tokens are the attributes that hold a short-lived token, as addresses without instance keys.
+	Tokens []string
+	// ClientCerts says for each GKE cluster, by address without instance keys, whether it has a client certificate.
+	ClientCerts map[string]bool
+}
+
+// instance is one resource instance. Its strings point into the state's text, so what is kept must be cloned.
+type instance struct {
+	module, kind, name string
+	data               bool
+	key                gjson.Result
+	attributes         string
+}
+
+// ReadState reads a local state file; dir is its root, against which file names in it are resolved.
+func ReadState(path, dir string) (*State, error) {
+	text, err := textfile.ReadText(path, maxStateSize)
+	if err != nil {
+		return nil, err
+	}
+	return ParseState(text, dir)
+}
+
+// ParseState reads a state of version 3 or 4. It walks the JSON in place and decodes only what it keeps.
+func ParseState(data []byte, dir string) (*State, error) {
+	if data = bytes.TrimSpace(data); len(data) == 0 {
+		return nil, ErrEmpty
+	}
+	if err := checkShape(data); err != nil {
+		return nil, err
+	}
+	text := unsafe.String(unsafe.SliceData(data), len(data)) // no copy of what may be hundreds of MiB; data is not changed
+	if !gjson.Valid(text) {
+		return nil, errors.New("it is not valid JSON")
+	}
+	top := fields(gjson.Parse(text))
+	if top["encrypted_data"].Exists() {
+		return nil, ErrEncrypted
+	}
+	s := &State{
+		Lineage: strings.Clone(top["lineage"].Str), Serial: top["serial"].Int(),
+		Outputs: outputs.Set{}, Sensitive: map[string]bool{}, ClientCerts: map[string]bool{},
+	}
+	var instances []instance
+	switch version := top["version"]; {
+	case version.Type != gjson.Number:
+		return nil, errors.New("it is JSON, but not a Terraform state: it has no version")
+	case version.Int() == 4:
+		s.readOutputs(top["outputs"])
+		instances = s.readResources(top["resources"])
+	case version.Int() == 3:
+		instances = s.readModules(top["modules"])
+	default:
+		return nil, fmt.Errorf("it has state version %d, and unwilt reads 3 and 4", version.Int())
+	}
+	s.findRenderings(instances, dir)
+	s.findEvidence(instances)
+	return s, nil
+}
+
+// checkShape bounds nesting before a recursive parser sees it, and tells a cut-off file from garbage.
+func checkShape(data []byte) error {
+	if data[0] != '{' {
+		return errors.New("it is not JSON")
+	}
+	depth := 0
+	for i := 0; i < len(data); i++ {
+		switch data[i] {
+		case '{', '[':
+			if depth++; depth > maxStateDepth {
+				return fmt.Errorf("it nests deeper than the limit of %d levels", maxStateDepth)
+			}
+		case '}', ']':
+			depth--
+		case '"':
+			for i++; i < len(data) && data[i] != '"'; i++ {
+				if data[i] == '\\' {
+					i++
+				}
+			}
+		}
+	}
+	if depth > 0 {
+		return ErrTruncated
+	}
+	return nil
+}
+
+func fields(object gjson.Result) map[string]gjson.Result {
+	if !object.IsObject() {
+		return nil
+	}
+	return object.Map()
+}
+
+func (s *State) readOutputs(all gjson.Result) {
+	for name, output := range fields(all) {
+		name = strings.Clone(name)
+		if value := output.Get("value"); value.Exists() {
+			s.Outputs.Put(name, []byte(value.Raw))
+			s.Sensitive[name] = output.Get("sensitive").Bool()
+		}
+	}
+}
+
+func (s *State) readResources(resources gjson.Result) []instance {
+	var instances []instance
+	for _, resource := range resources.ForEach {
+		var common instance
+		var list gjson.Result
+		for key, value := range resource.ForEach {
+			switch key.Str {
+			case "module":
+				common.module = value.Str
+			case "mode":
+				common.data = value.Str == "data"
+			case "type":
+				common.kind = value.Str
+			case "name":
+				common.name = value.Str
+			case "provider":
+				if s.Tool != OpenTofu {
+					s.Tool = cmp.Or(toolIn(value.Str), s.Tool)
+				}
+			case "instances":
+				list = value
+			}
+		}
+		for _, item := range list.ForEach {
+			in, deposed := common, false
+			for key, value := range item.ForEach {
+				switch key.Str {
+				case "index_key":
+					in.key = value
+				case "attributes", "attributes_flat":
+					in.attributes = value.Raw
+				case "deposed":
+					deposed = true
+				}
+			}
+			if !deposed {
+				instances = append(instances, in)
+			}
+		}
+	}
+	return instances
+}
+
+// readModules reads version 3. Terraform 0.11 cannot plan a refresh, so only rendered files are of use.
+func (s *State) readModules(modules gjson.Result) []instance {
+	var instances []instance
+	for _, module := range modules.ForEach {
+		if module.Get("path.#").Int() == 1 {
+			s.readOutputs(module.Get("outputs"))
+		}
+		for address, resource := range module.Get("resources").ForEach {
+			if kind, name, _ := strings.Cut(address.Str, "."); rendersFile(kind) {
+				instances = append(instances, instance{kind: kind, name: name, attributes: resource.Get("primary.attributes").Raw})
+			}
+		}
+	}
+	return instances
+}
+
+// address returns the instance's address, as -target takes it.
+func (in instance) address() string {
+	address := in.kind + "." + in.name
+	if in.data {
+		address = "data." + address
+	}
+	if in.module != "" {
+		address = in.module + "." + address
+	}
+	switch in.key.Type {
+	case gjson.Number:
+		address += "[" + in.key.Raw + "]"
+	case gjson.String:
+		address += fmt.Sprintf("[%q]", strings.NewReplacer("${", "$${", "%{", "%%{").Replace(in.key.Str))
+	default:
+	}
+	return address
+}
