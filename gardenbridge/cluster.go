@@ -1,0 +1,104 @@
+package gardenbridge
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/unwilt/unwilt/gardenbridge/internal/document"
+	"github.com/unwilt/unwilt/gardenbridge/internal/template"
+	"github.com/unwilt/unwilt/internal/outputs"
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// Cluster is a kubernetes or local-kubernetes provider.
+type Cluster struct {
+	Provider, Where string
+	// Kubeconfig is absolute; "" if it is not set, so that kubectl's default holds, or unresolved.
+	// It is always resolved as if UNWILT_KUBECONFIG were unset.
+	Kubeconfig string
+	// Context is "" if it is not set or unresolved. Namespace is the one that Garden would use; "" if unresolved.
+	Context, Namespace                      string
+	KubeconfigUnresolved, ContextUnresolved bool
+	// NeedsOutputs says that the kubeconfig or the context depends on providers.terraform.outputs.
+	NeedsOutputs bool
+	// OffersLive says that the kubeconfig setting reads local.env.UNWILT_KUBECONFIG.
+	OffersLive bool
+	// KubeconfigExpr is the setting as written; "" if there is none.
+	KubeconfigExpr string
+	Findings       []report.Finding
+}
+
+var errNoOutputs = errors.New("is not known until Terraform's state can be read")
+
+// Clusters returns the environment's Kubernetes providers. terraform holds the terraform provider's outputs,
+// and is nil if they are unknown.
+func (p *Project) Clusters(env string, terraform outputs.Set) []Cluster {
+	e := p.environment(env)
+	if e == nil {
+		return nil
+	}
+	var clusters []Cluster
+	for _, name := range []string{"kubernetes", "local-kubernetes"} {
+		if settings := e.providers[name]; settings != nil {
+			clusters = append(clusters, e.cluster(name, settings, terraform))
+		}
+	}
+	return clusters
+}
+
+func (e *environment) cluster(name string, settings *document.Node, terraform outputs.Set) Cluster {
+	c := Cluster{Provider: name, Where: e.where(e.File, settings), KubeconfigExpr: settings.Field("kubeconfig").Written()}
+	var readOutputs, readLive bool
+	scope := e.scope(e.variables, func(path []string) (any, error) {
+		readLive = readLive || slices.Equal(path, []string{"local", "env", liveKubeconfigVariable})
+		if !isProviderOutput(path) {
+			return e.lookup(path)
+		}
+		readOutputs = true
+		return output(terraform, path[3:])
+	})
+	text := func(key string) (value string, unresolved bool) {
+		value, err := scope.Text(settings.Field(key))
+		if err != nil {
+			c.Findings = append(c.Findings, e.unresolved(e.File, settings.Field(key), key+" of the "+name+" provider", err,
+				"The kubeconfigs on disk are used instead. To be sure, name the file under `kubeconfigs` in unwilt.yaml."))
+		}
+		return value, err != nil
+	}
+	if c.Kubeconfig, c.KubeconfigUnresolved = text("kubeconfig"); c.Kubeconfig != "" {
+		c.Kubeconfig = resolve(e.paths.Project, c.Kubeconfig)
+	}
+	c.OffersLive = readLive
+	c.Context, c.ContextUnresolved = text("context")
+	c.NeedsOutputs = readOutputs
+
+	namespace := scope.Open(settings.Field("namespace"))
+	switch project := e.config.Field("name").Written(); {
+	case namespace.IsMapping():
+		c.Namespace, _ = scope.Text(namespace.Field("name"))
+	case !namespace.IsNull():
+		c.Namespace, _ = scope.Text(namespace)
+	case project != "" && e.namespace != "":
+		c.Namespace = project + "-" + e.namespace
+	}
+	return c
+}
+
+func output(terraform outputs.Set, path []string) (any, error) {
+	if terraform == nil {
+		return nil, errNoOutputs
+	}
+	if len(path) == 0 {
+		return nil, errOnlyGarden
+	}
+	text, found := terraform[path[0]]
+	if !found {
+		return nil, template.ErrAbsent
+	}
+	var value any
+	if json.Unmarshal([]byte(text.Reveal()), &value) != nil {
+		return nil, errOnlyGarden
+	}
+	return document.At(value, path[1:])
+}

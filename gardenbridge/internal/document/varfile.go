@@ -1,0 +1,75 @@
+package document
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+)
+
+const maxJSONValues = 500_000
+
+var errNotMapping = errors.New("it must hold one mapping of names to values")
+
+// ParseVarfile reads variables as JSON, YAML or, for any other name, dotenv.
+func ParseVarfile(name string, text []byte) (*Node, error) {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".json":
+		return parseJSON(text)
+	case ".yml", ".yaml":
+		documents, err := Parse(text)
+		switch {
+		case err != nil || len(documents) == 0:
+			return nil, err
+		case len(documents) > 1 || !documents[0].IsMapping():
+			return nil, errNotMapping
+		}
+		return documents[0], nil
+	default:
+		return parseDotenv(text)
+	}
+}
+
+func parseJSON(text []byte) (*Node, error) {
+	if bytes.Count(text, []byte(",")) > maxJSONValues {
+		return nil, fmt.Errorf("it passes the limit of %d values", maxJSONValues)
+	}
+	var variables map[string]any
+	err := json.Unmarshal(text, &variables)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, fmt.Errorf("line %d: it is not valid JSON", 1+bytes.Count(text[:syntax.Offset], []byte("\n")))
+	}
+	if err != nil || variables == nil {
+		return nil, errNotMapping
+	}
+	return fromValue(variables, 0, false), nil
+}
+
+// Go's dotenv libraries expand ${NAME}, which here is a Garden template, and refuse lines that Node's skips.
+var assignment = sync.OnceValue(func() *regexp.Regexp {
+	quoted := func(q string) string { return q + `(?:\\` + q + `|[^` + q + `])*` + q }
+	value := quoted(`'`) + `|` + quoted(`"`) + `|` + quoted("`") + `|[^#\n]*`
+	return regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([\w.-]+)(?:[ \t]*=|:[ \t])[ \t]*(` + value + `)[ \t]*(?:#.*)?$`)
+})
+
+func parseDotenv(text []byte) (*Node, error) {
+	if bytes.IndexByte(text, 0) >= 0 {
+		return nil, errors.New("it is not a text file")
+	}
+	n := &Node{shape: mapping}
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
+	for _, match := range assignment().FindAllStringSubmatch(lines, -1) {
+		value := strings.TrimSpace(match[2])
+		if last := len(value) - 1; last > 0 && value[0] == value[last] && strings.Contains("'\"`", value[:1]) {
+			if value = value[1:last]; match[2][0] == '"' {
+				value = strings.ReplaceAll(strings.ReplaceAll(value, `\n`, "\n"), `\r`, "\r")
+			}
+		}
+		n.set(match[1], &Node{value: value})
+	}
+	return n, nil
+}
