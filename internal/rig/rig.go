@@ -19,10 +19,12 @@ package rig
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -134,17 +136,29 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 	if exists(path) {
 		return path, nil
 	}
+	noteSources()
 	flag, cgo := "-race=false", "CGO_ENABLED=0"
 	if os.Getenv("UNWILT_TEST_RACE") != "" {
 		flag, cgo = "-race", "CGO_ENABLED=1"
 	}
-	cmd := leashed(exec.Command("go", "build", flag, "-o", path, "./cmd/unwilt"))
+	cmd := leashed(exec.Command("go", "build", "-trimpath", flag, "-o", path, "./cmd/unwilt"))
 	cmd.Dir, cmd.Env = Checkout(), append(os.Environ(), cgo)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build unwilt: %w\n%s", err, out)
 	}
 	return path, nil
 })
+
+// noteSources lists the checkout's folders. The test cache sees only what the test process itself reads, and
+// would otherwise repeat an old result after a change to the binary's code.
+func noteSources() {
+	_ = filepath.WalkDir(Checkout(), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
+			return filepath.SkipDir
+		}
+		return nil
+	})
+}
 
 // Eventually waits until done returns true, and ends the test if it does not within [Patience].
 // What completes the sentence "gave up waiting for".

@@ -1,0 +1,385 @@
+package daemon
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/unwilt/unwilt/internal/rig"
+)
+
+// The test binary stands in for unwilt: `COMMAND STATE_DIR MODE`.
+func TestMain(m *testing.M) {
+	if len(os.Args) != 4 || strings.HasPrefix(os.Args[1], "-") {
+		os.Exit(m.Run())
+	}
+	ctx, stateDir, mode := context.Background(), os.Args[2], os.Args[3]
+	var err error
+	switch os.Args[1] {
+	case "supervise":
+		err = Supervise(ctx, stateDir, argv("watch", stateDir, mode))
+	case "watch":
+		err = playService(stateDir, mode)
+	case "down":
+		_, err = Down(ctx, stateDir)
+	default:
+		err = errors.New("unknown command")
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "unwilt:", err)
+		os.Exit(2)
+	}
+}
+
+func playService(stateDir, mode string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	claimed, err := Claim(stateDir)
+	if err != nil {
+		return err
+	}
+	defer claimed.Release()
+	switch mode {
+	case "broken":
+		return errors.New("the address is taken")
+	case "slow":
+		<-ctx.Done()
+		return nil
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return err
+	}
+	go http.Serve(listener, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { //nolint:errcheck // it ends with the process
+		fmt.Printf("{\"msg\":\"served\",\"format\":%q}\n", os.Getenv("UNWILT_LOG_FORMAT"))
+		if r.URL.Path == "/panic" {
+			go panic("on request")
+		}
+	}))
+	if err := claimed.Announce(Info{PID: os.Getpid(), URL: "http://" + listener.Addr().String()}); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	return os.WriteFile(filepath.Join(stateDir, "finished"), nil, 0o600)
+}
+
+func argv(command, stateDir, mode string) []string {
+	self, _ := os.Executable()
+	return []string{self, command, stateDir, mode}
+}
+
+func newStateDir(t *testing.T) string {
+	t.Helper()
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), "state")
+	t.Cleanup(func() {
+		if _, err := Down(context.WithoutCancel(t.Context()), dir); err != nil {
+			t.Error(err)
+		}
+	})
+	return dir
+}
+
+func up(t *testing.T, dir string, wantStarted bool) Info {
+	t.Helper()
+	info, started, err := Up(t.Context(), dir, argv("supervise", dir, "good"))
+	if err != nil || started != wantStarted {
+		t.Fatalf("Up: started = %v, err = %v", started, err)
+	}
+	return info
+}
+
+func down(t *testing.T, dir string, wantStopped bool, pids ...int) {
+	t.Helper()
+	if stopped, err := Down(t.Context(), dir); err != nil || stopped != wantStopped {
+		t.Fatalf("Down: stopped = %v, err = %v", stopped, err)
+	}
+	for _, pid := range pids {
+		if isAlive(t, pid) {
+			t.Errorf("process %d is left", pid)
+		}
+	}
+	if pidOf(t, service, dir) != 0 || pidOf(t, supervisor, dir) != 0 {
+		t.Error("a lock is still held")
+	}
+}
+
+func isAlive(t *testing.T, pid int) bool {
+	p, _ := os.FindProcess(pid)
+	return alive(t.Context(), p)
+}
+
+func pidOf(t *testing.T, r role, dir string) int {
+	t.Helper()
+	h, err := r.holder(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return h.pid
+}
+
+func kill(t *testing.T, r role, dir string) {
+	t.Helper()
+	pid := pidOf(t, r, dir)
+	if pid <= 0 || syscall.Kill(pid, syscall.SIGKILL) != nil {
+		t.Fatalf("cannot kill %d", pid)
+	}
+	rig.Eventually(t, "the end of a process", func() bool { return !isAlive(t, pid) && pidOf(t, r, dir) != pid })
+}
+
+func get(url string) bool {
+	response, err := http.Get(url)
+	if err == nil {
+		response.Body.Close()
+	}
+	return err == nil
+}
+
+func spawn(t *testing.T, args ...string) *rig.Process {
+	t.Helper()
+	return rig.Launch(t, exec.Command(args[0], args[1:]...))
+}
+
+func TestClaimIsNotDisturbedByReaders(t *testing.T) {
+	dir := newStateDir(t)
+	var readers sync.WaitGroup
+	ctx, stop := context.WithCancel(t.Context())
+	defer readers.Wait()
+	defer stop()
+	readers.Go(func() {
+		for ctx.Err() == nil {
+			Running(dir)
+		}
+	})
+	for pid := 1; pid <= 200; pid++ {
+		claimed, err := Claim(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Claim(dir); !errors.Is(err, ErrRunning) {
+			t.Fatalf("a second claim: %v", err)
+		}
+		if old, ok := Running(dir); ok {
+			t.Fatalf("running as %+v before the announcement", old)
+		}
+		if err := claimed.Announce(Info{PID: pid}); err != nil {
+			t.Fatal(err)
+		}
+		if info, ok := Running(dir); !ok || info.PID != pid {
+			t.Fatalf("Running = %+v, %v", info, ok)
+		}
+		claimed.Release()
+	}
+}
+
+func TestRacingUpsStartOneService(t *testing.T) {
+	dir := newStateDir(t)
+	var starts atomic.Int32
+	var group sync.WaitGroup
+	infos := make([]Info, 6)
+	for i := range infos {
+		group.Go(func() {
+			info, started, err := Up(t.Context(), dir, argv("supervise", dir, "good"))
+			if infos[i] = info; err != nil {
+				t.Error(err)
+			} else if started {
+				starts.Add(1)
+			}
+		})
+	}
+	group.Wait()
+	for _, info := range infos {
+		if info != infos[0] || starts.Load() != 1 {
+			t.Fatalf("%d starts gave %+v", starts.Load(), infos)
+		}
+	}
+	down(t, dir, true, infos[0].PID, pidOf(t, supervisor, dir))
+	if _, err := os.Stat(filepath.Join(dir, "finished")); err != nil {
+		t.Error("the service did not get to finish:", err)
+	}
+	down(t, dir, false)
+}
+
+func TestCrashIsLoggedAndTheServiceRestarted(t *testing.T) {
+	dir := newStateDir(t)
+	first := up(t, dir, true)
+	get(first.URL + "/panic")
+	rig.Eventually(t, "a restart", func() bool {
+		info, ok := Running(dir)
+		return ok && info.PID != first.PID
+	})
+	log := strings.Join(logLines(t, dir, -1), "")
+	for line := range strings.Lines(log) {
+		if !json.Valid([]byte(line)) {
+			t.Errorf("not JSON: %s", line)
+		}
+	}
+	for _, want := range []string{`{"msg":"served","format":"json"}`, `"msg":"panic: on request"`, "will be restarted"} {
+		if !strings.Contains(log, want) {
+			t.Errorf("no %s in:\n%s", want, log)
+		}
+	}
+}
+
+func TestFailedStartSaysWhyAndLeavesNothing(t *testing.T) {
+	dir := newStateDir(t)
+	for want, command := range map[string][]string{
+		"the service did not start: the address is taken": argv("supervise", dir, "broken"),
+		"the service did not start: unknown command":      argv("typo", dir, "good"),
+	} {
+		if _, _, err := Up(t.Context(), dir, command); err == nil || err.Error() != want {
+			t.Errorf("got %v, want %s", err, want)
+		}
+		down(t, dir, false)
+	}
+}
+
+func TestCancelledUpLeavesNothing(t *testing.T) {
+	dir := newStateDir(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	result := make(chan error)
+	go func() {
+		_, _, err := Up(ctx, dir, argv("supervise", dir, "slow"))
+		result <- err
+	}()
+	rig.Eventually(t, "the claim", func() bool { return pidOf(t, service, dir) != 0 })
+	cancel()
+	if err := <-result; !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	down(t, dir, false)
+}
+
+func TestServiceOutlivesItsSupervisor(t *testing.T) {
+	dir := newStateDir(t)
+	first := up(t, dir, true)
+	kill(t, supervisor, dir)
+	if !get(first.URL) {
+		t.Fatal("writing to its log ended the service")
+	}
+	second := up(t, dir, true)
+	if isAlive(t, first.PID) || pidOf(t, supervisor, dir) == 0 {
+		t.Fatal("Up did not replace the unsupervised service")
+	}
+	kill(t, supervisor, dir)
+	down(t, dir, true, second.PID)
+}
+
+func TestForegroundServiceIsFoundAndStopped(t *testing.T) {
+	dir := newStateDir(t)
+	watch := spawn(t, argv("watch", dir, "good")...)
+	rig.Eventually(t, "the claim", func() bool { return pidOf(t, service, dir) != 0 })
+	if info := up(t, dir, false); info.PID != watch.PID {
+		t.Errorf("Up found %+v", info)
+	}
+	down(t, dir, true, watch.PID)
+	watch.Wait().OK()
+}
+
+func TestReusedPIDIsLeftAlone(t *testing.T) {
+	dir := newStateDir(t)
+	info := up(t, dir, true)
+	kill(t, supervisor, dir)
+	kill(t, service, dir)
+	bystander := spawn(t, "sleep", "600")
+	stale := fmt.Sprintf(`{"pid":%d,"url":%q}`, bystander.PID, info.URL)
+	if err := os.WriteFile(filepath.Join(dir, announcementFile), []byte(stale), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	down(t, dir, false)
+	up(t, dir, true)
+	down(t, dir, true)
+	if bystander.Ended() {
+		t.Error("another process was signalled")
+	}
+}
+
+func TestDownRefusesAServiceInAnotherPIDNamespace(t *testing.T) {
+	dir := newStateDir(t)
+	unshare := []string{"unshare", "--pid", "--fork"}
+	if out, err := exec.Command(unshare[0], append(unshare[1:], "true")...).CombinedOutput(); err != nil {
+		t.Skipf("cannot make a pid namespace here: %v %s", err, out)
+	}
+	info := up(t, dir, true)
+	spawn(t, append(unshare, argv("down", dir, "")...)...).Wait().Exits(2).Says("another container")
+	if !get(info.URL) {
+		t.Error("the service was stopped")
+	}
+}
+
+// writes records each Write on its own.
+type writes struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (w *writes) Write(data []byte) (int, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.lines = append(w.lines, string(data))
+	return len(data), nil
+}
+
+func (w *writes) String() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return strings.Join(w.lines, "|")
+}
+
+func logLines(t *testing.T, dir string, count int) []string {
+	t.Helper()
+	var got writes
+	if err := CopyLog(t.Context(), &got, dir, count, false); err != nil {
+		t.Fatal(err)
+	}
+	return got.lines
+}
+
+func TestCopyLogCrossesRotations(t *testing.T) {
+	dir := newStateDir(t)
+	if got := logLines(t, dir, 10); got != nil {
+		t.Errorf("an absent log gave %q", got)
+	}
+	log := openLog(dir)
+	defer log.close()
+	stream := log.stream(slog.LevelInfo)
+	fmt.Fprint(stream, "{\"n\":1}\n{\"n\"")
+	fmt.Fprint(stream, ":2}\n")
+
+	var followed writes
+	var follower sync.WaitGroup
+	ctx, stop := context.WithCancel(t.Context())
+	defer follower.Wait()
+	defer stop()
+	follower.Go(func() {
+		if err := CopyLog(ctx, &followed, dir, 1, true); err != nil {
+			t.Error(err)
+		}
+	})
+	rig.Eventually(t, "the tail", func() bool { return followed.String() == "{\"n\":2}\n" })
+	fmt.Fprint(stream, "{\"n\":3}\n")
+	if err := log.file.Rotate(); err != nil {
+		t.Fatal(err)
+	}
+	fmt.Fprint(log.file, "{\"n\":4}\n{\"n\":")
+	want := "{\"n\":2}\n|{\"n\":3}\n|{\"n\":4}\n"
+	rig.Eventually(t, "the lines around the rotation", func() bool { return followed.String() == want })
+	if got := strings.Join(logLines(t, dir, 3), "|"); got != want {
+		t.Errorf("the last three lines are %q", got)
+	}
+	fmt.Fprint(log.file, "5}\n")
+	rig.Eventually(t, "the finished line", func() bool { return followed.String() == want+"|{\"n\":5}\n" })
+}
