@@ -1,0 +1,62 @@
+package tfcheck
+
+import (
+	"slices"
+
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// clientCertNotIssued finds a provider whose only credential is a certificate that GKE does not issue.
+func clientCertNotIssued(p provider) []report.Finding {
+	if p.sets("token", "exec", "username", "config_path", "config_paths") {
+		return nil
+	}
+	origins := p.cluster.get("client_certificate").origins()
+	if len(origins) != 1 {
+		return nil
+	}
+	cluster := origins[0]
+	if !cluster.is("google_container_cluster") || !slices.Equal(cluster.attribute(), []string{"master_auth", "client_certificate"}) {
+		return nil
+	}
+	var issued, inState bool
+	if state := p.scope.st.in.State; state != nil {
+		issued, inState = state.ClientCerts[cluster.address()]
+	}
+	if issued || cluster.kind == "data" && !inState || cluster.kind == "resource" && mayAskForCert(cluster.section) {
+		return nil
+	}
+	cause := "GKE issues none unless asked"
+	if inState {
+		cause = "state shows that it has none"
+	}
+	var blocks []string
+	i := slices.IndexFunc(p.scope.blocks, func(b *block) bool {
+		return b.kind == "data" && b.labels[0] == "google_client_config" && !b.repeats() && b.attrs["depends_on"] == nil
+	})
+	name := p.scope.freeName("data.google_client_config.", "default")
+	if i >= 0 {
+		name = p.scope.blocks[i].labels[1]
+	} else {
+		blocks = append(blocks, `data "google_client_config" `+quote(name)+" {}")
+	}
+	blocks = append(blocks, p.editSettings("token = data.google_client_config."+name+".access_token", remove("client_certificate", "client_key")))
+	return []report.Finding{{
+		Code: report.TerraformClientCertNotIssued, Severity: failsIf(inState && p.used()),
+		Where: p.where("client_certificate"), Subject: p.address(),
+		Message: p.title() + " logs in with the client certificate of " + cluster.address() + ", but " + cause + ". Its requests go as system:anonymous.",
+		Fix:     p.scope.advise("Use an access token. Do not turn on issue_client_certificate: that replaces the cluster, and the certificate's user has no rights."),
+		Snippet: snippet(blocks...),
+	}}
+}
+
+func mayAskForCert(cluster section) bool {
+	auths, all := cluster.nested("master_auth")
+	return !all || slices.ContainsFunc(auths, func(auth section) bool {
+		configs, all := auth.nested("client_certificate_config")
+		return !all || slices.ContainsFunc(configs, func(config section) bool {
+			issue, _ := config.get("issue_client_certificate").value().text()
+			return issue != "false"
+		})
+	})
+}

@@ -1,0 +1,197 @@
+package tfcheck
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// kubeconfigPaths are the files that a provider loads.
+type kubeconfigPaths struct {
+	// setting names them; it is "" if nothing does.
+	setting string
+	// files are absolute, and nil if any is unknown.
+	files []string
+	from  value
+}
+
+func (p provider) kubeconfigPaths() kubeconfigPaths {
+	if load, _ := p.cluster.get("load_config_file").value().text(); p.cluster.has("load_config_file") && load != "true" ||
+		p.product == "kubectl" && (p.sets("exec") || p.scope.st.in.Getenv("KUBE_LOAD_CONFIG_FILE") != "" || !p.cluster.has("config_path")) {
+		// The kubectl provider has defaults of its own, which differ between its forks.
+		return kubeconfigPaths{}
+	}
+	var paths kubeconfigPaths
+	var names []string
+	switch {
+	case p.sets("config_path"):
+		paths = kubeconfigPaths{setting: "config_path", from: p.setting("config_path")}
+		names = []string{paths.from.key()}
+	case p.sets("config_paths"):
+		paths = kubeconfigPaths{setting: "config_paths", from: p.setting("config_paths")}
+		if text, known := paths.from.text(); known {
+			names = filepath.SplitList(text)
+		} else if v := paths.from; v.IsWhollyKnown() && !v.IsNull() && v.CanIterateElements() {
+			for _, item := range v.AsValueSlice() {
+				names = append(names, value{Value: item}.key())
+			}
+		}
+	}
+	st := p.scope.st
+	for _, name := range names {
+		path, known := st.expandHome(name)
+		if !known || name == anyKey || name == "" {
+			return kubeconfigPaths{setting: paths.setting}
+		}
+		paths.files = append(paths.files, st.abs(path))
+	}
+	for _, file := range paths.files {
+		st.inputs[file] = true
+	}
+	return paths
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// configPathMissing finds a provider that has no kubeconfig to load, and so falls back on localhost.
+func configPathMissing(p provider) []report.Finding {
+	st, paths := p.scope.st, p.kubeconfigPaths()
+	if paths.setting == "" {
+		return noSettings(p)
+	}
+	if len(paths.files) == 0 || slices.ContainsFunc(paths.files, exists) || slices.ContainsFunc(paths.files, st.mayWrite) {
+		return nil
+	}
+	selfSufficient := p.sets("host") && p.hasCredential()
+	if paths.setting == "config_paths" && len(paths.files) > 1 && p.sets("host") {
+		return nil // of several files, missing ones are passed over
+	}
+	source, file := paths.setting, "a file that does not exist"
+	inCode := p.cluster.has(paths.setting)
+	if !inCode {
+		source = settingVariables[paths.setting] + " in the environment"
+	}
+	if !paths.from.private {
+		file = st.in.Paths.Show(paths.files[0]) + ", which does not exist"
+	}
+	f := report.Finding{
+		Code: report.TerraformConfigPathMissing, Severity: failsIf(p.used() && !paths.from.assumed),
+		Where: p.where(paths.setting), Subject: p.address(),
+		Message: p.title() + " cannot load its kubeconfig: " + source + " names " + file + ". It fails, or drops its other settings and dials localhost.",
+		Fix:     "Create the file, or name one that exists.",
+	}
+	var lines []string
+	if paths.setting == "config_paths" && inCode {
+		lines = []string{remove("config_paths")}
+	}
+	switch other := p.usualKubeconfig(); {
+	case selfSufficient && inCode && p.product != "kubectl":
+		f.Fix = "Remove " + paths.setting + ": the provider has a host and a credential of its own."
+		f.Snippet = snippet(p.editSettings(remove(paths.setting)))
+	case other != "" && p.sets("config_context"):
+		f.Snippet = snippet(p.editSettings(append(lines, set("config_path", other))...))
+	default:
+		// Any file that happens to exist might lead to another cluster.
+		name := p.scope.freeName("variable.", "kubeconfig_path")
+		f.Snippet = snippet(enclose("variable "+quote(name), "type = string"), p.editSettings(append(lines, "config_path = var."+name)...))
+	}
+	f.Fix = p.scope.advise(f.Fix)
+	return []report.Finding{f}
+}
+
+// noSettings finds a provider that is expected to read what kubectl reads.
+func noSettings(p provider) []report.Finding {
+	st := p.scope.st
+	if p.product == "kubectl" || p.scope.parent != nil || p.sets("host", "load_config_file") || p.hasCredential() ||
+		st.in.Getenv("KUBERNETES_SERVICE_HOST") != "" || !p.used() || st.lockedBeforeV2(p.product) {
+		return nil
+	}
+	usual := p.usualKubeconfig()
+	if usual == "" {
+		return nil // the settings must be meant to come from somewhere else
+	}
+	return []report.Finding{{
+		Code: report.TerraformConfigPathMissing, Severity: report.Warning, Where: st.where(p.at), Subject: p.address(),
+		Message: p.title() + " has no host and no config_path, so it dials localhost. It reads neither KUBECONFIG nor ~/.kube/config by itself.",
+		Fix:     "Set config_path and config_context, or export KUBE_CONFIG_PATH and KUBE_CTX.",
+		Snippet: snippet(p.editSettings(set("config_path", usual))),
+	}}
+}
+
+// usualKubeconfig returns the first file that kubectl reads and that has the provider's context, if it
+// names one, as config_path would spell it.
+func (p provider) usualKubeconfig() string {
+	st := p.scope.st
+	files := filepath.SplitList(st.in.Getenv("KUBECONFIG"))
+	if len(files) == 0 && st.in.Paths.Home != "" {
+		files = []string{filepath.Join(st.in.Paths.Home, ".kube", "config")}
+	}
+	for _, file := range slices.DeleteFunc(files, func(file string) bool { return !filepath.IsAbs(file) }) {
+		config := st.kubeconfig(file)
+		if config != nil && (!p.sets("config_context") || config.Contexts[p.setting("config_context").key()] != nil) {
+			return report.Paths{Home: st.in.Paths.Home}.Show(file)
+		}
+	}
+	return ""
+}
+
+// lockedBeforeV2 reports whether the lock file holds a version that still read ~/.kube/config unasked.
+func (st *stack) lockedBeforeV2(product string) bool {
+	path := filepath.Join(st.in.Dir, ".terraform.lock.hcl")
+	st.inputs[path] = true
+	lock, err := st.readFile(path, false)
+	return err == nil && slices.ContainsFunc(lock.blocks, func(b *block) bool {
+		major, _, _ := strings.Cut(literal(b.attrs["version"]), ".")
+		n, err := strconv.Atoi(major)
+		return len(b.labels) == 1 && strings.HasSuffix(b.labels[0], "/"+product) && err == nil && n < 2
+	})
+}
+
+// mayWrite reports whether a plan or an apply of the stack might write the file.
+func (st *stack) mayWrite(file string) bool {
+	return st.damaged || st.unseen || slices.ContainsFunc(st.resources(), func(r resource) bool {
+		family, _, _ := strings.Cut(r.labels[0], "_")
+		switch {
+		case r.kind == "data":
+			return r.is("external") && r.mentions("kube", filepath.Base(file))
+		case isLocalFile(r.labels[0]):
+			name, known := r.get("filename").value().text()
+			return !known || filepath.Base(name) == filepath.Base(file)
+		case slices.Contains([]string{"kind", "k3d", "minikube", "shell"}, family):
+			return true
+		}
+		return slices.ContainsFunc(r.blocks, func(b *block) bool { return b.kind == "provisioner" && slices.Contains(b.labels, "local-exec") }) ||
+			slices.ContainsFunc(r.names(), func(name string) bool { return strings.Contains(strings.ReplaceAll(name, "_", ""), "kubeconfig") })
+	})
+}
+
+func isLocalFile(resourceType string) bool {
+	return resourceType == "local_file" || resourceType == "local_sensitive_file"
+}
+
+// mentions reports whether r's name, or a string or a reference in its arguments, holds one of the words.
+func (r resource) mentions(words ...string) bool {
+	texts := []string{r.labels[1]}
+	for _, e := range r.attrs {
+		_ = hclsyntax.VisitAll(e, func(n hclsyntax.Node) hcl.Diagnostics {
+			if e, ok := n.(hclsyntax.Expression); ok {
+				texts = append(append(texts, literal(e)), reference(e)...)
+			}
+			return nil
+		})
+	}
+	all := strings.ToLower(strings.Join(texts, " "))
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(all, strings.ToLower(word)) })
+}

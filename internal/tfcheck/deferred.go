@@ -1,0 +1,102 @@
+package tfcheck
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// connectionSettings are those that a provider cannot work without, the most telling first.
+var connectionSettings = []string{"host", "token", "client_certificate", "client_key", "cluster_ca_certificate", "config_path", "config_paths"}
+
+// deferral is a provider's dependence on data sources that are read only during the apply.
+type deferral struct {
+	// setting is the first that depends on one, and source is that one.
+	setting string
+	source  resource
+	// holders are the blocks whose depends_on holds any of them back.
+	holders []resource
+}
+
+func (p provider) deferral(deferred func(setting string, o origin) bool) (deferral, bool) {
+	var d deferral
+	for _, setting := range connectionSettings {
+		for _, o := range p.cluster.get(setting).origins() {
+			if !deferred(setting, o) {
+				continue
+			}
+			if d.setting == "" {
+				d.setting, d.source = setting, o.resource
+			}
+			for _, holder := range o.holders() {
+				if !slices.Contains(d.holders, holder) {
+					d.holders = append(d.holders, holder)
+				}
+			}
+		}
+	}
+	return d, d.setting != ""
+}
+
+// holders lists r and the module calls around it, as far as their depends_on names something that can change.
+func (r resource) holders() []resource {
+	var list []resource
+	for {
+		if slices.ContainsFunc(references(r.attrs["depends_on"]), r.scope.canChange) {
+			list = append(list, r)
+		}
+		if r.scope.parent == nil {
+			return list
+		}
+		r = resource{section{r.scope.parent, r.scope.call}}
+	}
+}
+
+func (s *scope) canChange(path []string) bool {
+	b := s.named[strings.Join(path[:min(2, len(path))], ".")]
+	return b != nil && (b.kind == "resource" || b.kind == "module") && section{s, b}.active()
+}
+
+// deferredByDependsOn finds a provider whose settings turn unknown whenever something else has a change pending.
+func deferredByDependsOn(p provider) []report.Finding {
+	d, found := p.deferral(func(setting string, o origin) bool {
+		// A module that is not at hand may give a resource's attribute, which stays known. No token is one.
+		read := o.kind == "data" || o.kind == "module" && (o.isGKEAuth() || setting == "token" && o.path == "token")
+		return read && len(o.holders()) > 0
+	})
+	if !found {
+		return nil
+	}
+	holder := d.holders[0]
+	return d.report(p, "The depends_on at "+p.scope.st.where(holder.attrs["depends_on"].Range())+
+		" puts off reading it whenever what it names has a change pending.")
+}
+
+func (d deferral) report(p provider, cause string) []report.Finding {
+	effect := "dials localhost"
+	if d.setting == "token" || strings.HasPrefix(d.setting, "client_") {
+		effect = "is taken for system:anonymous"
+	}
+	f := report.Finding{
+		Code: report.TerraformDeferredProvider, Severity: report.Warning, Where: p.where(d.setting), Subject: p.address(),
+		Message: p.title() + " takes its " + d.setting + " from " + d.source.address() + ". " + cause +
+			" The provider then plans without it and " + effect + ".",
+		Fix: "Take the settings from the cluster's own resource, or apply the cluster first, in a root of its own or with -target.",
+	}
+	if len(d.holders) > 0 {
+		var blocks []string
+		for _, holder := range d.holders {
+			blocks = append(blocks, holder.edit(remove("depends_on")))
+		}
+		f.Fix = d.holders[0].scope.advise("Remove depends_on. If the cluster is made in this root, take the host and the CA from its own resource; or give it a root of its own.")
+		f.Snippet = snippet(blocks...)
+	}
+	return []report.Finding{f}
+}
+
+// isGKEAuth reports whether r calls Google's auth module, which has nothing but data sources.
+func (r resource) isGKEAuth() bool {
+	source, _, _ := strings.Cut(literal(r.attrs["source"]), "?")
+	return r.kind == "module" && strings.Contains(source, "kubernetes-engine") && strings.HasSuffix(source, "//modules/auth")
+}

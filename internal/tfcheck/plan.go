@@ -1,0 +1,111 @@
+package tfcheck
+
+import (
+	"slices"
+	"strings"
+
+	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// Plan reports what a full plan would destroy, which providers it leaves without settings, and which of its
+// changes come only from a token. It quotes none of the plan's values.
+func Plan(in Input, plan *tfjson.Plan, autoApply bool) []report.Finding {
+	st, tokens := load(in), freshTokens(plan)
+	scopes := map[string]*scope{}
+	for _, s := range st.scopes {
+		scopes[s.prefix] = s
+	}
+	var findings []report.Finding
+	read := map[string]bool{}
+	for _, c := range changes(plan) {
+		if c.Change.Actions.Read() {
+			read[withoutKeys(c.Address)] = true
+			continue
+		}
+		var code *block
+		if s := scopes[strings.TrimPrefix(withoutKeys(c.ModuleAddress)+".", ".")]; s != nil {
+			code = s.named[c.Type+"."+c.Name]
+		}
+		if r, found := replacement(c, tokens); found {
+			findings = append(findings, pendingReplacement(r, c, st.place(code, forcingPaths(c)...), autoApply))
+		}
+		if names := tokenArguments(c, code, tokens); len(names) > 0 {
+			findings = append(findings, report.Finding{
+				Code: report.TerraformTokenOnlyChange, Severity: report.Info, Where: st.place(code, names[:1]), Subject: c.Address,
+				Message: c.Address + " changes only because " + strings.Join(names, " and ") + " holds a new token, so no plan of this root is ever empty.",
+				Fix:     "Nothing is wrong if it renders a kubeconfig. Otherwise keep the token out of its arguments.",
+			})
+		}
+	}
+	for _, p := range st.providers() {
+		if d, found := p.deferral(func(_ string, o origin) bool { return read[o.address()] }); found {
+			findings = append(findings, d.report(p, "The plan puts off reading that until the apply, because of a pending change.")...)
+		}
+	}
+	return report.Sort(findings)
+}
+
+// place is the line of the first of the attributes that the code sets, else of the resource. For one that
+// is gone from the code it is the root.
+func (st *stack) place(code *block, paths ...[]string) string {
+	if code == nil {
+		return st.in.Paths.Show(st.in.Dir)
+	}
+	for _, path := range paths {
+		b := code
+		for _, step := range slices.DeleteFunc(slices.Clone(path), isIndex) {
+			if e := b.attrs[step]; e != nil {
+				return st.where(e.Range())
+			}
+			i := slices.IndexFunc(b.blocks, func(child *block) bool { return child.makes() == step })
+			if i < 0 {
+				break
+			}
+			b = b.blocks[i]
+		}
+		if b != code {
+			return st.where(b.at)
+		}
+	}
+	return st.where(code.at)
+}
+
+func pendingReplacement(r Replacement, c *tfjson.ResourceChange, where string, autoApply bool) report.Finding {
+	f := report.Finding{
+		Code: report.TerraformPendingReplacement, Severity: failsIf(autoApply), Where: where, Subject: r.Address,
+		Message: "The next apply destroys and recreates " + r.Address,
+		Fix:     "If that is not meant, undo the change. If it is, apply it yourself at a good time.",
+	}
+	forcing := strings.Join(r.Forcing, " and ")
+	switch {
+	case c.DeposedKey != "":
+		f.Message = "The next apply destroys an old copy of " + r.Address + ", left by a replacement that failed."
+		f.Fix = "Check that nothing needs the old copy, then apply."
+	case r.Delete:
+		f.Message = "The next apply destroys " + r.Address + "."
+		f.Fix = "If that is not meant, put it back in the code, or add a moved or a removed block. If it is, apply it yourself at a good time."
+	case r.TokenOnly:
+		f.Message += ", only because " + forcing + " holds a new token."
+		f.Fix = "Take the token out of it, or ignore its changes."
+	case c.ActionReason == tfjson.ActionReasonReplaceBecauseTainted:
+		f.Message += ", because it is tainted."
+		f.Fix = "If it is sound, untaint it. Otherwise apply at a good time."
+	case c.ActionReason == tfjson.ActionReasonReplaceByTriggers:
+		f.Message += ", because of its replace_triggered_by."
+	case forcing != "":
+		f.Message += ", forced by " + forcing + "."
+	default:
+		f.Message += "."
+	}
+	if !r.Delete && forcing != "" && c.ActionReason != tfjson.ActionReasonReplaceBecauseTainted {
+		resource := block{kind: "resource", labels: []string{c.Type, c.Name}}
+		f.Snippet = snippet(resource.edit(enclose("lifecycle", "# keeps it as it is; add to any list that is there", "ignore_changes = ["+strings.Join(r.Forcing, ", ")+"]")))
+	}
+	if autoApply {
+		f.Message += " With autoApply, Garden would carry that out without asking."
+		f.Fix += " Until then, set autoApply to false."
+	}
+	return f
+}

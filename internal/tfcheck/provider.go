@@ -1,0 +1,142 @@
+package tfcheck
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// provider is one configuration of the kubernetes, helm or kubectl provider.
+type provider struct {
+	section
+	// product is which of the three it is, whatever its local name.
+	product string
+	// cluster holds the connection settings: the block itself, or helm's kubernetes part.
+	cluster section
+}
+
+// settingVariables names the environment variable that each setting falls back on.
+var settingVariables = map[string]string{
+	"host": "KUBE_HOST", "token": "KUBE_TOKEN", "username": "KUBE_USER",
+	"client_certificate": "KUBE_CLIENT_CERT_DATA", "cluster_ca_certificate": "KUBE_CLUSTER_CA_CERT_DATA",
+	"config_path": "KUBE_CONFIG_PATH", "config_paths": "KUBE_CONFIG_PATHS", "config_context": "KUBE_CTX",
+	"config_context_auth_info": "KUBE_CTX_AUTH_INFO", "config_context_cluster": "KUBE_CTX_CLUSTER",
+}
+
+func (st *stack) providers() []provider {
+	var list []provider
+	for _, s := range st.scopes {
+		for _, b := range s.blocks {
+			if b.kind != "provider" || !s.active() {
+				continue
+			}
+			p := provider{section: section{s, b}, product: s.product(b.labels[0]), cluster: section{s, b}}
+			switch p.product {
+			case "kubernetes", "kubectl":
+				list = append(list, p)
+			case "helm":
+				if parts, all := p.nested("kubernetes"); all && len(parts) <= 1 {
+					if len(parts) == 1 {
+						p.cluster = parts[0]
+					}
+					list = append(list, p)
+				}
+			}
+		}
+	}
+	return list
+}
+
+// product resolves a provider's local name through required_providers.
+func (s *scope) product(name string) string {
+	product := name
+	for _, b := range s.blocks {
+		if s.st.steps++; b.kind != "terraform" || s.st.steps > maxSteps {
+			continue
+		}
+		requirements, _ := section{s, b}.nested("required_providers")
+		for _, required := range requirements {
+			if entry, ok := required.get(name).object(); ok {
+				product = path.Base(cmp.Or(literal(entry.attrs["source"]), name))
+			}
+		}
+	}
+	return strings.ToLower(product)
+}
+
+func (p provider) address() string { return p.scope.prefix + blockName(p.block) }
+
+// name is how resources refer to it: "kubernetes" or "kubernetes.ALIAS".
+func (p provider) name() string { return strings.TrimPrefix(blockName(p.block), "provider.") }
+
+// title starts a sentence about it.
+func (p provider) title() string {
+	if alias := literal(p.attrs["alias"]); alias != "" {
+		return "The " + p.labels[0] + " provider " + quote(alias)
+	}
+	return "The " + p.labels[0] + " provider"
+}
+
+func (p provider) fromEnvironment(setting string) string {
+	if name := settingVariables[setting]; name != "" {
+		return p.scope.st.in.Getenv(name)
+	}
+	return ""
+}
+
+// setting is a setting's value in the code, else in the environment.
+func (p provider) setting(name string) value {
+	v := p.cluster.get(name).value()
+	if text := p.fromEnvironment(name); v.IsNull() && text != "" {
+		return value{Value: cty.StringVal(text), private: true}
+	}
+	return v
+}
+
+// sets reports whether the code or the environment may set any of the settings.
+func (p provider) sets(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return p.cluster.has(name) || p.fromEnvironment(name) != "" })
+}
+
+func (p provider) hasCredential() bool {
+	return p.sets("token", "exec", "client_certificate", "username")
+}
+
+// where is the line of a setting, else of the block.
+func (p provider) where(setting string) string {
+	if e := p.cluster.attrs[setting]; e != nil {
+		return p.scope.st.where(e.Range())
+	}
+	return p.scope.st.where(p.at)
+}
+
+// used reports whether a resource needs it. Terraform does not configure a provider that none does.
+func (p provider) used() bool { return p.scope.uses(p.name()) }
+
+func (s *scope) uses(name string) bool {
+	for _, r := range s.resources() {
+		implied, _, _ := strings.Cut(r.labels[0], "_")
+		if cmp.Or(strings.Join(reference(r.attrs["provider"]), "."), implied) == name {
+			return true
+		}
+	}
+	for _, child := range s.children {
+		passed, explicit := child.call.attrs["providers"].(*hclsyntax.ObjectConsExpr)
+		if !explicit {
+			if !strings.Contains(name, ".") && child.named["provider."+name] == nil && child.uses(name) {
+				return true
+			}
+			continue
+		}
+		for _, item := range passed.Items {
+			if strings.Join(reference(item.ValueExpr), ".") == name && child.uses(strings.Join(reference(item.KeyExpr), ".")) {
+				return true
+			}
+		}
+	}
+	return false
+}
