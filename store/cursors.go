@@ -11,18 +11,18 @@ import (
 type Cursor struct {
 	// AfterID is the last event that the reader is done with.
 	AfterID int64
-	// Failing says that the reader has reported a failure, and has not succeeded since.
-	Failing bool
+	// Failure names the trouble that the reader has reported, until that is over.
+	Failure string
 }
 
 // Cursor returns the named cursor. A new name starts at the present end of the timeline.
 func (s *Store) Cursor(ctx context.Context, name string) (Cursor, error) {
 	var c Cursor
 	err := s.write(ctx, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, "INSERT OR IGNORE INTO cursors VALUES (?, (SELECT coalesce(max(id), 0) FROM events), 0)", name); err != nil {
+		if _, err := tx.ExecContext(ctx, "INSERT OR IGNORE INTO cursors VALUES (?, (SELECT coalesce(max(id), 0) FROM events), '')", name); err != nil {
 			return err
 		}
-		return tx.QueryRowContext(ctx, "SELECT after_id, failing FROM cursors WHERE name = ?", name).Scan(&c.AfterID, &c.Failing)
+		return tx.QueryRowContext(ctx, "SELECT after_id, failure FROM cursors WHERE name = ?", name).Scan(&c.AfterID, &c.Failure)
 	})
 	return c, err
 }
@@ -30,7 +30,7 @@ func (s *Store) Cursor(ctx context.Context, name string) (Cursor, error) {
 // PutCursor moves the named cursor.
 func (s *Store) PutCursor(ctx context.Context, name string, c Cursor) error {
 	return s.write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.ExecContext(ctx, "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)", name, c.AfterID, c.Failing)
+		_, err := tx.ExecContext(ctx, "INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)", name, c.AfterID, c.Failure)
 		return err
 	})
 }

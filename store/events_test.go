@@ -137,7 +137,7 @@ func TestCursorsAndClaimsSurviveARestart(t *testing.T) {
 	if c, err := s.Cursor(t.Context(), "new"); err != nil || c != (Cursor{AfterID: 2}) {
 		t.Errorf("a new cursor is %+v, %v", c, err)
 	}
-	must(t, s.PutCursor(t.Context(), "moved", Cursor{AfterID: 1, Failing: true}))
+	must(t, s.PutCursor(t.Context(), "moved", Cursor{AfterID: 1, Failure: "delivery"}))
 	claim := func(at time.Time, want bool) {
 		t.Helper()
 		if got, err := s.Claim(t.Context(), "msg_1", at, at.Add(time.Minute)); err != nil || got != want {
@@ -149,7 +149,7 @@ func TestCursorsAndClaimsSurviveARestart(t *testing.T) {
 	must(t, s.Close())
 
 	s = openAt(t, s.path)
-	for name, want := range map[string]Cursor{"new": {AfterID: 2}, "moved": {AfterID: 1, Failing: true}} {
+	for name, want := range map[string]Cursor{"new": {AfterID: 2}, "moved": {AfterID: 1, Failure: "delivery"}} {
 		if c, err := s.Cursor(t.Context(), name); err != nil || c != want {
 			t.Errorf("cursor %s is %+v, %v", name, c, err)
 		}

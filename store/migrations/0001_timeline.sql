@@ -42,7 +42,7 @@ CREATE INDEX lives_lapsed ON lives (subject, replaced) WHERE until > 0 AND until
 CREATE TABLE cursors (
   name     TEXT PRIMARY KEY,
   after_id INTEGER NOT NULL,
-  failing  INTEGER NOT NULL
+  failure  TEXT NOT NULL
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE claims (

@@ -1,0 +1,45 @@
+// Makes a part of the page equal to a newer copy by changing only what differs, so that focus, selection,
+// scrolling and typing are undisturbed. Elements are matched by id, and else by position.
+
+// These attributes belong to the reader, not to the server.
+const kept = new Set(["open", "aria-busy"]);
+
+export function morph(old, next, linger) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
+    return;
+  }
+  if (old.isEqualNode(next)) return;
+  for (const name of old.getAttributeNames()) {
+    if (!kept.has(name) && !next.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of next.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  morphChildren(old, next, linger);
+}
+
+function morphChildren(old, next, linger) {
+  const named = new Map([...old.children].filter((child) => child.id).map((child) => [child.id, child]));
+  const unnamed = [...old.childNodes].filter((child) => !child.id);
+  const wanted = [...next.childNodes].map((child) => {
+    const match = child.id ? named.get(child.id) : unnamed.shift();
+    if (match?.nodeName !== child.nodeName) return child;
+    named.delete(child.id);
+    morph(match, child, linger);
+    return match;
+  });
+  // An event that is being read stays, even when newer ones have pushed it off the page.
+  for (const child of linger ? named.values() : []) {
+    if (child.matches("[data-linger]") && (child.open || child.contains(document.activeElement))) wanted.push(child);
+  }
+  const staying = new Set(wanted);
+  for (const child of [...old.childNodes]) {
+    if (!staying.has(child)) child.remove();
+  }
+  let place = old.firstChild;
+  for (const child of wanted) {
+    if (child === place) place = place.nextSibling;
+    else old.insertBefore(child, place);
+  }
+}

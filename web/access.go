@@ -1,0 +1,166 @@
+package web
+
+import (
+	"cmp"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/unwilt/unwilt/internal/config"
+	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/static"
+)
+
+// CheckListener returns an error if addr is not on loopback and no token is set.
+func CheckListener(addr net.Addr, cfg config.Config, getenv func(string) string) error {
+	if onLoopback(addr) || !token(cfg, getenv).Empty() {
+		return nil
+	}
+	return fmt.Errorf("%s can be reached from other machines, so it needs a token: set %s to a long random value, or listen on 127.0.0.1",
+		addr, tokenEnv(cfg))
+}
+
+func onLoopback(addr net.Addr) bool {
+	tcp, ok := addr.(*net.TCPAddr)
+	return ok && tcp.IP.IsLoopback()
+}
+
+func tokenEnv(cfg config.Config) string { return cmp.Or(cfg.Dashboard.TokenEnv, "UNWILT_TOKEN") }
+
+func token(cfg config.Config, getenv func(string) string) secret.Value {
+	return secret.New(strings.TrimSpace(getenv(tokenEnv(cfg))))
+}
+
+const policy = "default-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'; "
+
+// harden sets the headers and the body limit that every request gets.
+func harden(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h := w.Header()
+		h.Set("Content-Security-Policy", policy+"script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'")
+		h.Set("X-Content-Type-Options", "nosniff")
+		h.Set("Cross-Origin-Resource-Policy", "same-origin")
+		// Under no-referrer, browsers send "Origin: null" with the sign-in form.
+		h.Set("Referrer-Policy", "same-origin")
+		h.Set("Cache-Control", "no-store")
+		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
+		next.ServeHTTP(w, r)
+	})
+}
+
+// checkHost stops DNS rebinding, by which another site's name comes to point at this server.
+func (s *server) checkHost(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if name := hostName(r.Host); !s.answersTo(name) {
+			refuse(http.StatusForbidden, "unwilt does not answer to the name %q; to allow it, add it to dashboard.hosts in %s",
+				name, config.FileName).send(w)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// hostName drops the port, which forwarding may have changed.
+func hostName(host string) string {
+	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+}
+
+func (s *server) answersTo(name string) bool {
+	if ip, err := netip.ParseAddr(name); err == nil && (ip.IsLoopback() || !onLoopback(s.addr)) {
+		return true
+	}
+	if name == "localhost" || strings.HasSuffix(name, ".localhost") {
+		return true
+	}
+	return slices.ContainsFunc(s.Service.Config().Dashboard.Hosts, func(pattern string) bool {
+		matched, _ := path.Match(hostName(pattern), name) // A bad pattern matches nothing.
+		return matched
+	})
+}
+
+func checkOrigin() func(http.Handler) http.Handler {
+	guard := http.NewCrossOriginProtection()
+	guard.SetDenyHandler(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		refuse(http.StatusForbidden, "a request from another web site may change nothing").send(w)
+	}))
+	return guard.Handler
+}
+
+func (s *server) checkToken(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if onLoopback(s.addr) || s.presentsToken(r) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", `Bearer realm="unwilt"`)
+		if r.URL.Path == "/" {
+			s.handle(s.askForToken(false))(w, r)
+			return
+		}
+		refuse(http.StatusUnauthorized, "send the value of %s as \"Authorization: Bearer TOKEN\"", tokenEnv(s.Service.Config())).send(w)
+	})
+}
+
+func (s *server) presentsToken(r *http.Request) bool {
+	if scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return s.accepts(ticket(given))
+	}
+	cookie, err := r.Cookie(s.cookieName())
+	return err == nil && s.accepts(cookie.Value)
+}
+
+// accepts is false for everything if a change to the configuration has left no token.
+func (s *server) accepts(given string) bool {
+	want := token(s.Service.Config(), s.Getenv)
+	return !want.Empty() && hmac.Equal([]byte(given), []byte(ticket(want.Reveal())))
+}
+
+// ticket stands for a token, so that no response ever holds the token itself.
+func ticket(token string) string {
+	mac := hmac.New(sha256.New, []byte("unwilt dashboard"))
+	mac.Write([]byte(strings.TrimSpace(token)))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// cookieName differs between projects, because a browser shares cookies between the ports of a host.
+func (s *server) cookieName() string {
+	digest := sha256.Sum256([]byte(s.Service.Report().Project))
+	return fmt.Sprintf("unwilt_%x", digest[:4])
+}
+
+func (s *server) signIn(w http.ResponseWriter, r *http.Request) error {
+	given := ticket(r.PostFormValue("token"))
+	if !s.accepts(given) {
+		return s.askForToken(true)(w, r)
+	}
+	http.SetCookie(w, &http.Cookie{
+		Name: s.cookieName(), Value: given, Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode,
+		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
+	})
+	http.Redirect(w, r, "/", http.StatusSeeOther)
+	return nil
+}
+
+// askForToken sends the sign-in form. Assets need the token too, so the form carries its own stylesheet,
+// which the policy allows by its hash.
+func (s *server) askForToken(wrong bool) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		css, err := fs.ReadFile(static.Files(), "base.css")
+		if err != nil {
+			return err
+		}
+		digest := sha256.Sum256(css)
+		w.Header().Set("Content-Security-Policy", policy+"img-src data:; style-src 'sha256-"+base64.StdEncoding.EncodeToString(digest[:])+"'")
+		sendPage(w, r, http.StatusUnauthorized, signInPage(string(css), tokenEnv(s.Service.Config()), wrong))
+		return nil
+	}
+}

@@ -1,0 +1,148 @@
+package web
+
+import (
+	"cmp"
+	_ "embed"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/store"
+)
+
+const (
+	defaultLimit = 100
+	maxLimit     = 1000
+	maxSearch    = 200
+)
+
+var errNoStore = &refusal{http.StatusServiceUnavailable, "there is no timeline, because its store could not be opened"}
+
+//go:embed openapi.yaml
+var openAPIFile []byte
+
+func openAPI(w http.ResponseWriter, _ *http.Request) {
+	send(w, http.StatusOK, "application/yaml", openAPIFile)
+}
+
+// healthz says that the service is up, whatever the project's health.
+func healthz(w http.ResponseWriter, _ *http.Request) {
+	send(w, http.StatusOK, "text/plain; charset=utf-8", []byte("ok\n"))
+}
+
+func (s *server) status(w http.ResponseWriter, _ *http.Request) error {
+	return sendReport(w, s.Service.Report())
+}
+
+func sendReport(w http.ResponseWriter, r report.Report) error {
+	// Clients are promised lists, never null.
+	r.Credentials = append([]report.Credential{}, r.Credentials...)
+	r.Findings = append([]report.Finding{}, r.Findings...)
+	return sendJSON(w, http.StatusOK, r)
+}
+
+type eventPage struct {
+	Events []report.Event `json:"events"`
+	// Next is the address of the following page, if there is one.
+	Next string `json:"next,omitempty"`
+}
+
+func (s *server) events(w http.ResponseWriter, r *http.Request) error {
+	params := r.URL.Query()
+	q, err := parseQuery(params, time.Now())
+	if err != nil {
+		return err
+	}
+	events, more, err := s.pageOfEvents(r, q)
+	if err != nil {
+		return err
+	}
+	page := eventPage{Events: events}
+	if more {
+		bound := "before"
+		if q.Oldest {
+			bound = "after"
+		}
+		params.Set(bound, strconv.FormatInt(events[len(events)-1].ID, 10))
+		page.Next = r.URL.Path + "?" + params.Encode()
+	}
+	return sendJSON(w, http.StatusOK, page)
+}
+
+func (s *server) pageOfEvents(r *http.Request, q store.Query) (events []report.Event, more bool, err error) {
+	if s.Store == nil {
+		return nil, false, errNoStore
+	}
+	size := q.Limit
+	q.Limit++
+	events, err = s.Store.Events(r.Context(), q)
+	return events[:min(size, len(events))], len(events) > size, err
+}
+
+func (s *server) event(w http.ResponseWriter, r *http.Request) error {
+	missing := refuse(http.StatusNotFound, "there is no such event; it may have been pruned")
+	id, err := strconv.ParseInt(chi.URLParam(r, "id"), 10, 63)
+	if err != nil || id < 1 {
+		return missing
+	}
+	events, _, err := s.pageOfEvents(r, store.Query{AfterID: id - 1, BeforeID: id + 1, Limit: 1})
+	if err != nil {
+		return err
+	}
+	if len(events) == 0 {
+		return missing
+	}
+	return sendJSON(w, http.StatusOK, events[0])
+}
+
+// parseQuery reads the event filters that the API and the dashboard share.
+func parseQuery(params url.Values, now time.Time) (q store.Query, err error) {
+	bad := func(format string, args ...any) (store.Query, error) {
+		return store.Query{}, refuse(http.StatusBadRequest, format, args...)
+	}
+	q.Subject, q.Text = params.Get("subject"), strings.TrimSpace(params.Get("q"))
+	if len([]rune(q.Text)) > maxSearch {
+		return bad("q is longer than %d characters", maxSearch)
+	}
+	for name, id := range map[string]*int64{"after": &q.AfterID, "before": &q.BeforeID} {
+		if *id, err = strconv.ParseInt(cmp.Or(params.Get(name), "0"), 10, 64); err != nil || *id < 0 {
+			return bad("%s must be an event's id", name)
+		}
+	}
+	if q.Limit, err = strconv.Atoi(cmp.Or(params.Get("limit"), strconv.Itoa(defaultLimit))); err != nil || q.Limit < 1 || q.Limit > maxLimit {
+		return bad("limit must be from 1 to %d", maxLimit)
+	}
+	if since := params.Get("since"); since != "" {
+		if ago, err := time.ParseDuration(since); err == nil && ago >= 0 {
+			q.Since = now.Add(-ago)
+		} else if q.Since, err = time.Parse(time.RFC3339, since); err != nil {
+			return bad("since must be a duration such as 90m, or an RFC 3339 time")
+		}
+	}
+	q.Severity = report.Severity(params.Get("severity"))
+	if !slices.Contains([]report.Severity{"", report.Error, report.Warning, report.Info}, q.Severity) {
+		return bad("severity must be error, warning or info")
+	}
+	order := params.Get("order")
+	if q.Oldest = order == "oldest"; !q.Oldest && order != "" && order != "newest" {
+		return bad("order must be newest or oldest")
+	}
+	for pattern := range strings.FieldsFuncSeq(strings.Join(params["type"], ","), func(r rune) bool { return r == ',' }) {
+		types := slices.DeleteFunc(slices.Clone(report.EventTypes), func(t report.EventType) bool {
+			matched, _ := path.Match(pattern, string(t)) // A bad pattern matches nothing.
+			return !matched
+		})
+		if len(types) == 0 {
+			return bad("type %q matches no event type", pattern)
+		}
+		q.Types = slices.Compact(slices.Sorted(slices.Values(append(q.Types, types...))))
+	}
+	return q, nil
+}
