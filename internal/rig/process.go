@@ -7,11 +7,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
 )
 
 // Result is what a program left when it ended.
@@ -206,6 +209,23 @@ func (p *Process) WaitUpTo(limit time.Duration) Result {
 		Stdout: p.stdout.String(), Stderr: p.stderr.String(), Code: p.cmd.ProcessState.ExitCode(),
 		t: p.t, command: strings.Join(append([]string{filepath.Base(p.cmd.Path)}, p.cmd.Args[1:]...), " "),
 	}
+}
+
+// Processes returns the command lines, by pid, of all live processes that work in the sandbox or have its home.
+func (s *Sandbox) Processes() map[int]string {
+	s.t.Helper()
+	all, err := process.Processes()
+	check(s.t, err)
+	found := map[int]string{}
+	for _, p := range all {
+		// These fail for a zombie, and for another user's process.
+		dir, _ := p.Cwd()
+		environ, _ := p.Environ()
+		if strings.HasPrefix(dir, s.Root+"/") || slices.Contains(environ, "HOME="+s.Home) {
+			found[int(p.Pid)], _ = p.Cmdline()
+		}
+	}
+	return found
 }
 
 // capture is a buffer that can be read while a program writes to it.

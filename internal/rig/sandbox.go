@@ -54,7 +54,7 @@ func New(t testing.TB) *Sandbox {
 	}
 	// Terraform's plugins listen in TMPDIR, and a socket's path holds about 100 bytes.
 	if len(s.Temp) > 75 {
-		s.Temp, err = os.MkdirTemp(run.dir, "tmp")
+		s.Temp, err = os.MkdirTemp(run.dir, "tmp") //nolint:usetesting // that path is the one that is too long
 		check(t, err)
 		s.Env["TMPDIR"] = s.Temp
 	}

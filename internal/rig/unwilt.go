@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"testing"
 
 	"github.com/unwilt/unwilt/internal/report"
 )
@@ -65,11 +66,14 @@ func (s *Sandbox) WaitForEvents(kind report.EventType, count int) []report.Event
 	return events
 }
 
-// Service is a running `unwilt watch`.
+// Service is a running service.
 type Service struct {
+	// Process is nil for one in the background.
 	*Process
 	// URL is its address, with no slash at the end.
 	URL string
+
+	t testing.TB
 }
 
 var loopbackURL = regexp.MustCompile(`(http://127\.0\.0\.1:\d+)\D`)
@@ -78,7 +82,25 @@ var loopbackURL = regexp.MustCompile(`(http://127\.0\.0\.1:\d+)\D`)
 func (s *Sandbox) Watch(flags ...string) *Service {
 	s.t.Helper()
 	p := s.Start("unwilt", append([]string{"watch", "--listen", "127.0.0.1:0"}, flags...)...)
-	return &Service{Process: p, URL: p.WaitForURL()}
+	return &Service{Process: p, URL: p.WaitForURL(), t: s.t}
+}
+
+// Up starts the service in the background on a free port, and takes it down at clean-up.
+func (s *Sandbox) Up(flags ...string) *Service {
+	s.t.Helper()
+	s.DownAtCleanup()
+	s.Unwilt(append([]string{"up", "--listen", "127.0.0.1:0"}, flags...)...).OK()
+	return &Service{URL: strings.TrimSuffix(s.Report("status").Dashboard, "/"), t: s.t}
+}
+
+// DownAtCleanup is for tests that run `unwilt up` themselves, since a detached service outlives the test binary.
+func (s *Sandbox) DownAtCleanup() {
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			s.t.Log(s.Unwilt("logs"))
+		}
+		s.Unwilt("down").OK()
+	})
 }
 
 // WaitForURL waits until the program prints an http://127.0.0.1:PORT address on stdout, and returns it.

@@ -1,0 +1,55 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PREFIX    ?= $(HOME)/.local
+DIST      ?= dist
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+PACKAGES  ?= ./...
+
+TOOLS := $(CURDIR)/.tools/env
+
+# Most shells do not expand the ~ in `make install PREFIX=~/x`.
+home = $(patsubst ~/%,$(HOME)/%,$(1))
+
+.PHONY: build run test tools lint generate bench install dist feature clean help
+
+build: ## Build bin/unwilt
+	scripts/build.sh "$(VERSION)" bin/unwilt
+
+run: build ## Watch the playground, or PROJECT=dir; ARGS go to `unwilt watch`
+ifdef PROJECT
+	bin/unwilt watch --project "$(call home,$(PROJECT))" $(ARGS)
+else
+	CGO_ENABLED=0 go build -trimpath -o bin/playground ./examples/playground
+	bin/playground -- $(ARGS)
+endif
+
+test: ## Run the tests, and name those that lack a tool; ARGS go to `go test`
+	@scripts/tools.sh || [ "$$CI" != true ]
+	PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -timeout 45m $(ARGS) $(PACKAGES)
+
+tools: ## Install the real programs that the tests use into .tools
+	scripts/tools.sh
+
+lint: ## Check formatting, generated code, Go, scripts and docker-compose.yml
+	@scripts/tools.sh || [ "$$CI" != true ]
+	PATH="$(TOOLS)/bin:$$PATH" scripts/lint.sh
+
+generate: ## Regenerate the dashboard's views
+	go tool templ generate -path web
+
+bench: ## Run the benchmarks
+	go test -run '^$$' -bench . -timeout 45m $(ARGS) ./e2e/ ./web/
+
+install: build ## Install into PREFIX/bin (default ~/.local/bin)
+	@scripts/install.sh bin/unwilt "$(DESTDIR)$(call home,$(PREFIX))/bin"
+
+dist: ## Write archives for PLATFORMS, and their checksums, to DIST
+	scripts/dist.sh "$(VERSION)" "$(call home,$(DIST))" $(PLATFORMS)
+
+feature: ## Copy the Dev Container Feature, with its binaries, into PROJECT/.devcontainer
+	scripts/feature.sh "$(VERSION)" "$(call home,$(PROJECT))" $(filter linux/%,$(PLATFORMS))
+
+clean: ## Remove what was built; .tools stays
+	rm -rf bin dist .playground
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile

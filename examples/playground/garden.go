@@ -1,0 +1,72 @@
+package main
+
+import (
+	"crypto/rand"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/rig/fakegarden"
+)
+
+const gardenProject = `apiVersion: garden.io/v2
+kind: Project
+name: playground
+environments:
+  - name: dev
+providers:
+  - name: terraform
+    initRoot: infra
+    version: null
+`
+
+// garden stands in for `garden dev`. Like the real one, it keeps its outputs until it is told to reload, and
+// then reads state again only if its cache file is gone.
+type garden struct {
+	*httptest.Server
+	ground   *ground
+	reloaded atomic.Bool
+}
+
+func startGarden(ground *ground) (*garden, error) {
+	g := &garden{ground: ground}
+	if err := ground.write("project.garden.yml", gardenProject); err != nil {
+		return nil, err
+	}
+	if err := g.resolve(); err != nil {
+		return nil, err
+	}
+	// A running Garden is matched to its project by its working folder.
+	if err := os.Chdir(ground.project); err != nil {
+		return nil, err
+	}
+	key := rand.Text()
+	g.Server = httptest.NewServer(fakegarden.API(key, func(*http.Request) { g.reloaded.Store(true) }))
+	return g, fakegarden.List(ground.home, os.Getpid(), g.URL, key)
+}
+
+// runCommand is the next command that someone types into Garden.
+func (g *garden) runCommand() error {
+	if !g.reloaded.Swap(false) {
+		return nil
+	}
+	if _, err := os.Stat(fakegarden.CacheFile(g.ground.project, "terraform")); err == nil {
+		return nil
+	}
+	return g.resolve()
+}
+
+func (g *garden) resolve() error {
+	state, err := os.ReadFile(g.ground.path(stateFile))
+	if err != nil {
+		return err
+	}
+	outputs, err := fakegarden.StateOutputs(state)
+	if err != nil {
+		return err
+	}
+	say("Garden's stand-in now uses %s", outputs["registry_url"])
+	return fakegarden.WriteCache(g.ground.project, "terraform", outputs, time.Now())
+}

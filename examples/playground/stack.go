@@ -1,0 +1,150 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+//go:embed stack/main.tf
+var mainTF string
+
+// stack is whatever writes the state and the first kubeconfig.
+type stack interface {
+	create(context.Context) error
+	// release changes the output registry_url.
+	release(ctx context.Context, number int) error
+	describe() string
+}
+
+// terraformStack is stack/main.tf, applied by the real Terraform or OpenTofu.
+type terraformStack struct {
+	ground  *ground
+	cluster *cluster
+	binary  string
+}
+
+func (s *terraformStack) describe() string {
+	return "Real: unwilt, and " + filepath.Base(s.binary) + ", which issues the tokens and applies the changes."
+}
+
+func (s *terraformStack) create(ctx context.Context) error {
+	g := s.ground
+	find := func(name string) string {
+		path, _ := exec.LookPath(name) // empty if it is not there
+		return path
+	}
+	s.binary = find(filepath.Join(g.tools, "bin", "terraform"))
+	if s.binary != "" {
+		mirror := fmt.Sprintf("provider_installation {\n  filesystem_mirror { path = %q }\n}\n", filepath.Join(g.tools, "plugins"))
+		if err := os.WriteFile(filepath.Join(g.home, ".terraformrc"), []byte(mirror), 0o600); err != nil {
+			return err
+		}
+	} else if s.binary = cmp.Or(find("terraform"), find("tofu")); s.binary == "" {
+		return errors.New("neither terraform nor tofu is installed (`make tools` installs them, given micromamba)")
+	}
+
+	variables := toJSON(map[string]any{"server": s.cluster.URL, "ca": s.cluster.ca(), "mint": g.mintCommand("json")})
+	if err := errors.Join(g.write("infra/main.tf", mainTF), g.write("infra/terraform.tfvars.json", variables)); err != nil {
+		return err
+	}
+	say("Applying a small stack in %s", g.path(stackDir))
+	if err := s.run(ctx, "init"); err != nil {
+		return err
+	}
+	return s.run(ctx, "apply", "-auto-approve")
+}
+
+// release leaves the token alone, so that only unwilt renews it.
+func (s *terraformStack) release(ctx context.Context, number int) error {
+	return s.run(ctx, "apply", "-auto-approve", "-target=terraform_data.registry", fmt.Sprint("-var=release=", number))
+}
+
+func (s *terraformStack) run(ctx context.Context, args ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	cmd := s.ground.command(ctx, s.binary, append(args, "-input=false", "-no-color")...)
+	cmd.Dir = s.ground.path(stackDir)
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	if err := cmd.Run(); err != nil {
+		reason, _, _ := strings.Cut(strings.TrimSpace(stderr.String()), "\n")
+		return fmt.Errorf("%s %s: %w: %s", filepath.Base(s.binary), args[0], err, reason)
+	}
+	return nil
+}
+
+// writtenStack needs no Terraform: the playground writes the files that an apply would.
+type writtenStack struct {
+	ground  *ground
+	cluster *cluster
+}
+
+func (*writtenStack) describe() string {
+	return "Real: unwilt. The playground writes the state file itself, and a command in unwilt.yaml renews the token.\n" +
+		"             You will not see a renewal through a read-only Terraform plan."
+}
+
+const (
+	writtenCode = `variable "release" { default = 1 }
+
+output "cluster_name" { value = "dev" }
+output "registry_url" { value = "registry.example.com/release-${var.release}" }
+`
+	writtenState = `{
+  "version": 4, "terraform_version": "1.15.5", "serial": %[1]d, "lineage": "playground", "resources": [],
+  "outputs": {
+    "cluster_name": {"type": "string", "value": "dev"},
+    "registry_url": {"type": "string", "value": "registry.example.com/release-%[1]d"}
+  }
+}
+`
+	writtenKubeconfig = `apiVersion: v1
+kind: Config
+current-context: dev
+contexts:
+  - {name: dev, context: {cluster: dev, user: dev}}
+clusters:
+  - {name: dev, cluster: {server: %q, certificate-authority-data: %q}}
+users:
+  - name: dev
+    user:
+      token: %s
+`
+)
+
+func (s *writtenStack) create(ctx context.Context) error {
+	g := s.ground
+	token, err := mintToken(s.cluster.key, g.lifetime)
+	if err != nil {
+		return err
+	}
+	// A failed init or apply may have left files.
+	if err := errors.Join(os.RemoveAll(g.path(stackDir)), os.Mkdir(g.path(stackDir), 0o755)); err != nil {
+		return err
+	}
+	return errors.Join(
+		g.write("infra/main.tf", writtenCode),
+		g.write(kubeconfigFile, fmt.Sprintf(writtenKubeconfig, s.cluster.URL, s.cluster.ca(), token)),
+		g.write("unwilt.yaml", fmt.Sprintf("kubeconfigs: [%s]\nrenew:\n  - user: dev\n    command: %s\n", kubeconfigFile, toJSON(g.mintCommand("text")))),
+		s.release(ctx, 1),
+	)
+}
+
+func (s *writtenStack) release(_ context.Context, number int) error {
+	return s.ground.write(stateFile, fmt.Sprintf(writtenState, number))
+}
+
+// toJSON is only for strings, and lists and maps of them, which cannot fail.
+func toJSON(value any) string {
+	data, _ := json.Marshal(value)
+	return string(data)
+}

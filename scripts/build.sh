@@ -1,0 +1,9 @@
+#!/bin/sh
+# Usage: build.sh VERSION FILE [OS/ARCH]
+# Builds the static unwilt binary. Every way of packaging it goes through here.
+set -eu
+
+if [ $# -gt 2 ]; then
+	export GOOS="${3%/*}" GOARCH="${3#*/}"
+fi
+CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$1" -o "$2" ./cmd/unwilt
