@@ -117,7 +117,7 @@ func (w *Watcher) run(stop <-chan struct{}, clock clock) {
 	defer ticker.Stop()
 	var (
 		files   fileSet
-		burst   burst
+		pending burst
 		waiting []Signal
 		ticks   int
 	)
@@ -143,16 +143,16 @@ func (w *Watcher) run(stop <-chan struct{}, clock clock) {
 			w.added = false
 			w.mu.Unlock()
 			files.replace(patterns)
-			burst.extend(added)
+			pending.extend(added)
 		case <-w.events.activity:
-			burst.extend(false)
-		case <-burst.over:
+			pending.extend(false)
+		case <-pending.over:
 			// The baseline is taken before the signal, so whatever the receiver misses differs from it.
-			changed := w.events.matched.Swap(false) || burst.changed
+			changed := w.events.matched.Swap(false) || pending.changed
 			if w.review(&files) || changed {
 				raise(FilesSettled)
 			}
-			burst.reset()
+			pending = burst{}
 		case <-ticker.C:
 			ticks++
 			jumped := clock.jumped()
@@ -160,10 +160,10 @@ func (w *Watcher) run(stop <-chan struct{}, clock clock) {
 				raise(ClockJumped)
 			}
 			if jumped || ticks%ticksPerReview == 0 {
-				burst.extend(false)
+				pending.extend(false)
 			} else if ticks%ticksPerPoll == 0 || !w.events.working() {
 				if changed, moved := files.scan(false); changed || moved {
-					burst.extend(changed)
+					pending.extend(changed)
 				}
 			}
 		}
@@ -171,16 +171,16 @@ func (w *Watcher) run(stop <-chan struct{}, clock clock) {
 }
 
 // review scans every folder afresh and moves the watches to where they are now needed. It scans again after
-// adding a watch, because what happened just before that gave no event.
+// adding a watch, because what happened just before that gave no event. Folders that never hold still are
+// left to polling.
 func (w *Watcher) review(files *fileSet) (changed bool) {
 	for range 4 {
 		differs, _ := files.scan(true)
 		changed = changed || differs
 		if !w.events.follow(files) {
-			return changed
+			break
 		}
 	}
-	poke(w.events.activity) // folders are still appearing
 	return changed
 }
 
@@ -198,8 +198,6 @@ func (b *burst) extend(changed bool) {
 	b.over = time.After(min(quietTime, time.Until(b.deadline)))
 	b.changed = b.changed || changed
 }
-
-func (b *burst) reset() { *b = burst{} }
 
 // clock compares the wall clock with the monotonic one.
 type clock struct {

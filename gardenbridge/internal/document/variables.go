@@ -49,7 +49,7 @@ func (s Scope) variable(path []string) (any, error) {
 			continue
 		}
 		if errors.Is(err, errBudget) {
-			return nil, err
+			return nil, errBudget
 		}
 		if err != nil {
 			// The cause stays behind: it would quote a reference from inside what may be a password.
