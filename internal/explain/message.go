@@ -13,7 +13,7 @@ import (
 )
 
 // maxText is how much of a long log is read. Errors come at its end.
-const maxText = textfile.MiB
+const maxText = textfile.MiB / 4
 
 func pattern(expr string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
@@ -24,8 +24,10 @@ var (
 	// terraformPlace matches the lines with which Terraform says where an error arose.
 	terraformPlace = pattern(`\bon \S+\.(?:tf|tofu)(?:\.json)? line \d+|\bwith (?:module\.\S+\.|data\.)?(?:kubernetes|helm|kubectl)_\S+,|\bwith provider\[`)
 	providerNamed  = pattern(`\b(kubernetes|helm|kubectl)_[a-z0-9_]+[."]|provider\["[^"]*/(kubernetes|helm|kubectl)"\]`)
-	otherTool      = pattern(`^(?:error from server|error: you must be logged in|unable to connect to the server|the connection to the server)|unable to connect to kubernetes cluster|request failed with response code|couldn't get current server api group list`)
-	quotedNames    = pattern(`(?:user|context|cluster):? "([^"]+)"|https?://([^/\s"]+)|dial tcp ([^\s"]+:\d+)|executable (\S+) not found`)
+	otherTool      = pattern(`error from server|you must be logged in|unable to connect to the server|the connection to the server|unable to connect to kubernetes cluster|request failed with response code|couldn't get current server api group list`)
+	// goClient matches what kubectl and providers print, and Garden's own client never does.
+	goClient    = pattern(`dial tcp|x509: |you must be logged in|asked for the client to provide credentials`)
+	quotedNames = pattern(`(?:user|context|cluster):? "([^"]+)"|https?://([^/\s"]+)|dial tcp ([^\s"]+:\d+)|executable (\S+) not found`)
 )
 
 // message is an error's text in lower case, on one line, without colours, boxes or JSON escapes.
@@ -39,6 +41,7 @@ type message struct {
 	providers []string
 	// fromProvider says that a Terraform provider printed it, and fromClient that Garden or kubectl did.
 	fromProvider, fromClient bool
+	fromGoClient             bool
 }
 
 func read(text string) message {
@@ -56,6 +59,7 @@ func read(text string) message {
 	fromTerraform, provisioner := terraformPlace().MatchString(m.text), strings.Contains(m.text, "local-exec")
 	m.fromProvider = fromTerraform && len(m.providers) > 0 && !provisioner
 	m.fromClient = provisioner || !fromTerraform && otherTool().MatchString(m.text)
+	m.fromGoClient = goClient().MatchString(m.text)
 	return m
 }
 
@@ -94,6 +98,8 @@ func (m message) canComeFrom(f report.Finding) bool {
 		return false
 	case slices.Contains([]string{"kubernetes", "helm", "kubectl"}, provider):
 		return len(m.providers) == 0 || slices.Contains(m.providers, provider)
+	case f.Code == report.GardenProcessPinned && m.fromGoClient:
+		return false
 	case f.Code == report.TerraformTokenAtDestroy:
 		return strings.Contains(m.text, "local-exec") || strings.Contains(m.text, "remote-exec")
 	default:

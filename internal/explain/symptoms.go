@@ -45,7 +45,7 @@ func loginSymptoms() []symptom {
 		causes:  []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed, report.CredentialExpired, report.ClockSkew},
 		advice:  "Log in again with your cloud's or issuer's tool, such as gcloud auth application-default login or aws sso login. A single-use refresh token also fails once another copy of it was spent.",
 	}, {
-		signs:   []string{`(?:gcp|azure|openstack) auth plugin (?:has been removed|is deprecated.{0,200}error)|no auth provider found for name|invalid apiversion "client\.authentication|no kind "execcredential" is registered|exec plugin is configured to use api version`},
+		signs:   []string{`(?:gcp|azure|openstack) auth plugin has been removed|no auth provider found for name|invalid apiversion "client\.authentication|no kind "execcredential" is registered|exec plugin is configured to use api version`},
 		meaning: "The kubeconfig logs in by a method that this client no longer has.",
 		causes:  []report.Code{report.KubeconfigPluginObsolete},
 		advice:  "Write the kubeconfig again with a current cloud tool. It needs an exec plugin (gke-gcloud-auth-plugin, kubelogin, aws) with apiVersion v1beta1 or v1; so does an exec block in a Terraform provider.",
@@ -74,23 +74,23 @@ func configSymptoms() []symptom {
 		causes:  []report.Code{report.TerraformBadHost, report.KubeconfigBadServer},
 		advice:  "Check the provider's host and the kubeconfig's server. Each must read https://NAME or https://NAME:PORT.",
 	}, {
-		signs:   []string{`'config_paths?' refers to an invalid path|kube ?config\S*.{0,120}(?:no such file|does not exist)|(?:stat|open) \S*\.kube/\S+ no such file|enoent.{0,120}kube`},
-		meaning: "The kubeconfig that was named does not exist.",
-		causes:  []report.Code{report.TerraformConfigPathMissing, report.KubeconfigMissing, report.KubeconfigDangling, report.GardenCacheStale},
-		advice:  "Check the path, and from which folder it counts. If Terraform renders the file, apply first.",
-	}, {
 		signs:   []string{`context "[^"]*" (?:does not exist|not found)|context was not found for specified context|no context exists with the name|current-context is not set|cannot locate context|no (?:currently )?active cluster|could not read cluster from kubeconfig`},
 		meaning: "The context that was asked for is not in the kubeconfig that was read.",
 		causes: []report.Code{report.KubeconfigDangling, report.KubeconfigMissing, report.KubeconfigStale, report.GardenCacheStale,
 			report.GardenConfigChanged, report.GardenProcessStale, report.KubeconfigUnreadable, report.TerraformConfigPathMissing},
 		advice: "Compare the name with kubectl config get-contexts, and check that both tools read the same file.",
 	}, {
-		signs:   []string{`error loading config file|couldn't get version/kind`},
+		signs:   []string{`'config_paths?' refers to an invalid path|kube ?config\S*.{0,120}(?:no such file|does not exist)|(?:stat|open) \S*\.kube/\S+ no such file|enoent.{0,120}kube`},
+		meaning: "The kubeconfig that was named does not exist.",
+		causes:  []report.Code{report.TerraformConfigPathMissing, report.KubeconfigMissing, report.KubeconfigDangling, report.GardenCacheStale},
+		advice:  "Check the path, and from which folder it counts. If Terraform renders the file, apply first.",
+	}, {
+		signs:   []string{`error loading config file|couldn't get version/kind|could not parse kubeconfig|unable to load kubeconfig`},
 		meaning: "The kubeconfig cannot be parsed.",
 		causes:  []report.Code{report.KubeconfigUnreadable},
 		advice:  "Open the file. If it came from terraform output, write it again with -raw.",
 	}, {
-		signs:   []string{`https?://(?:localhost|127\.0\.0\.1)(?::80|:8080)?[/"]|(?:localhost|127\.0\.0\.1|\[?::1\]?):(?:80|8080)\b`, `refused|dial tcp|cannot assign requested address`},
+		signs:   []string{`http://(?:localhost|127\.0\.0\.1)(?::80|:8080)?[/"]|(?:localhost|127\.0\.0\.1|\[?::1\]?):(?:80|8080)\b`, `refused|dial tcp|cannot assign requested address`},
 		meaning: localhostMeaning, causes: localhostCauses(), advice: localhostAdvice,
 	}, {
 		signs:   []string{`no configuration has been provided|cannot create rest client: no client config`},

@@ -111,11 +111,11 @@ func configPathMissing(p provider) []report.Finding {
 	return []report.Finding{f}
 }
 
-// noSettings finds a provider that is expected to read what kubectl reads.
+// noSettings finds a provider that is expected to read what kubectl reads, as it did before version 2.
 func noSettings(p provider) []report.Finding {
 	st := p.scope.st
 	if p.product == "kubectl" || p.scope.parent != nil || p.sets("host", "load_config_file") || p.hasCredential() ||
-		st.in.Getenv("KUBERNETES_SERVICE_HOST") != "" || !p.used() || st.lockedBeforeV2(p.product) {
+		st.in.Getenv("KUBERNETES_SERVICE_HOST") != "" || !p.used() || st.lockedBefore(2, p.product) {
 		return nil
 	}
 	usual := p.usualKubeconfig()
@@ -147,15 +147,15 @@ func (p provider) usualKubeconfig() string {
 	return ""
 }
 
-// lockedBeforeV2 reports whether the lock file holds a version that still read ~/.kube/config unasked.
-func (st *stack) lockedBeforeV2(product string) bool {
+// lockedBefore reports whether the lock file holds an older major version of a provider.
+func (st *stack) lockedBefore(version int, product string) bool {
 	path := filepath.Join(st.in.Dir, ".terraform.lock.hcl")
 	st.inputs[path] = true
 	lock, err := st.readFile(path, false)
 	return err == nil && slices.ContainsFunc(lock.blocks, func(b *block) bool {
 		major, _, _ := strings.Cut(literal(b.attrs["version"]), ".")
 		n, err := strconv.Atoi(major)
-		return len(b.labels) == 1 && strings.HasSuffix(b.labels[0], "/"+product) && err == nil && n < 2
+		return len(b.labels) == 1 && strings.HasSuffix(b.labels[0], "/"+product) && err == nil && n < version
 	})
 }
 

@@ -43,7 +43,8 @@ func parseJSON(path string, text []byte, variables bool) (*block, *flaw) {
 }
 
 func jsonTooDeep(text []byte) *flaw {
-	depth, line, quoted := 0, 1, false
+	var open []byte
+	line, quoted := 1, false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case c == '\n':
@@ -54,11 +55,11 @@ func jsonTooDeep(text []byte) *flaw {
 			quoted = !quoted
 		case quoted:
 		case c == '{' || c == '[':
-			if depth++; depth > maxNesting {
+			if open = append(open, c); len(open) > maxNesting {
 				return nestingFlaw(line)
 			}
-		case c == '}' || c == ']':
-			depth = max(depth-1, 0)
+		case len(open) > 0 && (c == '}' && open[len(open)-1] == '{' || c == ']' && open[len(open)-1] == '['):
+			open = open[:len(open)-1]
 		}
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/unwilt/unwilt/internal/report"
@@ -29,7 +30,7 @@ func Plan(in Input, plan *tfjson.Plan, autoApply bool) []report.Finding {
 			code = s.named[c.Type+"."+c.Name]
 		}
 		if r, found := replacement(c, tokens); found {
-			findings = append(findings, pendingReplacement(r, c, st.place(code, forcingPaths(c)...), autoApply))
+			findings = append(findings, pendingReplacement(r, c, code, st.place(code, forcingPaths(c)...), autoApply))
 		}
 		if names := tokenArguments(c, code, tokens); len(names) > 0 {
 			findings = append(findings, report.Finding{
@@ -72,7 +73,7 @@ func (st *stack) place(code *block, paths ...[]string) string {
 	return st.where(code.at)
 }
 
-func pendingReplacement(r Replacement, c *tfjson.ResourceChange, where string, autoApply bool) report.Finding {
+func pendingReplacement(r Replacement, c *tfjson.ResourceChange, code *block, where string, autoApply bool) report.Finding {
 	f := report.Finding{
 		Code: report.TerraformPendingReplacement, Severity: failsIf(autoApply), Where: where, Subject: r.Address,
 		Message: "The next apply destroys and recreates " + r.Address,
@@ -88,7 +89,7 @@ func pendingReplacement(r Replacement, c *tfjson.ResourceChange, where string, a
 		f.Fix = "If that is not meant, put it back in the code, or add a moved or a removed block. If it is, apply it yourself at a good time."
 	case r.TokenOnly:
 		f.Message += ", only because " + forcing + " holds a new token."
-		f.Fix = "Take the token out of it, or ignore its changes."
+		f.Fix = "Take the token out of it."
 	case c.ActionReason == tfjson.ActionReasonReplaceBecauseTainted:
 		f.Message += ", because it is tainted."
 		f.Fix = "If it is sound, untaint it. Otherwise apply at a good time."
@@ -99,13 +100,34 @@ func pendingReplacement(r Replacement, c *tfjson.ResourceChange, where string, a
 	default:
 		f.Message += "."
 	}
-	if !r.Delete && forcing != "" && c.ActionReason != tfjson.ActionReasonReplaceBecauseTainted {
-		resource := block{kind: "resource", labels: []string{c.Type, c.Name}}
-		f.Snippet = snippet(resource.edit(enclose("lifecycle", "# keeps it as it is; add to any list that is there", "ignore_changes = ["+strings.Join(r.Forcing, ", ")+"]")))
+	if code != nil && !r.Delete && forcing != "" && c.ActionReason != tfjson.ActionReasonReplaceBecauseTainted {
+		var ignored []string
+		for _, path := range forcingPaths(c) {
+			ignored = append(ignored, ignorable(path))
+		}
+		f.Fix += " To keep the resource as it is, ignore the change."
+		f.Snippet = snippet(code.ignoring(ignored))
 	}
 	if autoApply {
 		f.Message += " With autoApply, Garden would carry that out without asking."
 		f.Fix += " Until then, set autoApply to false."
 	}
 	return f
+}
+
+// ignorable writes a path for ignore_changes. A name straight after a name may be a map's key, and
+// brackets suit both that and an attribute.
+func ignorable(path []string) string {
+	var text strings.Builder
+	for i, step := range path {
+		switch {
+		case i == 0:
+			text.WriteString(step)
+		case isIndex(path[i-1]) && hclsyntax.ValidIdentifier(step):
+			text.WriteString("." + step)
+		default:
+			text.WriteString(subscript(step))
+		}
+	}
+	return text.String()
 }

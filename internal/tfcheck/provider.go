@@ -31,7 +31,7 @@ func (st *stack) providers() []provider {
 	var list []provider
 	for _, s := range st.scopes {
 		for _, b := range s.blocks {
-			if b.kind != "provider" || !s.active() {
+			if b.kind != "provider" || !st.spend(1) || !s.active() {
 				continue
 			}
 			p := provider{section: section{s, b}, product: s.product(b.labels[0]), cluster: section{s, b}}
@@ -55,7 +55,10 @@ func (st *stack) providers() []provider {
 func (s *scope) product(name string) string {
 	product := name
 	for _, b := range s.blocks {
-		if s.st.steps++; b.kind != "terraform" || s.st.steps > maxSteps {
+		if !s.st.spend(1) {
+			break
+		}
+		if b.kind != "terraform" {
 			continue
 		}
 		requirements, _ := section{s, b}.nested("required_providers")
@@ -118,6 +121,9 @@ func (p provider) where(setting string) string {
 func (p provider) used() bool { return p.scope.uses(p.name()) }
 
 func (s *scope) uses(name string) bool {
+	if !s.st.spend(1) {
+		return false
+	}
 	for _, r := range s.resources() {
 		implied, _, _ := strings.Cut(r.labels[0], "_")
 		if cmp.Or(strings.Join(reference(r.attrs["provider"]), "."), implied) == name {

@@ -69,7 +69,7 @@ func (s section) nested(name string) (found []section, all bool) {
 func (t term) object() (section, bool) {
 	t = t.definition()
 	cons, ok := t.expr.(*hclsyntax.ObjectConsExpr)
-	if !ok {
+	if !ok || !t.scope.st.spend(len(cons.Items)) {
 		return section{}, false
 	}
 	b := &block{at: cons.SrcRange, attrs: map[string]hclsyntax.Expression{}}

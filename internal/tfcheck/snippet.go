@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
@@ -35,7 +36,7 @@ func (b *block) edit(lines ...string) string {
 func (p provider) editSettings(lines ...string) string {
 	if p.product == "helm" {
 		header := "kubernetes ="
-		if p.cluster.kind == "kubernetes" {
+		if p.cluster.kind == "kubernetes" || p.cluster.block == p.block && p.scope.st.lockedBefore(3, "helm") {
 			header = "kubernetes"
 		}
 		lines = []string{enclose(header, append(lines, restStays)...)}
@@ -44,6 +45,32 @@ func (p provider) editSettings(lines ...string) string {
 		lines = append([]string{set("alias", alias)}, lines...)
 	}
 	return p.edit(lines...)
+}
+
+// ignoring shows b with more in its ignore_changes.
+func (b *block) ignoring(more []string) string {
+	var list []string
+	if old, ok := b.ignoreChanges().(*hclsyntax.TupleConsExpr); ok {
+		for _, item := range old.Exprs {
+			if traversal, diags := hcl.AbsTraversalForExpr(item); !diags.HasErrors() && smallKeys(traversal) {
+				list = append(list, string(hclwrite.TokensForTraversal(traversal).Bytes()))
+			} else if text := literal(item); text != "" {
+				list = append(list, text)
+			}
+		}
+	}
+	return b.edit(enclose("lifecycle", "ignore_changes = ["+strings.Join(append(list, more...), ", ")+"]"))
+}
+
+// subscript writes a key for ignore_changes, which silently passes over a map's key written with a dot.
+func subscript(key string) string {
+	if _, err := strconv.Atoi(key); err == nil {
+		return "[" + key + "]"
+	}
+	if key == "" {
+		return ""
+	}
+	return "[" + quote(key) + "]"
 }
 
 func set(name, text string) string { return name + " = " + quote(text) }
@@ -57,14 +84,13 @@ func quote(text string) string { return string(hclwrite.TokensForValue(cty.Strin
 func spell(path []string) string {
 	var text strings.Builder
 	for i, step := range path {
-		if _, err := strconv.Atoi(step); err == nil {
-			text.WriteString("[" + step + "]")
-		} else if i == 0 {
+		switch {
+		case i == 0:
 			text.WriteString(step)
-		} else if hclsyntax.ValidIdentifier(step) {
+		case hclsyntax.ValidIdentifier(step):
 			text.WriteString("." + step)
-		} else {
-			text.WriteString("[" + quote(step) + "]")
+		default:
+			text.WriteString(subscript(step))
 		}
 	}
 	return text.String()

@@ -172,7 +172,7 @@ func (s *scope) resources() []resource {
 	}
 	var list []resource
 	for _, b := range s.blocks {
-		if s.st.steps++; s.st.steps > maxSteps {
+		if !s.st.spend(1) {
 			break
 		}
 		if r := (resource{section{s, b}}); (b.kind == "resource" || b.kind == "data") && r.active() {

@@ -24,7 +24,7 @@ const (
 	maxChain        = 200 // references that lead from one to the next
 	maxValueBytes   = 64 << 10
 	maxValueNodes   = 1000
-	maxSteps        = 2_000_000 // past it Check reports nothing
+	maxSteps        = 5_000_000 // past it Check reports nothing
 	maxOriginsFound = 256
 )
 
@@ -69,19 +69,29 @@ func Check(in Input) Result {
 		for _, check := range []func(provider) []report.Finding{
 			badHost, configPathMissing, contextUserMismatch, clientCertNotIssued, deferredByDependsOn,
 		} {
-			findings = append(findings, check(p)...)
+			if st.spend(1) {
+				findings = append(findings, check(p)...)
+			}
 		}
 	}
 	for _, r := range st.resources() {
 		for _, check := range []func(resource) []report.Finding{anonymousBinding, tokenInTrigger, tokenAtDestroy} {
-			findings = append(findings, check(r)...)
+			if st.spend(1) {
+				findings = append(findings, check(r)...)
+			}
 		}
 	}
-	if st.steps > maxSteps {
+	if !st.spend(0) {
 		// What was not worked out might have cleared any of them.
 		findings = nil
 	}
 	return Result{Findings: report.Sort(findings), Inputs: slices.Sorted(maps.Keys(st.inputs))}
+}
+
+// spend counts work, and reports whether more may be done.
+func (st *stack) spend(steps int) bool {
+	st.steps += steps
+	return st.steps <= maxSteps
 }
 
 func (st *stack) where(at hcl.Range) string {

@@ -118,11 +118,11 @@ func (st *stack) isBearer(o origin) bool {
 func (s *scope) visit(f func(hclsyntax.Expression)) {
 	for _, b := range append([]*block{{attrs: s.locals}}, s.blocks...) {
 		for _, e := range b.attrs {
-			if s.st.steps > maxSteps {
+			if !s.st.spend(1) {
 				return
 			}
 			_ = hclsyntax.VisitAll(e, func(n hclsyntax.Node) hcl.Diagnostics {
-				s.st.steps++
+				s.st.spend(1)
 				if e, ok := n.(hclsyntax.Expression); ok {
 					f(e)
 				}

@@ -42,17 +42,17 @@ func (t term) origins(path ...string) []origin {
 		return nil
 	}
 	st, key := t.scope.st, traceKey{t, strings.Join(path, "\x00")}
-	if found, done := st.traces[key]; done {
+	if found, done := st.traces[key]; done && st.spend(1) {
 		return found
 	}
-	if st.steps += 1 + len(path); st.steps > maxSteps || st.chain >= maxChain || len(path) > maxChain {
+	if !st.spend(10+len(path)) || st.chain >= maxChain || len(path) > maxChain {
 		return nil
 	}
 	st.traces[key] = nil // what a cycle sees
 	st.chain++
 	all := t.trace(path)
 	st.chain--
-	st.steps += len(all)
+	st.spend(len(all))
 	var found []origin
 	seen := map[origin]bool{}
 	for _, o := range all {

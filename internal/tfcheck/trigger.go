@@ -29,7 +29,7 @@ func tokenInTrigger(r resource) []report.Finding {
 			}
 			// A managed resource keeps its token from one apply to the next.
 			if o, found := parts[key].token(); found && o.kind != "resource" && !r.ignores(path) {
-				if triggers = append(triggers, spell(path)); first.expr == nil {
+				if triggers = append(triggers, argument+subscript(key)); first.expr == nil {
 					first, source = r.get(argument), o
 				}
 			}
@@ -38,25 +38,21 @@ func tokenInTrigger(r resource) []report.Finding {
 	if len(triggers) == 0 {
 		return nil
 	}
-	ignored := slices.Clone(triggers)
-	for _, path := range r.ignored() {
-		ignored = append(ignored, spell(path))
-	}
 	return []report.Finding{{
 		Code: report.TerraformTokenInTrigger, Severity: report.Warning, Where: r.scope.st.where(first.expr.Range()), Subject: r.address(),
 		Message: r.address() + " has a short-lived token in " + strings.Join(triggers, " and ") + ", from " + source.String() +
 			". Each new token replaces the resource and runs its provisioners again.",
 		Fix: r.scope.advise("Take the token out of the trigger, and pass it in the provisioner's environment. " +
 			"Or keep it and ignore its changes, along with all else in that trigger."),
-		Snippet: snippet(r.edit(enclose("lifecycle", "ignore_changes = ["+strings.Join(ignored, ", ")+"]"))),
+		Snippet: snippet(r.ignoring(triggers)),
 	}}
 }
 
 // parts splits an object, a merge of objects or a list by key. What cannot be split has the key "".
 func (t term) parts() map[string]term {
-	parts := map[string]term{}
-	items := []hclsyntax.Expression{t.expr}
-	switch t = t.definition(); e := t.expr.(type) {
+	t = t.definition()
+	parts, items := map[string]term{}, []hclsyntax.Expression{t.expr}
+	switch e := t.expr.(type) {
 	case nil:
 		return nil
 	case *hclsyntax.TupleConsExpr:
@@ -65,11 +61,9 @@ func (t term) parts() map[string]term {
 		}
 		return parts
 	case *hclsyntax.FunctionCallExpr:
-		if items[0] = e; e.Name == "merge" || e.Name == "tomap" {
+		if e.Name == "merge" || e.Name == "tomap" {
 			items = e.Args
 		}
-	default:
-		items[0] = e
 	}
 	for _, item := range items {
 		if object, ok := t.with(item).object(); ok {
@@ -83,18 +77,18 @@ func (t term) parts() map[string]term {
 	return parts
 }
 
-func (r resource) ignored() [][]string {
-	var paths [][]string
-	lifecycles, _ := r.nested("lifecycle")
-	for _, lifecycle := range lifecycles {
-		paths = append(paths, references(lifecycle.attrs["ignore_changes"])...)
+func (b *block) ignoreChanges() hclsyntax.Expression {
+	for _, child := range b.blocks {
+		if child.kind == "lifecycle" {
+			return child.attrs["ignore_changes"]
+		}
 	}
-	return paths
+	return nil
 }
 
 // ignores reports whether ignore_changes may cover the argument at path.
 func (r resource) ignores(path []string) bool {
-	return slices.ContainsFunc(r.ignored(), func(ignored []string) bool { return ignored[0] == "all" || overlaps(ignored, path) })
+	return slices.ContainsFunc(references(r.ignoreChanges()), func(ignored []string) bool { return ignored[0] == "all" || overlaps(ignored, path) })
 }
 
 // tokenAtDestroy finds a destroy-time provisioner that uses a token from state.
@@ -107,6 +101,9 @@ func tokenAtDestroy(r resource) []report.Finding {
 		for _, name := range p.names() {
 			for _, path := range selfReferences(p.attrs[name]) {
 				argument, rest, _ := origin{resource: r, path: strings.Join(path, ".")}.carried()
+				if _, whole := r.get(argument).parts()[""]; len(rest) == 0 && (!whole || argument == "triggers") {
+					continue // as in lookup(self.triggers, "name"), any one key may be meant
+				}
 				if source, found := r.get(argument).token(rest...); found {
 					return r.atDestroyFinding(p, name, path, source)
 				}
@@ -116,7 +113,7 @@ func tokenAtDestroy(r resource) []report.Finding {
 	return nil
 }
 
-// selfReferences lists what follows "self" in e. Where a key is computed, nobody knows what is read.
+// selfReferences lists what follows "self" in e.
 func selfReferences(e hclsyntax.Expression) [][]string {
 	var paths [][]string
 	for _, traversal := range e.Variables() {
@@ -128,9 +125,6 @@ func selfReferences(e hclsyntax.Expression) [][]string {
 }
 
 func (r resource) atDestroyFinding(p section, argument string, path []string, source origin) []report.Finding {
-	if _, whole := r.get(path[0]).object(); whole && len(path) == 1 {
-		return nil // such as lookup(self.triggers, "name")
-	}
 	mint := cmp.Or(issuers[source.labels[0]].command, "YOUR-TOKEN-COMMAND")
 	if source.isGKEAuth() {
 		mint = issuers["google_client_config"].command

@@ -2,7 +2,9 @@ package tfcheck
 
 import (
 	"cmp"
+	"maps"
 	"path/filepath"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
@@ -53,6 +55,7 @@ func (t term) value() value {
 	}
 	st := t.scope.st
 	if v, done := st.values[t]; done {
+		st.spend(1)
 		return v
 	}
 	if st.chain >= maxChain || !st.affords(t.expr) {
@@ -68,7 +71,7 @@ func (t term) value() value {
 
 // affords reports whether e is sure to be cheap: loops and arithmetic can make a short text explode.
 func (st *stack) affords(e hclsyntax.Expression) bool {
-	if st.steps > maxSteps {
+	if !st.spend(10) {
 		return false
 	}
 	nodes, cheap := 0, true
@@ -90,8 +93,7 @@ func (st *stack) affords(e hclsyntax.Expression) bool {
 		}
 		return nil
 	})
-	st.steps += nodes
-	return cheap && nodes <= maxValueNodes
+	return st.spend(nodes) && cheap && nodes <= maxValueNodes
 }
 
 func smallKeys(traversal hcl.Traversal) bool {
@@ -125,7 +127,25 @@ func small(v cty.Value) bool {
 			return false
 		}
 	}
-	return true
+	return typeRoom(v.Type(), maxValueNodes) >= 0
+}
+
+// typeRoom takes the parts of a type from room. An unknown value has none, but its type can double too.
+func typeRoom(t cty.Type, room int) int {
+	var parts []cty.Type
+	switch {
+	case t.IsCollectionType():
+		parts = []cty.Type{t.ElementType()}
+	case t.IsTupleType():
+		parts = t.TupleElementTypes()
+	case t.IsObjectType():
+		parts = slices.Collect(maps.Values(t.AttributeTypes()))
+	}
+	room--
+	for i := 0; i < len(parts) && room >= 0; i++ {
+		room = typeRoom(parts[i], room)
+	}
+	return room
 }
 
 func (t term) evaluate() (result value) {

@@ -1,0 +1,105 @@
+package tfcheck
+
+import (
+	"encoding/json"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	tfjson "github.com/hashicorp/terraform-json"
+)
+
+// recorded reads what `terraform show -json` of Terraform 1.15.5 printed.
+func recorded(t *testing.T, name string) *tfjson.Plan {
+	t.Helper()
+	text, err := os.ReadFile("testdata/plans/" + name + ".json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return decodePlan(t, string(text))
+}
+
+func decodePlan(t *testing.T, text string) *tfjson.Plan {
+	t.Helper()
+	var plan tfjson.Plan
+	if err := json.Unmarshal([]byte(text), &plan); err != nil {
+		t.Fatal(err)
+	}
+	return &plan
+}
+
+func TestReplacements(t *testing.T) {
+	trigger := one("triggers_replace")
+	for name, want := range map[string][]Replacement{
+		"gke-auth-new-token":   {{Address: "terraform_data.install", Forcing: trigger, TokenOnly: true}},
+		"gke-auth-new-cluster": {{Address: "terraform_data.cluster", Forcing: trigger}, {Address: "terraform_data.install", Forcing: trigger}},
+		"mixed": {
+			{Address: "null_resource.both", Forcing: one("triggers")},
+			{Address: "terraform_data.broken"},
+			{Address: "terraform_data.dropped[0]", Delete: true},
+			{Address: "terraform_data.follower"},
+			{Address: `module.job["a.b]"].terraform_data.run`, Forcing: trigger},
+		},
+	} {
+		if got := Replacements(recorded(t, name)); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, want %+v", name, got, want)
+		}
+	}
+	if got := Replacements(nil); got != nil {
+		t.Errorf("no plan gives %+v", got)
+	}
+}
+
+func TestPlanWithOnlyANewToken(t *testing.T) {
+	findings := Plan(project(t, "stacks/gke-auth", nil), recorded(t, "gke-auth-new-token"), false)
+	expect(t, findings, "pending-replacement warning main.tf:30", "token-only-change info main.tf:26", "token-only-change info main.tf:30")
+	says(t, findings, "only because triggers_replace holds a new token")
+}
+
+func TestPlanThatReplacesTheCluster(t *testing.T) {
+	in := project(t, "stacks/gke-auth", files{"provider.tf": kubernetes("host = var.server", "token = module.gke_auth.token")})
+	findings := Plan(in, recorded(t, "gke-auth-new-cluster"), true)
+	expect(t, findings, "pending-replacement error main.tf:13", "pending-replacement error main.tf:30", "deferred-provider warning provider.tf:3")
+	says(t, findings, "terraform_data.cluster, forced by triggers_replace. With autoApply, Garden would carry that out")
+	expect(t, Plan(in, recorded(t, "gke-auth-new-token"), false), "pending-replacement", "token-only-change", "token-only-change")
+}
+
+func TestPlanWithEveryReason(t *testing.T) {
+	findings := Plan(project(t, "plans/mixed", nil), recorded(t, "mixed"), false)
+	expect(t, findings, "token-only-change info main.tf:9", "pending-replacement warning main.tf:13", "pending-replacement warning main.tf:16",
+		"pending-replacement warning main.tf:20", "pending-replacement warning main.tf:22", "pending-replacement warning job/main.tf:4")
+	for _, text := range []string{"because it is tainted", "replace_triggered_by", "destroys terraform_data.dropped[0]."} {
+		says(t, findings, text)
+	}
+}
+
+// This plan is written after the documented format, since the Google provider needs a cloud.
+func TestPlanWithNestedAttributes(t *testing.T) {
+	plan := decodePlan(t, `{"format_version": "1.2", "resource_changes": [null, {"address": "a.empty"},
+{"address": "google_container_cluster.a", "mode": "managed", "type": "google_container_cluster", "name": "a",
+ "change": {"actions": ["delete", "create"], "replace_paths": [["master_auth", 0, "client_certificate_config"], ["labels", "team"]]}},
+{"address": "a.gone", "mode": "managed", "type": "a", "name": "gone", "deposed": "1", "change": {"actions": ["delete"]}},
+{"address": "a.forgotten", "mode": "managed", "type": "a", "name": "forgotten", "change": {"actions": ["forget"]}}]}`)
+	in := project(t, "", files{"main.tf": enclose(`resource "google_container_cluster" "a"`, enclose("master_auth", "client_certificate_config {}"))})
+	findings := Plan(in, plan, false)
+	expect(t, findings, "pending-replacement warning main.tf:3", "pending-replacement warning .")
+	says(t, findings, "forced by master_auth[0].client_certificate_config")
+	says(t, findings, `ignore_changes = [master_auth[0].client_certificate_config, labels["team"]]`)
+}
+
+func TestOnlyATokenSwapCounts(t *testing.T) {
+	const fresh = "new-token-2"
+	for before, want := range map[string]bool{
+		"a old-token-longer b old-token-longer": true,
+		"a old-token-1 b old-token-3":           false,
+		"c old-token-1 b old-token-1":           false,
+		"a old token 1 b old token 1":           false,
+		"a  b ":                                 false,
+		"":                                      false,
+	} {
+		if got := swaps(before, strings.ReplaceAll("a T b T", "T", fresh), fresh); got != want {
+			t.Errorf("%q: got %v", before, got)
+		}
+	}
+}
