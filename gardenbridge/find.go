@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
 	"github.com/unwilt/unwilt/internal/textfile"
@@ -89,16 +90,19 @@ func readConfig(path string) configFile {
 
 func isProject(d *document.Node) bool { return d.Field("kind").Written() == "Project" }
 
-// checkKind lets an unknown kind pass, as a later Garden may know it, unless it is a known one mistyped.
+// checkKind lets an unknown kind pass, as a later Garden may know it, unless it looks mistyped.
 func checkKind(d *document.Node) error {
 	kind := d.Field("kind").Written()
 	if kind == "" {
 		return fmt.Errorf("line %d: a document must be a mapping with a `kind`", d.Line())
 	}
 	for _, known := range kinds {
-		if kind != known && strings.EqualFold(strings.TrimSpace(kind), known) {
+		if kind != known && strings.EqualFold(kind, known) {
 			return fmt.Errorf("line %d: the kind must be written %s", d.Field("kind").Line(), known)
 		}
+	}
+	if strings.ContainsFunc(kind, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) }) {
+		return fmt.Errorf("line %d: the kind must be one of %s", d.Field("kind").Line(), strings.Join(kinds, ", "))
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ import (
 // standIn starts a real process that stands in for Garden: cat, waiting for input.
 func standIn(t *testing.T, dir string, socket *os.File, environ ...string) *exec.Cmd {
 	child := exec.CommandContext(t.Context(), "cat")
-	child.Dir, child.Env = dir, append(environ, "STAND_IN=1")
+	child.Dir, child.Env = dir, append([]string{"STAND_IN=1"}, environ...)
 	if socket != nil {
 		child.ExtraFiles = []*os.File{socket}
 	}

@@ -105,6 +105,9 @@ func (p *Project) adopt(files []configFile) {
 				p.unreadable(file.path, fmt.Errorf("line %d: the project is already declared in %s", d.Line(), p.paths.Show(p.File)))
 			default:
 				p.File, p.config = file.path, d
+				if d.Field("name").IsNull() {
+					p.unreadable(file.path, fmt.Errorf("line %d: a project must have a `name`", d.Line()))
+				}
 			}
 		}
 	}

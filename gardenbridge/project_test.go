@@ -160,9 +160,9 @@ func TestWhichFilesCount(t *testing.T) {
 }
 
 func TestABadFileIsNamedAndTheOthersCount(t *testing.T) {
-	bomb := "a0: &a0 [x, x]\n"
+	bomb := []byte("a0: &a0 [x, x]\n")
 	for i := range 40 {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		bomb = fmt.Appendf(bomb, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	text := func(s string) func(string) error {
 		return func(path string) error { return os.WriteFile(path, []byte(s), 0o600) }
@@ -175,7 +175,9 @@ func TestABadFileIsNamedAndTheOthersCount(t *testing.T) {
 		"a key twice":     {text(deploy("x") + "name: hunter2"), ":4", "twice"},
 		"plain text":      {text("hunter2"), ":1", "kind"},
 		"a mistyped kind": {text("name: x\nkind: deploy"), ":2", "Deploy"},
-		"an alias bomb":   {text(bomb), "", "limit"},
+		"a stray period":  {text("kind: Project."), ":1", "one of"},
+		"wide letters":    {text("kind: Ｄeploy"), ":1", "one of"},
+		"an alias bomb":   {text(string(bomb)), "", "limit"},
 		"too large":       {text(strings.Repeat("#", maxConfigSize+1)), "", "limit"},
 		"unmarked UTF-16": {text("k\x00i\x00n\x00d\x00"), "", "UTF-16"},
 		"a pipe":          {func(path string) error { return syscall.Mkfifo(path, 0o600) }, "", "pipe"},
@@ -239,7 +241,8 @@ func TestProjectFindings(t *testing.T) {
 		"a provider of unknown name":          {db("providers: [{name: '${secrets.x}'}]", ""), ""},
 		"two projects":                        {files{"a.garden.yml": header, "garden.yml": header}, unreadable + "garden.yml:1"},
 		"providers without dashes":            {files{"garden.yml": header + "providers:\n  name: terraform"}, unreadable + "garden.yml:5"},
-		"a nameless environment":              {files{"garden.yml": "kind: Project\nenvironments: [dev]"}, unreadable + "garden.yml:2"},
+		"a nameless environment":              {files{"garden.yml": "kind: Project\nenvironments: [dev]\nname: demo"}, unreadable + "garden.yml:2"},
+		"a nameless project":                  {files{"garden.yml": "kind: Project"}, unreadable + "garden.yml:1"},
 		"the default environment's varfile":   {files{"garden.yml": varfiles, "prod.json": "{}"}, unreadable + "garden.yml:4"},
 		"another environment's is not missed": {files{"garden.yml": varfiles, "dev.json": "{}"}, ""},
 		"but garbage in it is named":          {files{"garden.yml": varfiles, "dev.json": "{}", "prod.json": "{\n}}"}, unreadable + "prod.json:2"},

@@ -135,15 +135,15 @@ func TestClusters(t *testing.T) {
 		"filters": {"  environments: [prod]\n- {name: local-kubernetes, environments: [dev], context: kind}", nil, "local-kubernetes context=kind namespace=demo-default"},
 	} {
 		p := files{"garden.yml": header + "providers:\n- name: kubernetes\n" + test.settings, "$UNWILT_KUBECONFIG": "/live"}.load(t)
-		var got string
+		var lines []string
 		for _, c := range p.Clusters("dev", test.outputs) {
-			got += describe(c.Provider, "file", p.paths.Show(c.Kubeconfig), "file?", c.KubeconfigUnresolved, "context", c.Context, "context?", c.ContextUnresolved,
-				"namespace", c.Namespace, "outputs", c.NeedsOutputs, "live", c.OffersLive, "findings", places(c.Findings))
+			lines = append(lines, describe(c.Provider, "file", p.paths.Show(c.Kubeconfig), "file?", c.KubeconfigUnresolved, "context", c.Context, "context?", c.ContextUnresolved,
+				"namespace", c.Namespace, "outputs", c.NeedsOutputs, "live", c.OffersLive, "findings", places(c.Findings)))
 			if c.OffersLive && "  kubeconfig: "+c.KubeconfigExpr+"\n" != live {
 				t.Errorf("%s: as written: %s", name, c.KubeconfigExpr)
 			}
 		}
-		if got != test.want {
+		if got := strings.Join(lines, " | "); got != test.want {
 			t.Errorf("%s:\n got %s\nwant %s", name, got, test.want)
 		}
 	}

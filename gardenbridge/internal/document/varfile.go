@@ -64,7 +64,7 @@ func parseDotenv(text []byte) (*Node, error) {
 	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))
 	for _, match := range assignment().FindAllStringSubmatch(lines, -1) {
 		value := strings.TrimSpace(match[2])
-		if last := len(value) - 1; last > 0 && value[0] == value[last] && strings.Contains("'\"`", value[:1]) {
+		if last := len(value) - 1; last > 0 && value[0] == value[last] && strings.ContainsAny(value[:1], "'\"`") {
 			if value = value[1:last]; match[2][0] == '"' {
 				value = strings.ReplaceAll(strings.ReplaceAll(value, `\n`, "\n"), `\r`, "\r")
 			}

@@ -125,11 +125,12 @@ func varint(n uint64) string { return string(binary.AppendUvarint(nil, n)) }
 
 // doubling is a list of n lists, each holding the one before it twice.
 func doubling(first string, n uint64) string {
-	body := "A" + varint(n+1) + "A\x01" + first + "$\x00\x01"
+	var body strings.Builder
+	body.WriteString("A" + varint(n+1) + "A\x01" + first + "$\x00\x01")
 	for id := range n {
-		body += "A\x02^" + varint(id+1) + "^" + varint(id+1) + "$\x00\x02"
+		body.WriteString("A\x02^" + varint(id+1) + "^" + varint(id+1) + "$\x00\x02")
 	}
-	return body + "$\x00" + varint(n+1)
+	return body.String() + "$\x00" + varint(n+1)
 }
 
 func nested(n int, inner string) string {
