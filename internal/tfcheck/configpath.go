@@ -119,12 +119,12 @@ func noSettings(p provider) []report.Finding {
 		return nil
 	}
 	usual := p.usualKubeconfig()
-	if usual == "" {
-		return nil // the settings must be meant to come from somewhere else
+	if usual == "" || st.in.Getenv("KUBECONFIG") == "" {
+		return nil // it may be meant to run elsewhere, such as in a pod
 	}
 	return []report.Finding{{
 		Code: report.TerraformConfigPathMissing, Severity: report.Warning, Where: st.where(p.at), Subject: p.address(),
-		Message: p.title() + " has no host and no config_path, so it dials localhost. It reads neither KUBECONFIG nor ~/.kube/config by itself.",
+		Message: p.title() + " has no host and no config_path, so it dials localhost. KUBECONFIG is set, but the provider does not read it.",
 		Fix:     "Set config_path and config_context, or export KUBE_CONFIG_PATH and KUBE_CTX.",
 		Snippet: snippet(p.editSettings(set("config_path", usual))),
 	}}

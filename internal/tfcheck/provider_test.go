@@ -45,6 +45,8 @@ locals { k = { host = "https//a.test" } }`, want: one("bad-host warning main.tf:
 
 func TestConfigPathMissing(t *testing.T) {
 	gone, home := kubernetes(`config_path = "kube.yaml"`), files{"~/.kube/config": twoClusters}
+	const usual = "~/.kube/config"
+	exported := map[string]string{"KUBECONFIG": usual}
 	missing := one("config-path-missing error main.tf:2")
 	run(t, map[string]scenario{
 		"no such file":                   {main: gone, want: missing, says: "kube.yaml"},
@@ -68,11 +70,12 @@ func TestConfigPathMissing(t *testing.T) {
 		"kubectl told not to load it":    {main: enclose(`provider "kubectl"`, `config_path = "a"`, "load_config_file = false")},
 		"only KUBECONFIG is set": {main: kubernetes(), files: files{"~/k": twoClusters}, env: map[string]string{"KUBECONFIG": "~/k"},
 			want: one("config-path-missing warning main.tf:1"), says: `"~/k"`},
-		"KUBE_CONFIG_PATH is set": {main: kubernetes(), files: home, env: map[string]string{"KUBE_CONFIG_PATH": "~/.kube/config"}},
-		"inside a cluster":        {main: kubernetes(), files: home, env: map[string]string{"KUBERNETES_SERVICE_HOST": "10.0.0.1"}},
-		"version 1 finds the file": {main: kubernetes(), files: files{"~/.kube/config": twoClusters,
+		"KUBE_CONFIG_PATH is set":  {main: kubernetes(), files: home, env: map[string]string{"KUBECONFIG": usual, "KUBE_CONFIG_PATH": usual}},
+		"meant for somewhere else": {main: kubernetes(), files: home},
+		"inside a cluster":         {main: kubernetes(), files: home, env: map[string]string{"KUBECONFIG": usual, "KUBERNETES_SERVICE_HOST": "10.0.0.1"}},
+		"version 1 finds the file": {main: kubernetes(), env: exported, files: files{"~/.kube/config": twoClusters,
 			".terraform.lock.hcl": `provider "registry.terraform.io/hashicorp/kubernetes" { version = "1.13.4" }`}},
-		"an empty helm 2 block": {main: "provider \"helm\" {}\nresource \"helm_release\" \"a\" {}\n", files: files{"~/.kube/config": twoClusters,
+		"an empty helm 2 block": {env: exported, main: "provider \"helm\" {}\nresource \"helm_release\" \"a\" {}\n", files: files{"~/.kube/config": twoClusters,
 			".terraform.lock.hcl": `provider "registry.terraform.io/hashicorp/helm" { version = "2.17.0" }`}, want: one("config-path-missing"), says: "kubernetes {"},
 	})
 }
