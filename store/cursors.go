@@ -17,14 +17,24 @@ type Cursor struct {
 
 // Cursor returns the named cursor. A new name starts at the present end of the timeline.
 func (s *Store) Cursor(ctx context.Context, name string) (Cursor, error) {
-	var c Cursor
-	err := s.write(ctx, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, "INSERT OR IGNORE INTO cursors VALUES (?, (SELECT coalesce(max(id), 0) FROM events), '')", name); err != nil {
-			return err
+	for {
+		found, err := read(ctx, s, func(rows *sql.Rows) (c Cursor, err error) {
+			err = rows.Scan(&c.AfterID, &c.Failure)
+			return c, err
+		}, "SELECT after_id, failure FROM cursors WHERE name = ?", name)
+		if err != nil {
+			return Cursor{}, err
 		}
-		return tx.QueryRowContext(ctx, "SELECT after_id, failure FROM cursors WHERE name = ?", name).Scan(&c.AfterID, &c.Failure)
-	})
-	return c, err
+		if len(found) > 0 {
+			return found[0], nil
+		}
+		if err := s.write(ctx, func(tx *sql.Tx) error {
+			_, err := tx.ExecContext(ctx, "INSERT OR IGNORE INTO cursors VALUES (?, (SELECT coalesce(max(id), 0) FROM events), '')", name)
+			return err
+		}); err != nil {
+			return Cursor{}, err
+		}
+	}
 }
 
 // PutCursor moves the named cursor.

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -144,6 +145,9 @@ func isAt(file os.FileInfo, path string) bool {
 	now, err := os.Stat(path)
 	return err == nil && os.SameFile(file, now)
 }
+
+// emptied recognises a file that was cut to nothing, which SQLite takes for a new database.
+func emptied(err error) bool { return err != nil && strings.Contains(err.Error(), "no such table") }
 
 func corrupt(err error) bool {
 	failure, ok := errors.AsType[*sqlite.Error](err)

@@ -14,12 +14,26 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-// migrate brings the schema up to date. In a new store, the first event's id follows lastID.
-func migrate(db *sql.DB, lastID int64) error {
-	names, err := fs.Glob(migrations, "migrations/*.sql")
-	if err != nil {
+func migrationNames() []string {
+	names, _ := fs.Glob(migrations, "migrations/*.sql") // Only a bad pattern fails.
+	return names
+}
+
+// checkVersion notices a newer unwilt that has migrated the file since it was opened.
+func checkVersion(ctx context.Context, tx *sql.Tx) error {
+	var version int
+	if err := tx.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version); err != nil {
 		return err
 	}
+	if version != len(migrationNames()) {
+		return errChanged
+	}
+	return nil
+}
+
+// migrate brings the schema up to date. In a new store, the first event's id follows lastID.
+func migrate(db *sql.DB, lastID int64) error {
+	names := migrationNames()
 	var version uint32
 	if err := db.QueryRow("SELECT user_version & 0xffffffff FROM pragma_user_version").Scan(&version); err != nil {
 		return err

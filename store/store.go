@@ -16,6 +16,8 @@ import (
 // Store is an open timeline.
 type Store struct {
 	path string
+	// writing queues this process's writers, which SQLite would make sleep and try again.
+	writing sync.Mutex
 
 	// mu is held for reading while db is in use, and for writing while it is replaced.
 	mu       sync.RWMutex
@@ -55,14 +57,14 @@ func (s *Store) Close() error {
 }
 
 var (
-	errClosed = errors.New("it is closed")
-	errMoved  = errors.New("the file was moved or deleted")
+	errClosed  = errors.New("it is closed")
+	errChanged = errors.New("another program replaced or changed the file")
 )
 
 // use runs work, and runs it again on a new file if the old one proves corrupt or has been replaced.
 func (s *Store) use(work func(*sql.DB) error) error {
 	db, err := s.try(work)
-	if errors.Is(err, errMoved) || corrupt(err) {
+	if errors.Is(err, errChanged) || corrupt(err) || emptied(err) {
 		if err = s.replace(db, corrupt(err)); err == nil {
 			_, err = s.try(work)
 		}
@@ -78,7 +80,7 @@ func (s *Store) try(work func(*sql.DB) error) (*sql.DB, error) {
 		return nil, errClosed
 	case s.db == nil || !isAt(s.file, s.path):
 		// SQLite would go on using a file that another process has set aside.
-		return s.db, errMoved
+		return s.db, errChanged
 	}
 	return s.db, work(s.db)
 }
@@ -97,7 +99,16 @@ func (s *Store) replace(old *sql.DB, damaged bool) error {
 
 // write runs work in one transaction.
 func (s *Store) write(ctx context.Context, work func(*sql.Tx) error) error {
-	return s.use(func(db *sql.DB) error { return transact(ctx, db, work) })
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return s.use(func(db *sql.DB) error {
+		return transact(ctx, db, func(tx *sql.Tx) error {
+			if err := checkVersion(ctx, tx); err != nil {
+				return err
+			}
+			return work(tx)
+		})
+	})
 }
 
 func transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {

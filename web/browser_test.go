@@ -54,9 +54,7 @@ func pressEachButton(t *testing.T, b *browser) {
 		b.waitFor("#toast", step[1])
 	}
 	want := []string{"fix", "renew " + devID, "login ~/.kube/config#sso", "refresh", "pause 15m0s", "resume"}
-	if got := service.called(); !slices.Equal(got, want) {
-		t.Errorf("calls %q, want %q", got, want)
-	}
+	expectCalls(t, service, want...)
 	b.until(`document.activeElement.dataset.action === "pause"`)
 	b.click(`[data-action="theme"]`)
 	b.until(`getComputedStyle(document.documentElement).colorScheme === "dark"`)

@@ -79,8 +79,12 @@ func (c credentialRow) judge(findings []report.Finding, now time.Time) (tone, st
 		return bad, "Stale"
 	case has(report.Error):
 		return bad, "Failing"
+	case !c.ExpiresAt.IsZero() && !c.ExpiresAt.After(now):
+		return warning, "Probably expired"
 	case has(report.Warning):
 		return warning, "At risk"
+	case c.Expiry == report.Unknown && c.Identity == "":
+		return unsure, "Unverified"
 	default:
 		return good, "Fresh"
 	}
@@ -107,7 +111,7 @@ func fold[T any](rows []T, troubled func(T) bool) (shown, folded []T) {
 }
 
 func (o overview) credentialRows() (shown, folded []credentialRow) {
-	return fold(o.inUse, func(c credentialRow) bool { return c.tone != good })
+	return fold(o.inUse, func(c credentialRow) bool { return c.tone == bad || c.tone == warning })
 }
 
 func (o overview) outputRows() (shown, folded []report.Chain) {
@@ -133,7 +137,7 @@ func (o overview) verdict() verdict {
 	case o.CheckedAt.IsZero():
 		return verdict{unsure, "Checking the project", "The first pass is under way."}
 	case errors > 0 && automatic == errors:
-		return verdict{bad, plural(errors, "problem") + " found", "Fix now tries the repair at once."}
+		return verdict{bad, plural(errors, "problem") + " found", "unwilt can make the repair."}
 	case errors > 0:
 		return verdict{bad, plural(errors, "problem") + " found", fmt.Sprintf("%d cannot be repaired without you.", errors-automatic)}
 	case warnings > 0:

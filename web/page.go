@@ -22,7 +22,8 @@ type page struct {
 
 	timeline timeline
 	events   []report.Event
-	older    bool // there are events after those shown
+	setAside string // where a corrupt store was moved
+	older    bool   // there are events after those shown
 	// historyProblem says why there is no timeline; filterProblem, why the address selects no events.
 	historyProblem, filterProblem string
 }
@@ -43,6 +44,7 @@ func (s *server) addHistory(r *http.Request, p *page) (err error) {
 	if p.timeline, err = drawTimeline(r.Context(), s.Store, p); err != nil {
 		return err
 	}
+	p.setAside = s.Store.SetAside()
 	q, err := parseQuery(p.params, p.now)
 	if err != nil {
 		p.filterProblem = err.Error()

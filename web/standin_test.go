@@ -174,18 +174,24 @@ func (s site) request(line, body string, headers ...string) *http.Request {
 	return r
 }
 
-// expect sends a request and checks the status of the answer.
-func (s site) expect(status int, line, body string, headers ...string) reply {
+func (s site) send(line, body string, headers ...string) reply {
 	s.t.Helper()
 	response, err := http.DefaultTransport.RoundTrip(s.request(line, body, headers...))
 	must(s.t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	must(s.t, err)
-	if response.StatusCode != status {
-		s.t.Errorf("%s %q: got %d, want %d: %.200s", line, headers, response.StatusCode, status, text)
-	}
 	return reply{response.StatusCode, response.Header, string(text)}
+}
+
+// expect sends a request and checks the status of the answer.
+func (s site) expect(status int, line, body string, headers ...string) reply {
+	s.t.Helper()
+	answer := s.send(line, body, headers...)
+	if answer.status != status {
+		s.t.Errorf("%s %q: got %d, want %d: %.200s", line, headers, answer.status, status, answer.body)
+	}
+	return answer
 }
 
 func (s site) get(path string) string {

@@ -106,11 +106,11 @@ func drawTimeline(ctx context.Context, s *store.Store, p *page) (timeline, error
 			return t, err
 		}
 	}
-	outputs := lane{key: "outputs", name: "Outputs", summary: "Terraform state", link: p.link("type", outputTypes, "subject", "", "before", "")}
+	outputs := lane{key: "outputs", name: "Outputs", summary: "Changes in state", link: p.link("type", outputTypes, "subject", "", "before", "")}
 	if err := add(outputs, "", report.OutputRefreshed, report.OutputChanged); err != nil {
 		return t, err
 	}
-	garden := lane{key: "garden", name: "Garden", summary: "Cache and process", link: p.link("type", gardenTypes, "subject", "", "before", "")}
+	garden := lane{key: "garden", name: "Garden", summary: "Evictions and reloads", link: p.link("type", gardenTypes, "subject", "", "before", "")}
 	err := add(garden, "", report.GardenEvicted, report.GardenReloaded, report.GardenReloadFailed)
 	return t, err
 }

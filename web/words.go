@@ -93,3 +93,13 @@ func expiryLabel(c report.Credential, now time.Time) string {
 	}
 	return "Expired"
 }
+
+// elide drops the middle of a long name, since generated names differ at their ends.
+func elide(name string) string {
+	const head, tail = 10, 15
+	letters := []rune(name)
+	if len(letters) <= head+tail+1 {
+		return name
+	}
+	return string(letters[:head]) + "…" + string(letters[len(letters)-tail:])
+}
