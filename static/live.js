@@ -35,7 +35,6 @@ async function load() {
   setClock(Number(next.getElementById("main").dataset.now));
   tick(next);
   const focused = document.activeElement;
-  document.title = next.title;
   for (const part of document.querySelectorAll("[data-live]")) {
     morph(part, next.getElementById(part.id), search === shown);
   }

@@ -104,35 +104,32 @@ func (s *server) event(w http.ResponseWriter, r *http.Request) error {
 
 // parseQuery reads the event filters that the API and the dashboard share.
 func parseQuery(params url.Values, now time.Time) (q store.Query, err error) {
-	bad := func(format string, args ...any) (store.Query, error) {
-		return store.Query{}, refuse(http.StatusBadRequest, format, args...)
-	}
 	q.Subject, q.Text = params.Get("subject"), strings.TrimSpace(params.Get("q"))
 	if len([]rune(q.Text)) > maxSearch {
-		return bad("q is longer than %d characters", maxSearch)
+		return q, refuse(http.StatusBadRequest, "q is longer than %d characters", maxSearch)
 	}
 	for name, id := range map[string]*int64{"after": &q.AfterID, "before": &q.BeforeID} {
 		if *id, err = strconv.ParseInt(cmp.Or(params.Get(name), "0"), 10, 64); err != nil || *id < 0 {
-			return bad("%s must be an event's id", name)
+			return q, refuse(http.StatusBadRequest, "%s must be an event's id", name)
 		}
 	}
 	if q.Limit, err = strconv.Atoi(cmp.Or(params.Get("limit"), strconv.Itoa(defaultLimit))); err != nil || q.Limit < 1 || q.Limit > maxLimit {
-		return bad("limit must be from 1 to %d", maxLimit)
+		return q, refuse(http.StatusBadRequest, "limit must be from 1 to %d", maxLimit)
 	}
 	if since := params.Get("since"); since != "" {
 		if ago, err := time.ParseDuration(since); err == nil && ago >= 0 {
 			q.Since = now.Add(-ago)
 		} else if q.Since, err = time.Parse(time.RFC3339, since); err != nil {
-			return bad("since must be a duration such as 90m, or an RFC 3339 time")
+			return q, refuse(http.StatusBadRequest, "since must be a duration such as 90m, or an RFC 3339 time")
 		}
 	}
 	q.Severity = report.Severity(params.Get("severity"))
 	if !slices.Contains([]report.Severity{"", report.Error, report.Warning, report.Info}, q.Severity) {
-		return bad("severity must be error, warning or info")
+		return q, refuse(http.StatusBadRequest, "severity must be error, warning or info")
 	}
 	order := params.Get("order")
 	if q.Oldest = order == "oldest"; !q.Oldest && order != "" && order != "newest" {
-		return bad("order must be newest or oldest")
+		return q, refuse(http.StatusBadRequest, "order must be newest or oldest")
 	}
 	for pattern := range strings.FieldsFuncSeq(strings.Join(params["type"], ","), func(r rune) bool { return r == ',' }) {
 		types := slices.DeleteFunc(slices.Clone(report.EventTypes), func(t report.EventType) bool {
@@ -140,7 +137,7 @@ func parseQuery(params url.Values, now time.Time) (q store.Query, err error) {
 			return !matched
 		})
 		if len(types) == 0 {
-			return bad("type %q matches no event type", pattern)
+			return q, refuse(http.StatusBadRequest, "type %q matches no event type", pattern)
 		}
 		q.Types = slices.Compact(slices.Sorted(slices.Values(append(q.Types, types...))))
 	}

@@ -75,7 +75,7 @@ func dashboardPage(p *page) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = head(p.title()).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = head(p.name()+" · unwilt").Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -151,8 +151,12 @@ func (o overview) verdict() verdict {
 
 func (o overview) name() string { return filepath.Base(cmp.Or(o.Project, "unwilt")) }
 
-func (o overview) title() string {
-	return fmt.Sprintf("%s · %s · unwilt", o.verdict().headline, o.name())
+// laneName is the user, with its file where another has the same name.
+func (o overview) laneName(c credentialRow) string {
+	if slices.ContainsFunc(o.inUse, func(other credentialRow) bool { return other.User == c.User && other.ID != c.ID }) {
+		return c.ID
+	}
+	return c.User
 }
 
 func plural(n int, noun string) string {

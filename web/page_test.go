@@ -74,8 +74,8 @@ func fill(v reflect.Value, text string) {
 			v.Set(reflect.ValueOf(time.Now().Add(-time.Minute)))
 			return
 		}
-		for i := range v.NumField() {
-			fill(v.Field(i), text)
+		for _, field := range v.Fields() {
+			fill(field, text)
 		}
 	}
 }

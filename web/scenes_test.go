@@ -128,9 +128,9 @@ func failingScene() *scene {
 		{Code: report.GardenProviderMissing, Severity: report.Warning, Where: "project.garden.yml:12",
 			Message: "A terraform action has no terraform provider.", Fix: "Add the provider to the project.", Snippet: "providers:\n  - name: terraform"},
 	})
-	for _, ago := range []time.Duration{17, 14, 9, 2} {
+	for _, ago := range []int{17, 14, 9, 2} {
 		c.events = append(c.events, report.Event{
-			Time: now.Add(-ago * time.Minute), Type: report.RenewalFailed, Subject: ci.ID, Severity: report.Error, Code: report.CredentialExpired,
+			Time: now.Add(-time.Duration(ago) * time.Minute), Type: report.RenewalFailed, Subject: ci.ID, Severity: report.Error, Code: report.CredentialExpired,
 			Message: "Could not renew the token for user deployer.", Cause: "It had expired.", DurationMS: 1240,
 			Output: "Error: No valid credential sources found\n\n  with provider[\"aws\"],\n  on main.tf line 3",
 		})

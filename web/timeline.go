@@ -100,7 +100,7 @@ func drawTimeline(ctx context.Context, s *store.Store, p *page) (timeline, error
 		if err != nil {
 			return t, err
 		}
-		l := lane{key: c.ID, name: c.User, summary: summarize(history), bars: t.bars(history),
+		l := lane{key: c.ID, name: p.laneName(c), summary: summarize(history), bars: t.bars(history),
 			link: p.link("subject", c.ID, "type", "", "before", "")}
 		if err := add(l, c.ID, report.CredentialChanged, report.CredentialCopied, report.CredentialRenewed, report.RenewalFailed); err != nil {
 			return t, err
@@ -162,7 +162,11 @@ func (t timeline) describeLife(life report.Life) string {
 }
 
 func (t timeline) bar(class string, from, to time.Time, title string) bar {
-	return bar{class, percent(t.x(from)), percent(max(t.x(to)-t.x(from), thinnest)), title}
+	width := max(t.x(to)-t.x(from), thinnest)
+	if width < 1 {
+		class += " thin" // The line between bars would cover it.
+	}
+	return bar{class, percent(t.x(from)), percent(width), title}
 }
 
 func (t timeline) mark(e report.Event, aboveBars bool) mark {

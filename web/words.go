@@ -44,7 +44,7 @@ func eventTone(e report.Event) tone {
 
 func placeName(p report.Place) string {
 	return cmp.Or(map[report.Place]string{
-		report.InState: "Terraform state", report.InFile: "Kubeconfig file", report.InCache: "Garden's cache",
+		report.InState: "Terraform state", report.InFile: "Kubeconfig", report.InCache: "Garden's cache",
 		report.InProcess: "Running Garden", report.AtServer: "API server",
 	}[p], string(p))
 }
@@ -96,7 +96,7 @@ func expiryLabel(c report.Credential, now time.Time) string {
 
 // elide drops the middle of a long name, since generated names differ at their ends.
 func elide(name string) string {
-	const head, tail = 10, 15
+	const head, tail = 8, 14
 	letters := []rune(name)
 	if len(letters) <= head+tail+1 {
 		return name
