@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
@@ -48,6 +49,9 @@ func (p Process) Reload(ctx context.Context) error {
 	case err != nil:
 		if inner, ok := errors.AsType[*url.Error](err); ok {
 			err = inner.Err // the outer one quotes the address, key and all
+		}
+		if errors.Is(err, syscall.ECONNREFUSED) {
+			return fmt.Errorf("cannot reach Garden: %w", syscall.ECONNREFUSED)
 		}
 		return fmt.Errorf("cannot reach Garden: %s", p.quote(err.Error()))
 	case status == http.StatusUnauthorized:

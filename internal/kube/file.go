@@ -66,6 +66,7 @@ type OIDC struct {
 	Issuer, ClientID           string
 	ClientSecret, RefreshToken secret.Value
 	CA                         []byte
+	ExtraScopes                []string
 }
 
 // Load reads the file at path. A missing file matches fs.ErrNotExist, and so does ErrEmpty; a file that
@@ -137,7 +138,8 @@ func (f *File) user(name string, entry *api.AuthInfo) *User {
 			u.OIDC = &OIDC{
 				Issuer: settings["idp-issuer-url"], ClientID: settings["client-id"],
 				ClientSecret: secret.New(settings["client-secret"]), RefreshToken: secret.New(settings["refresh-token"]),
-				CA: f.inlineOrFile(ca, "idp-certificate-authority", settings["idp-certificate-authority"], &u.Broken),
+				CA:          f.inlineOrFile(ca, "idp-certificate-authority", settings["idp-certificate-authority"], &u.Broken),
+				ExtraScopes: strings.Fields(strings.ReplaceAll(settings["extra-scopes"], ",", " ")),
 			}
 			token = settings["id-token"]
 		}

@@ -9,7 +9,7 @@ import (
 // on Linux.
 func Mounted(path string) bool {
 	table, err := os.ReadFile("/proc/self/mountinfo")
-	return err == nil && mountedIn(string(table), resolve(path))
+	return err == nil && mountedIn(string(table), RealPath(path))
 }
 
 func mountedIn(table, path string) bool {

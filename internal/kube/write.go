@@ -51,7 +51,7 @@ func rewrite(ctx context.Context, path string, change func([]byte) ([]byte, erro
 		}
 		defer unlock()
 	}
-	target := resolve(path)
+	target := RealPath(path)
 	before, err := textfile.Read(target, maxSize)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -63,8 +63,8 @@ func rewrite(ctx context.Context, path string, change func([]byte) ([]byte, erro
 	return textfile.Cause(replace(target, before, after))
 }
 
-// resolve follows symlinks, also one whose target is missing.
-func resolve(path string) string {
+// RealPath follows symlinks, also one whose target is missing.
+func RealPath(path string) string {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		return target
 	}
@@ -85,7 +85,7 @@ func resolve(path string) string {
 // namesOf returns path and, if it is a symlink, its target: kubectl locks the name that it was given.
 func namesOf(path string) []string {
 	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 {
-		return []string{path, resolve(path)}
+		return []string{path, RealPath(path)}
 	}
 	return []string{path}
 }

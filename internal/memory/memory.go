@@ -7,6 +7,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/secret"
@@ -42,6 +43,18 @@ type Sighting struct {
 	Ours bool `json:"ours,omitempty"`
 }
 
+// Hints dates the credential, given the time of a file that holds it and an expiry stated there. Either may be zero.
+func (s Sighting) Hints(written, expiresAt time.Time) credential.Hints {
+	hints := credential.Hints{Appeared: s.First, ExpiresAt: s.ExpiresAt}
+	if !written.IsZero() && written.Before(s.First) {
+		hints.Appeared = written
+	}
+	if expiresAt.After(s.ExpiresAt) {
+		hints.ExpiresAt = expiresAt
+	}
+	return hints
+}
+
 // Entry is the last sight of a kubeconfig user.
 type Entry struct {
 	Fingerprint secret.Fingerprint `json:"fingerprint"`
@@ -61,8 +74,10 @@ type Attempt struct {
 	Next time.Time `json:"next"`
 	// Count is how many in a row did not help.
 	Count int `json:"count"`
-	// Inputs stands for everything that the outcome depended on; when that changes, the attempt is void.
-	Inputs secret.Fingerprint `json:"inputs"`
+	// For is the value to be replaced, and Inputs all else that the outcome depended on. When either changes,
+	// the attempt is void.
+	For    secret.Fingerprint `json:"for,omitempty"`
+	Inputs secret.Fingerprint `json:"inputs,omitempty"`
 	// Cause is empty if the attempt did not fail.
 	Cause string `json:"cause,omitempty"`
 	// Login is the advice to give when the cause is a login that ran out.
@@ -75,6 +90,8 @@ type Probe struct {
 	At          time.Time          `json:"at"`
 	Fingerprint secret.Fingerprint `json:"fingerprint"`
 	Cluster     kube.Identity      `json:"cluster"`
+	// PluginFailure says why an exec plugin gave nothing to present.
+	PluginFailure string `json:"pluginFailure,omitempty"`
 }
 
 // Root is the last sight of a root's code and outputs.
@@ -120,10 +137,11 @@ type Cache struct {
 
 // Garden is what a running Garden holds in its memory.
 type Garden struct {
-	// Outputs is by root; an empty fingerprint means "older than any that was seen".
+	// Outputs is by root.
 	Outputs map[string]secret.Fingerprint `json:"outputs,omitempty"`
 	// EvictedAt is when a cache file was deleted that it has not been told about.
-	EvictedAt time.Time `json:"evictedAt,omitzero"`
+	EvictedAt  time.Time `json:"evictedAt,omitzero"`
+	ReloadedAt time.Time `json:"reloadedAt,omitzero"`
 	// Held is by context ID.
 	Held map[string]Held `json:"held,omitempty"`
 	// Resolved says that it has been seen to resolve its providers, after which it reads no kubeconfig again.

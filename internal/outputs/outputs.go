@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/unwilt/unwilt/internal/secret"
 )
@@ -48,10 +47,9 @@ func (s Set) Differences(other Set) []string {
 
 // Fingerprint stands for the whole set. It is never empty.
 func (s Set) Fingerprint() secret.Fingerprint {
-	var all strings.Builder
-	all.WriteString("outputs")
+	var parts []string
 	for _, name := range s.Names() {
-		all.WriteString("\x00" + name + "\x00" + s[name].Reveal())
+		parts = append(parts, name, s[name].Reveal())
 	}
-	return secret.New(all.String()).Fingerprint()
+	return secret.Digest(parts...)
 }

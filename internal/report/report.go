@@ -31,12 +31,21 @@ type Report struct {
 	Gardens []Garden `json:"gardens,omitempty"`
 	// Repairs are those that `fix` made, or under --dry-run would make.
 	Repairs []Event `json:"repairs,omitempty"`
+	// Explanation is set by `explain`, whose findings are only the likely causes, likeliest first.
+	Explanation *Explanation `json:"explanation,omitempty"`
 }
 
 // SetFindings sorts and stores the findings, and derives Healthy.
 func (r *Report) SetFindings(findings []Finding) {
 	r.Findings = Sort(append([]Finding{}, findings...))
 	r.Healthy = !slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error })
+}
+
+// Explanation is what `explain` made of an error message.
+type Explanation struct {
+	Recognised bool   `json:"recognised"`
+	Symptom    string `json:"symptom,omitempty"`
+	Advice     string `json:"advice,omitempty"`
 }
 
 // Pause says that background repairs are stopped.

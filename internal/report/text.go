@@ -62,6 +62,18 @@ func Relative(t, now time.Time) string {
 	return Span(now.Sub(t)) + " ago"
 }
 
+// Ending words a credential's end: "expired 12 min ago", "probably expires in 5 min".
+func Ending(at time.Time, expiry Expiry, now time.Time) string {
+	verb := "expired "
+	if at.After(now) {
+		verb = "expires "
+	}
+	if expiry == Estimated {
+		verb = "probably " + verb
+	}
+	return verb + Relative(at, now)
+}
+
 // Printable escapes control characters, and those that reorder text, so that s cannot steer a terminal.
 func Printable(s string) string {
 	var out strings.Builder

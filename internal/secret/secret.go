@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 )
 
@@ -76,3 +77,8 @@ func (v Value) LogValue() slog.Value { return slog.StringValue(v.String()) }
 
 // MarshalJSON returns the fingerprint as a JSON string.
 func (v Value) MarshalJSON() ([]byte, error) { return json.Marshal(v.String()) }
+
+// Digest returns one fingerprint for several texts, any of which may be secret. It is never empty.
+func Digest(parts ...string) Fingerprint {
+	return New("\x00" + strings.Join(parts, "\x00")).Fingerprint()
+}

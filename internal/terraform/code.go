@@ -33,7 +33,7 @@ func (f *Folder) Sources() Sources {
 			name := entry.Name()
 			switch {
 			case strings.HasPrefix(name, ".") || strings.HasPrefix(name, "#"): // editors' files, as Terraform sees it
-			case matches(codePatterns, name):
+			case IsCode(name):
 				s.Code = append(s.Code, filepath.Join(dir, name))
 			case i == 0 && matches(variablePatterns, name):
 				s.Variables = append(s.Variables, filepath.Join(dir, name))
@@ -46,6 +46,9 @@ func (f *Folder) Sources() Sources {
 	slices.SortStableFunc(s.Variables, func(a, b string) int { return auto(a) - auto(b) })
 	return s
 }
+
+// IsCode reports whether a file of this name is Terraform code.
+func IsCode(name string) bool { return matches(codePatterns, name) }
 
 func matches(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(p string) bool {

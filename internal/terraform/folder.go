@@ -57,10 +57,9 @@ type Folder struct {
 	statePath, workspaceDir string
 }
 
-// Marks reports whether an entry of this name makes its folder an initialised root.
-func Marks(name string, getenv func(string) string) bool {
-	first, _, _ := strings.Cut(filepath.Clean(getenv("TF_DATA_DIR")), "/")
-	return name == dataName || name == StateName || name == workspacesName || name == first
+// Marks returns the names of the entries that make their folder an initialised root.
+func Marks(getenv func(string) string) []string {
+	return []string{dataName, StateName, workspacesName, filepath.Clean(getenv("TF_DATA_DIR"))}
 }
 
 // Inspect reads the root at dir, as Terraform would with this environment.

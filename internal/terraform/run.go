@@ -113,7 +113,7 @@ var ErrNoWorkspace = errors.New("the workspace does not exist")
 func (run Runner) workspace(ctx context.Context, r Root) (string, error) {
 	hosted := r.Backend == "cloud" || r.Backend == "remote"
 	switch {
-	case r.Backend == LocalBackend:
+	case r.Backend == LocalBackend && r.Workspace != DefaultWorkspace:
 		if _, err := os.Stat(r.StateFile(r.Workspace)); err != nil {
 			return "", ErrNoWorkspace
 		}

@@ -160,6 +160,16 @@ var instanceKeys = sync.OnceValue(func() *regexp.Regexp { return regexp.MustComp
 // findEvidence notes what the checks of Terraform code cannot see in the code.
 func (s *State) findEvidence(instances []instance) {
 	bare := func(address string) string { return instanceKeys().ReplaceAllString(address, "") }
+	for _, r := range s.Renderings {
+		for _, user := range r.Config.UserNames() {
+			// An opaque token that a program gives to a kubeconfig is taken to be short-lived too.
+			source := r.Sources[user]
+			if source != nil && source.Data && strings.Contains(source.path[len(source.path)-1], "token") &&
+				r.Config.Users[user].Credential.Inspect(credential.Hints{}, time.Time{}).Kind == report.Opaque && source.Type == "external" {
+				s.Tokens = append(s.Tokens, bare(source.Address)+"."+strings.Join(source.path, "."))
+			}
+		}
+	}
 	for _, in := range instances {
 		if in.kind == "google_container_cluster" {
 			s.ClientCerts[bare(in.address())] = gjson.Get(in.attributes, "master_auth.0.client_certificate").Str != ""

@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/sidecar"
+)
+
+func (a *app) credential() *cobra.Command {
+	var request sidecar.CredentialRequest
+	var files string
+	cmd := &cobra.Command{
+		Use:   "credential",
+		Short: "Print a context's credential, as an exec plugin",
+		Long: `Print a context's token or certificate as an ExecCredential, renewing it first if it has run out. The live
+kubeconfig calls this for you. It is the one command that prints a secret.`,
+		Example: `  unwilt credential --context dev | jq -r .status.token`,
+		Args:    cobra.NoArgs,
+		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			for _, file := range filepath.SplitList(files) {
+				path, err := filepath.Abs(file)
+				if err != nil {
+					return err
+				}
+				request.Files = append(request.Files, path)
+			}
+			version, err := kube.RequestedVersion(p.Getenv(kube.ExecVariable))
+			if err != nil {
+				return err
+			}
+			lease, err := sidecar.Credential(ctx, p, request)
+			if err != nil {
+				return err
+			}
+			if lease.Plugin != nil {
+				return handOver(lease.Plugin, p.Environ)
+			}
+			answer, err := kube.EncodeExecCredential(version, lease.Credential, lease.Until)
+			if err != nil {
+				return err
+			}
+			_, err = os.Stdout.Write(append(answer, '\n'))
+			return err
+		}),
+	}
+	cmd.Flags().StringVar(&request.Context, "context", "", "the context (default: the one in use)")
+	cmd.Flags().StringVar(&request.User, "user", "", "pick the context by its user")
+	cmd.Flags().StringVar(&files, "kubeconfig", "", "the `FILES` that define it, as in KUBECONFIG (default: search the project)")
+	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "refuse unless the context's cluster still has this identity")
+	return cmd
+}
+
+// handOver becomes the user's own plugin, which the client then talks to directly.
+func handOver(plugin *kube.Plugin, environ []string) error {
+	cmd := exec.Command(plugin.Command)
+	cmd.Env = slices.Concat(environ, plugin.Env())
+	err := cmd.Err
+	if err == nil {
+		err = syscall.Exec(cmd.Path, plugin.Args(), cmd.Environ())
+	}
+	return fmt.Errorf("cannot run the exec plugin %s: %w", plugin.Command, err)
+}

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unwilt/unwilt/internal/daemon"
+	"github.com/unwilt/unwilt/internal/project"
+)
+
+func (a *app) down() *cobra.Command {
+	return &cobra.Command{
+		Use:     "down",
+		Short:   "Stop the service",
+		Example: "  unwilt down",
+		Args:    cobra.NoArgs,
+		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			spinner := a.errOut.Spin("Stopping")
+			stopped, err := daemon.Down(ctx, p.State.Path)
+			spinner.Stop()
+			switch {
+			case err != nil:
+				return err
+			case stopped:
+				a.out.Say("unwilt has stopped.")
+			default:
+				a.out.Say("unwilt is not running.")
+			}
+			return nil
+		}),
+	}
+}

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unwilt/unwilt/gardenbridge"
+	"github.com/unwilt/unwilt/internal/diagnose"
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/sidecar"
+	"github.com/unwilt/unwilt/internal/snapshot"
+	"github.com/unwilt/unwilt/internal/term"
+	"github.com/unwilt/unwilt/internal/textfile"
+)
+
+const commandsFile = "unwilt.garden.yml"
+
+const gardenCommands = `kind: Command
+name: unwilt-status
+description:
+  short: Say which token or Terraform output is stale, and why
+exec:
+  command: [unwilt, status]
+---
+kind: Command
+name: unwilt-fix
+description:
+  short: Renew tokens and refresh Garden's cached Terraform outputs, without applying anything
+exec:
+  command: [unwilt, fix]
+`
+
+const devContainerLines = `"postStartCommand": "unwilt up",
+"forwardPorts": [7373],
+"remoteEnv": { "` + kube.LiveVariable + `": "${containerWorkspaceFolder}/.unwilt/kubeconfig" }
+`
+
+func (a *app) init() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init",
+		Short: "Set a project up; overwrite nothing",
+		Long: `Say what was found, add the commands "garden unwilt-status" and "garden unwilt-fix" to a Garden project, and
+print the lines for devcontainer.json and for the live kubeconfig.`,
+		Example: "  unwilt init",
+		Args:    cobra.NoArgs,
+		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			pass, err := a.drive(ctx, p, "Reading state", sidecar.Options{}, diagnose.Ask{}, sidecar.None)
+			if err != nil {
+				return err
+			}
+			a.out.Inventory(pass.Report, time.Now())
+			a.out.Findings(pass.Report.Findings)
+			_, isGarden := gardenbridge.FindProject(p.Paths.Project)
+			if isGarden {
+				if err := a.writeCommands(p); err != nil {
+					return err
+				}
+			}
+			a.section("To start unwilt with the container, add to devcontainer.json:", devContainerLines)
+			if snippet := liveSnippet(pass.Snapshot); isGarden && snippet != "" {
+				a.section("So that `garden dev` outlives its token, give the provider the live kubeconfig:", snippet)
+			}
+			a.section("For kubectl, k9s and other clients that run for long:", `export KUBECONFIG="$(unwilt kubeconfig)"`)
+			return nil
+		}),
+	}
+}
+
+func (a *app) section(title, text string) {
+	a.out.Line()
+	a.out.Say(title)
+	a.out.Block("    ", term.Cyan, text)
+}
+
+func (a *app) writeCommands(p *project.Project) error {
+	a.out.Line()
+	f, err := os.OpenFile(filepath.Join(p.Paths.Project, commandsFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	if errors.Is(err, fs.ErrExist) {
+		a.out.Say(commandsFile + " exists already, and was left as it is.")
+		return nil
+	}
+	if err == nil {
+		_, err = f.WriteString(gardenCommands)
+		err = cmp.Or(err, f.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", commandsFile, textfile.Cause(err))
+	}
+	a.out.Say("Wrote " + commandsFile + ", which adds `garden unwilt-status` and `garden unwilt-fix`.")
+	return nil
+}
+
+// liveSnippet returns the config for the active environment's first provider that does not have it yet.
+func liveSnippet(s *snapshot.Snapshot) string {
+	i := slices.IndexFunc(s.Providers, func(c gardenbridge.Cluster) bool { return !c.OffersLive })
+	if i < 0 {
+		return ""
+	}
+	provider := s.Providers[i]
+	afterTerraform := slices.ContainsFunc(s.Stacks, func(stack *snapshot.Stack) bool { return stack.Provider && stack.Environment == s.Environment })
+	return diagnose.LiveSnippet(provider.Provider, cmp.Or(provider.KubeconfigExpr, "~/.kube/config"), afterTerraform)
+}

@@ -1,0 +1,109 @@
+// Command unwilt keeps Garden's cache, kubeconfig files and a running Garden in step with Terraform state and
+// with tokens that expire. This package holds flags, wiring and printing, one file per command.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/term"
+)
+
+// The exit codes.
+const (
+	exitUnhealthy = 1
+	exitFailed    = 2
+)
+
+// errUnhealthy ends a command whose report, already printed, has an error finding.
+var errUnhealthy = errors.New("there are error findings")
+
+// app is what every command shares.
+type app struct {
+	dir, environment string
+	out, errOut      term.Printer
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal is not waited out
+	a := &app{out: term.New(os.Stdout, os.Getenv), errOut: term.New(os.Stderr, os.Getenv)}
+	switch err := a.root().ExecuteContext(ctx); {
+	case err == nil:
+	case errors.Is(err, errUnhealthy):
+		os.Exit(exitUnhealthy)
+	case errors.Is(err, context.Canceled):
+		os.Exit(exitFailed)
+	default:
+		a.errOut.Block("", term.Plain, "unwilt: "+err.Error())
+		os.Exit(exitFailed)
+	}
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "unwilt",
+		Short: "Keep tokens and Terraform outputs fresh for Garden and kubectl",
+		Long: `unwilt watches the copies of your tokens and Terraform outputs (in state, in kubeconfig files, in
+Garden's cache and in a running Garden), finds the stale one, and refreshes it. It never applies anything.`,
+		Example: `  unwilt status    # what is stale, and why
+  unwilt fix       # repair it, once
+  unwilt up        # keep it that way, in the background`,
+		Version:       buildVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.PersistentFlags().StringVarP(&a.dir, "project", "C", ".", "the project's folder, or one inside it")
+	root.PersistentFlags().StringVar(&a.environment, "env", "", "the Garden environment (default: as Garden chooses)")
+	_ = root.MarkPersistentFlagDirname("project") // the flag is defined just above
+	root.SetVersionTemplate("unwilt {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return errors.New(err.Error() + "; see `" + cmd.CommandPath() + " --help`")
+	})
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Check and repair:", []*cobra.Command{a.status(), a.fix(), a.doctor(), a.explain(), a.timeline()}},
+		{"The service:", []*cobra.Command{a.up(), a.down(), a.watch(), a.logs(), a.open(), a.pause(), a.resume()}},
+		{"Credentials:", []*cobra.Command{a.kubeconfig(), a.credential(), a.login()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(a.init(), a.schema(), a.version(), a.supervise())
+	return root
+}
+
+// inProject makes a command's RunE from a function that needs the project.
+func (a *app) inProject(run func(ctx context.Context, p *project.Project, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		p, err := project.Find(a.dir, a.environment, os.Environ())
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), p, args)
+	}
+}
+
+func jsonFlag(cmd *cobra.Command, asJSON *bool) {
+	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON")
+}
+
+// verdict turns a printed report into the command's result.
+func verdict(r report.Report) error {
+	if !r.Healthy {
+		return errUnhealthy
+	}
+	return nil
+}

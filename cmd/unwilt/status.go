@@ -1,0 +1,85 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unwilt/unwilt/internal/diagnose"
+	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/sidecar"
+	"github.com/unwilt/unwilt/internal/term"
+)
+
+func (a *app) status() *cobra.Command {
+	var asJSON, short bool
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Say what is stale; repair and probe nothing",
+		Long: `Say what is stale, and why. While the service runs, this prints its latest report.
+
+The exit code is 0 with no error finding, 1 with some, and 2 if the project could not be checked.`,
+		Example: `  unwilt status
+  unwilt status --json | jq '.findings[].code'
+  PS1='$(unwilt status --short) \w \$ '`,
+		Args: cobra.NoArgs,
+		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			r, published := sidecar.Published(p)
+			if !published {
+				label := "Reading state"
+				if short {
+					label = ""
+				}
+				pass, err := a.drive(ctx, p, label, sidecar.Options{}, diagnose.Ask{}, sidecar.None)
+				if err != nil {
+					return err
+				}
+				r = pass.Report
+			}
+			if short {
+				a.out.Short(r)
+				return verdict(r)
+			}
+			return a.print(r, asJSON)
+		}),
+	}
+	jsonFlag(cmd, &asJSON)
+	cmd.Flags().BoolVar(&short, "short", false, "print a few words, for a shell prompt")
+	cmd.MarkFlagsMutuallyExclusive("json", "short")
+	return cmd
+}
+
+var doing = map[diagnose.Kind]string{
+	diagnose.Renew: "Renewing ", diagnose.CheckPlan: "Planning ", diagnose.Probe: "Asking the server of ",
+	diagnose.Reload: "Reloading ", diagnose.RefreshOutput: "Refreshing ",
+}
+
+// drive runs one command's passes, behind a spinner unless label is empty.
+func (a *app) drive(ctx context.Context, p *project.Project, label string, options sidecar.Options, ask diagnose.Ask, wanted func(diagnose.Action) bool) (sidecar.Pass, error) {
+	if label != "" {
+		spinner := a.errOut.Spin(label)
+		defer spinner.Stop()
+		options.OnAction = func(action diagnose.Action) {
+			if verb, slow := doing[action.Kind]; slow {
+				spinner.Label(verb + action.Subject)
+			}
+		}
+	}
+	engine := sidecar.NewEngine(ctx, p, options)
+	defer engine.Close()
+	pass, err := engine.Drive(ctx, ask, wanted)
+	pass.Report.Dashboard = sidecar.Dashboard(p)
+	return pass, err
+}
+
+// print writes a report, and returns the result that goes with it.
+func (a *app) print(r report.Report, asJSON bool) error {
+	if !asJSON {
+		a.out.Report(r, time.Now())
+	} else if err := term.JSON(a.out, r, true); err != nil {
+		return err
+	}
+	return verdict(r)
+}

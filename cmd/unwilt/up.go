@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unwilt/unwilt/internal/daemon"
+	"github.com/unwilt/unwilt/internal/project"
+)
+
+func (a *app) up() *cobra.Command {
+	var flags serviceFlags
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Start the service in the background",
+		Long: `Start the service in the background, and return once it answers. It is restarted if it crashes.
+If it is running already, nothing changes; to change its flags or its environment, run down first.`,
+		Example: `  unwilt up
+  unwilt up --env staging --poll`,
+		Args: cobra.NoArgs,
+		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			if err := p.State.Prepare(); err != nil {
+				return err
+			}
+			spinner := a.errOut.Spin("Starting")
+			info, started, err := daemon.Up(ctx, p.State.Path, flags.argv(p, "supervise"))
+			spinner.Stop()
+			switch {
+			case err != nil:
+				return err
+			case info.Project != p.Paths.Project:
+				return fmt.Errorf("the state folder %s is in use by the service of %s; give each project its own", p.State.Path, info.Project)
+			case p.Environment != "" && info.Environment != p.Environment:
+				return fmt.Errorf("the service is already running for environment %s; run `unwilt down` first", info.Environment)
+			case started:
+				a.out.Say("unwilt is running. Dashboard: " + info.URL)
+			default:
+				a.out.Say("unwilt is already running. Dashboard: " + info.URL)
+			}
+			return nil
+		}),
+	}
+	flags.add(cmd)
+	return cmd
+}
+
+// supervise is the process that up leaves behind.
+func (a *app) supervise() *cobra.Command {
+	var flags serviceFlags
+	cmd := &cobra.Command{
+		Use: "supervise", Hidden: true, Args: cobra.NoArgs,
+		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			return daemon.Supervise(ctx, p.State.Path, flags.argv(p, "watch"))
+		}),
+	}
+	flags.add(cmd)
+	return cmd
+}

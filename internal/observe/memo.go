@@ -1,0 +1,116 @@
+package observe
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// stamp changes whenever a file does, up to the resolution of its file system's clock.
+type stamp struct {
+	size, modified, changed int64
+	inode                   uint64
+}
+
+func stampOf(path string) stamp {
+	var st unix.Stat_t
+	if unix.Stat(path, &st) != nil {
+		return stamp{}
+	}
+	return stamp{st.Size, st.Mtim.Nano(), st.Ctim.Nano(), st.Ino}
+}
+
+func (s stamp) exists() bool { return s != stamp{} }
+
+func (s stamp) time() time.Time { return time.Unix(0, s.modified) }
+
+// racy reports whether the file changed so close to a read that it may change again with the same stamp.
+func (s stamp) racy(from, to time.Time) bool {
+	tick := 20 * time.Millisecond
+	if s.changed%int64(time.Second) == 0 {
+		tick = 2 * time.Second
+	}
+	return s.exists() && s.changed >= from.Add(-tick).UnixNano() && s.changed <= to.Add(tick).UnixNano()
+}
+
+// reading is what some files gave when they were last read.
+type reading[T any] struct {
+	value T
+	err   error
+	// good is the last value read without an error, and failingSince when the errors began.
+	good         T
+	hasGood      bool
+	failingSince time.Time
+	// seenAt is when the files were first read in their present form.
+	seenAt time.Time
+	inputs []string
+	stamps []stamp
+	racy   bool
+	used   bool
+}
+
+// memo reads files again only when they have changed.
+type memo[T any] map[string]*reading[T]
+
+// get calls load, which also names the files that it depends on, unless none of them changed.
+func (m memo[T]) get(key string, load func() (T, []string, error)) *reading[T] {
+	r := m[key]
+	if r == nil {
+		r = &reading[T]{racy: true}
+		m[key] = r
+	}
+	r.used = true
+	if !r.racy && slices.EqualFunc(r.inputs, r.stamps, func(path string, s stamp) bool { return stampOf(path) == s }) {
+		return r
+	}
+	start := time.Now()
+	failed := r.err != nil
+	r.value, r.inputs, r.err = load()
+	stamps := make([]stamp, len(r.inputs))
+	r.racy = false
+	for i, path := range r.inputs {
+		stamps[i] = stampOf(path)
+		// A file that went missing during the read has no time to show it.
+		vanished := !stamps[i].exists() && i < len(r.stamps) && r.stamps[i].exists()
+		r.racy = r.racy || vanished || stamps[i].racy(start, time.Now())
+	}
+	if r.seenAt.IsZero() || !slices.Equal(stamps, r.stamps) {
+		r.seenAt = start
+	}
+	r.stamps = stamps
+	if r.err == nil {
+		r.good, r.hasGood = r.value, true
+	} else if !failed {
+		r.failingSince = start
+	}
+	return r
+}
+
+// peek returns the last reading without looking at the files, or nil.
+func (m memo[T]) peek(key string) *reading[T] {
+	r := m[key]
+	if r != nil {
+		r.used = true
+	}
+	return r
+}
+
+// sweep forgets what was not asked for since the last sweep.
+func (m memo[T]) sweep() {
+	for key, r := range m {
+		if !r.used {
+			delete(m, key)
+		}
+		r.used = false
+	}
+}
+
+// settlesAt returns the time until which a failure may still be a write in progress, or zero if that has
+// passed or there is no earlier value to go on with.
+func (r *reading[T]) settlesAt(now time.Time, grace time.Duration) time.Time {
+	if until := r.failingSince.Add(grace); r.err != nil && r.hasGood && now.Before(until) {
+		return until
+	}
+	return time.Time{}
+}

@@ -1,0 +1,70 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/diagnose"
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/memory"
+	"github.com/unwilt/unwilt/internal/snapshot"
+)
+
+// probe asks a context's server about its credential, and remembers the answer. It gives no event: a bad
+// answer becomes a finding.
+func (j *job) probe(ctx context.Context) error {
+	c := j.Context
+	record := memory.Probe{At: j.started, Fingerprint: j.For, Cluster: c.Cluster.Identity}
+	presented := c.User.Credential
+	if c.User.Plugin != nil {
+		var err error
+		if presented, err = j.renewer().TryPlugin(ctx, c); err != nil {
+			record.PluginFailure = err.Error()
+		}
+	}
+	if record.PluginFailure == "" {
+		namespaces := []string{cmp.Or(c.Context.Namespace, "default")}
+		if own := c.Providers[j.s.Environment].Namespace; own != "" && own != namespaces[0] {
+			namespaces = append(namespaces, own)
+		}
+		record.Answer = kube.Probe(ctx, c.Cluster, presented, namespaces)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	j.Book.Update(func(m *memory.Memory) {
+		m.Probes[c.ID] = record
+		if c.User.Plugin == nil {
+			weigh(m, c.Entry, j.started)
+		}
+	})
+	return nil
+}
+
+// weigh marks an entry's credential as rejected if any of its servers says so, and clears the mark, with the
+// backoff that followed it, once all of them accept it.
+func weigh(m *memory.Memory, e *snapshot.Entry, now time.Time) {
+	fingerprint := e.Fingerprint()
+	var answers []kube.Answer
+	for _, c := range e.Contexts {
+		if last := m.Probes[c.ID]; c.InUse && last.Fingerprint == fingerprint {
+			answers = append(answers, last.Answer)
+		} else if c.InUse {
+			answers = append(answers, kube.Answer{})
+		}
+	}
+	seen := m.Sight(fingerprint, now)
+	switch {
+	case slices.ContainsFunc(answers, func(a kube.Answer) bool { return a.Verdict == kube.Rejected || a.Verdict == kube.Anonymous }):
+		seen.RejectedAt = snapshot.Sooner(seen.RejectedAt, now)
+	case !slices.ContainsFunc(answers, func(a kube.Answer) bool { return !a.Authenticated() }):
+		seen.RejectedAt = time.Time{}
+		key := diagnose.Key(diagnose.Renew, e.ID)
+		if last := m.Attempts[key]; last.For == fingerprint && last.Count > 0 && last.Cause == "" {
+			delete(m.Attempts, key)
+		}
+	}
+	m.Sightings[fingerprint] = seen
+}

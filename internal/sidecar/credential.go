@@ -1,0 +1,207 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/command"
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/diagnose"
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/memory"
+	"github.com/unwilt/unwilt/internal/observe"
+	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/snapshot"
+)
+
+const (
+	// longestLease is how long a client may keep an answer. It bounds how long one goes on with a credential
+	// that has been replaced, since Garden's client does not ask again after a 401.
+	longestLease = time.Minute
+	// onDemandGap is the least time between renewals for clients while one keeps failing.
+	onDemandGap = 10 * time.Second
+	// applyWait is how long a client with no usable credential waits for Terraform to finish.
+	applyWait = 30 * time.Second
+)
+
+// CredentialRequest names the context whose credential a client wants.
+type CredentialRequest struct {
+	observe.Use
+	// User picks the context by its user, where Context is empty.
+	User string
+	// Cluster is the identity of the cluster that the client will send the credential to, if known.
+	Cluster string
+}
+
+// Lease is the answer to a client.
+type Lease struct {
+	Credential credential.Credential
+	// Until is in the future, and at most a minute away.
+	Until time.Time
+	// Plugin is set instead, for a user who has an exec plugin of their own.
+	Plugin *kube.Plugin
+
+	info     credential.Info
+	rejected bool
+}
+
+// Credential returns a context's credential. While that is valid it only reads two small files; otherwise it
+// renews it, sharing the work with every other caller.
+func Credential(ctx context.Context, p *project.Project, request CredentialRequest) (Lease, error) {
+	if len(request.Files) == 0 || request.Context == "" {
+		var err error
+		if request.Use, err = findContext(ctx, p, request); err != nil {
+			return Lease{}, err
+		}
+	}
+	_ = p.State.Prepare() // without the key, memory has nothing on this credential, and its own dates still count
+	lease, err := readLease(p, request)
+	if p.Getenv(command.NestedVariable) != "" || err == nil && lease.usable(time.Now()) {
+		return lease, err
+	}
+
+	pass, repairErr := repairFor(ctx, p, request, err == nil && !lease.info.Expired(time.Now()))
+	if repairErr != nil {
+		return Lease{}, repairErr
+	}
+	lease, err = readLease(p, request)
+	if err == nil && !lease.info.Expired(time.Now()) {
+		return lease, nil
+	}
+	if cause := causeIn(pass, request); cause != nil {
+		return Lease{}, cause
+	}
+	return lease, err // if only this machine's clock calls it expired, the server may well accept it
+}
+
+func (l Lease) usable(now time.Time) bool {
+	return !l.rejected && (!l.info.Ends() || now.Before(l.info.UsableUntil()))
+}
+
+func readLease(p *project.Project, request CredentialRequest) (Lease, error) {
+	var set kube.Set
+	for _, path := range request.Files {
+		f, err := kube.Load(path)
+		if errors.Is(err, fs.ErrNotExist) && len(request.Files) > 1 {
+			continue
+		}
+		if err != nil {
+			return Lease{}, fmt.Errorf("cannot read %s: %w", p.Paths.Show(path), err)
+		}
+		set = append(set, f)
+	}
+	t, ok := set.Resolve(request.Context)
+	switch {
+	case !ok || t.User == nil || t.Cluster == nil:
+		return Lease{}, fmt.Errorf("%s has no complete context %s", p.Paths.Show(request.Files[0]), request.Context)
+	case request.Cluster != "" && request.Cluster != t.Cluster.Identity.String():
+		return Lease{}, fmt.Errorf("context %s in %s now has another server or CA than this client was started with; run `unwilt kubeconfig`, then restart the client",
+			request.Context, p.Paths.Show(t.File))
+	case t.User.Plugin != nil:
+		return Lease{Plugin: t.User.Plugin}, nil
+	case t.User.Credential.Empty() || t.User.Credential.Flaw() != "":
+		return Lease{}, fmt.Errorf("user %s in %s has no usable token or certificate", t.User.Name, p.Paths.Show(t.User.File))
+	}
+	now := time.Now()
+	c := t.User.Credential
+	seen := memory.Open(p.State.Memory()).Read().Sight(c.Fingerprint(), now)
+	var written time.Time
+	if t.User.Inline() {
+		written = set[slices.IndexFunc(set, func(f *kube.File) bool { return f.Path == t.User.File })].ModTime
+	}
+	lease := Lease{Credential: c, info: c.Inspect(seen.Hints(written, time.Time{}), now), rejected: !seen.RejectedAt.IsZero()}
+	// Timestamps are in whole seconds, and one that has passed makes some clients ask on every request.
+	lease.Until = snapshot.Sooner(now.Add(longestLease), lease.info.UsableUntil()).Truncate(time.Second)
+	if soonest := now.Add(2 * time.Second).Truncate(time.Second); lease.Until.Before(soonest) {
+		lease.Until = soonest
+	}
+	return lease, nil
+}
+
+// repairFor makes the repairs that concern one context. Unless the client has something to go on with, it waits
+// for an apply to finish.
+func repairFor(ctx context.Context, p *project.Project, request CredentialRequest, stillValid bool) (Pass, error) {
+	engine := NewEngine(ctx, p, Options{Options: observe.Options{Use: &request.Use}, Record: Changes})
+	defer engine.Close()
+	concerns := func(a diagnose.Action) bool {
+		return a.File != nil && slices.Contains(request.Files, a.File.Path) ||
+			a.Entry != nil && slices.ContainsFunc(a.Entry.Contexts, func(c *snapshot.Context) bool { return request.names(c) })
+	}
+	deadline := time.Now().Add(applyWait)
+	for {
+		pass, err := engine.Drive(ctx, diagnose.Ask{Since: time.Now().Add(-onDemandGap)}, concerns)
+		if err != nil || stillValid || !request.held(pass.Snapshot) {
+			return pass, err
+		}
+		if time.Now().After(deadline) {
+			return pass, fmt.Errorf("context %s has no valid credential, and none is written while Terraform is at work on its root", request.Context)
+		}
+		select {
+		case <-ctx.Done():
+			return pass, ctx.Err()
+		case <-time.After(100 * time.Millisecond):
+		}
+		if lease, err := readLease(p, request); err == nil && lease.usable(time.Now()) {
+			return pass, nil // the apply has written one
+		}
+	}
+}
+
+func (r CredentialRequest) names(c *snapshot.Context) bool {
+	return c.Name == r.Context && slices.ContainsFunc(r.Files, func(path string) bool { return kube.RealPath(path) == kube.RealPath(c.File) })
+}
+
+func (r CredentialRequest) held(s *snapshot.Snapshot) bool {
+	return slices.ContainsFunc(s.Files, func(f *snapshot.File) bool { return f.Held && slices.Contains(r.Files, f.Path) }) ||
+		slices.ContainsFunc(s.Contexts, func(c *snapshot.Context) bool { return r.names(c) && c.Entry != nil && c.Entry.Held() })
+}
+
+// causeIn returns the finding that says why a context has no credential, as an error.
+func causeIn(pass Pass, request CredentialRequest) error {
+	for _, f := range pass.Report.Findings {
+		about := slices.ContainsFunc(pass.Snapshot.Contexts, func(c *snapshot.Context) bool {
+			return request.names(c) && c.Entry != nil && c.Entry.File.Name == f.Where && c.User.Name == f.Subject
+		})
+		if f.Severity == report.Error && f.Code != report.CredentialForbidden && (about || f.Subject == "" && slices.Contains(request.Files, pass.Snapshot.Paths.Abs(f.Where))) {
+			return fmt.Errorf("%s: %s %s", f.Where, f.Message, f.Fix)
+		}
+	}
+	return nil
+}
+
+// findContext picks the context for a call that does not name both its files and itself.
+func findContext(ctx context.Context, p *project.Project, request CredentialRequest) (observe.Use, error) {
+	options := observe.Options{Nested: p.Getenv(command.NestedVariable) != ""}
+	if len(request.Files) > 0 {
+		options.Use = &request.Use
+	}
+	engine := NewEngine(ctx, p, Options{Options: options})
+	defer engine.Close()
+	pass, err := engine.Drive(ctx, diagnose.Ask{}, None)
+	if err != nil {
+		return observe.Use{}, err
+	}
+	matches := slices.DeleteFunc(slices.Clone(pass.Snapshot.Contexts), func(c *snapshot.Context) bool {
+		return request.Context != "" && c.Name != request.Context || request.User != "" && c.Context.User != request.User ||
+			len(request.Files) > 0 && !slices.Contains(request.Files, c.File)
+	})
+	if inUse := slices.DeleteFunc(slices.Clone(matches), func(c *snapshot.Context) bool { return !c.InUse }); len(inUse) > 0 || request.Context+request.User == "" {
+		matches = inUse
+	}
+	if len(matches) == 0 {
+		return observe.Use{}, errors.New("no context matches; name one with --context, and its file with --kubeconfig")
+	}
+	var names []string
+	for _, c := range matches {
+		if names = append(names, c.ID); c.Entry != matches[0].Entry {
+			return observe.Use{}, fmt.Errorf("several contexts match (%s); name one with --context and --kubeconfig", strings.Join(names, ", "))
+		}
+	}
+	return observe.Use{Files: matches[0].Set, Context: matches[0].Name}, nil
+}

@@ -1,0 +1,73 @@
+package sidecar
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/daemon"
+	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/statedir"
+	"github.com/unwilt/unwilt/internal/textfile"
+)
+
+const (
+	maxReportSize = 64 * textfile.MiB
+	// A report this old comes from a service that is stuck, or from before a sleep.
+	reportLife = 2 * longestRest
+	// catchUp bounds the wait for the service's next pass; with --poll it looks once a second.
+	catchUp = 2 * time.Second
+)
+
+// writeReport publishes a report for `status`. If it cannot, there is none, and `status` looks for itself.
+func writeReport(p *project.Project, r report.Report) {
+	data, err := json.Marshal(r)
+	if err != nil || statedir.WriteFile(p.State.Report(), data) != nil {
+		withdraw(p)
+	}
+}
+
+func withdraw(p *project.Project) { _ = os.Remove(p.State.Report()) }
+
+// Dashboard returns the address of the project's running service, or "".
+func Dashboard(p *project.Project) string {
+	if info, running := daemon.Running(p.State.Path); running && info.Project == p.Paths.Project {
+		return info.URL
+	}
+	return ""
+}
+
+// Published returns the running service's latest report, if it is recent and about the same environment.
+func Published(p *project.Project) (report.Report, bool) {
+	var r report.Report
+	if Dashboard(p) == "" {
+		return r, false
+	}
+	data, err := textfile.Read(p.State.Report(), maxReportSize)
+	if err != nil || json.Unmarshal(data, &r) != nil {
+		return r, false
+	}
+	return r, r.Schema == report.Schema && time.Since(r.CheckedAt).Abs() < reportLife && (p.Environment == "" || p.Environment == r.Environment)
+}
+
+// AwaitService has a running service make a pass, so that the next `status` shows what this command did.
+func AwaitService(ctx context.Context, p *project.Project) {
+	now := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, catchUp)
+	defer cancel()
+	if _, running := Published(p); running {
+		_ = os.Chtimes(p.State.Memory(), now, now)
+	}
+	for {
+		if r, running := Published(p); !running || r.CheckedAt.After(now) {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}

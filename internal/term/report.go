@@ -1,0 +1,181 @@
+package term
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+func mark(severity report.Severity) Span {
+	switch severity {
+	case report.Error:
+		return Span{Red, "✗ "}
+	case report.Warning:
+		return Span{Yellow, "! "}
+	default:
+		return Span{Dim, "· "}
+	}
+}
+
+// Report writes what is watched, the repairs, the findings and a verdict.
+func (p Printer) Report(r report.Report, now time.Time) {
+	p.Inventory(r, now)
+	if len(r.Repairs) > 0 {
+		p.Line()
+	}
+	for _, e := range r.Repairs {
+		sign := Span{Green, "✓ "}
+		if e.Severity != report.Info {
+			sign = mark(e.Severity)
+		}
+		p.Line(sign, Span{Text: e.Message})
+		p.Block("    ", Dim, e.Output)
+	}
+	p.Findings(r.Findings)
+	p.Line()
+	p.Line(verdict(r)...)
+}
+
+// Findings writes each finding with its fix.
+func (p Printer) Findings(findings []report.Finding) {
+	for _, f := range findings {
+		p.Line()
+		p.Line(mark(f.Severity), Span{Bold, f.Where + ": "}, Span{Text: f.Message}, Span{Dim, " [" + string(f.Code) + "]"})
+		p.Line(Span{Text: "  " + strings.TrimSuffix(f.Fix, f.Command())}, Span{Cyan, f.Command()})
+		p.Block("      ", Cyan, f.Snippet)
+	}
+}
+
+// Inventory writes what was found.
+func (p Printer) Inventory(r report.Report, now time.Time) {
+	row := func(label, text string) { p.Line(Span{Dim, fmt.Sprintf("%-12s", label)}, Span{Text: text}) }
+	project := r.Project
+	if r.Environment != "" {
+		project += " (environment " + r.Environment + ")"
+	}
+	row("Project", project)
+	for _, root := range r.Roots {
+		state := root.Backend + " backend"
+		if root.State != "" {
+			state = root.State
+		}
+		if root.Busy {
+			state += "; Terraform is at work, so nothing here is judged or touched"
+		}
+		row("Root", fmt.Sprintf("%s (%s, workspace %s): %s", root.Dir, root.Tool, root.Workspace, state))
+	}
+	unused := 0
+	for _, c := range r.Credentials {
+		if c.InUse {
+			row("Credential", fmt.Sprintf("%s in %s: %s", c.User, c.File, describe(c, now)))
+		} else {
+			unused++
+		}
+	}
+	if unused > 0 {
+		row("Not in use", plural(unused, "other credential")+", left alone")
+	}
+	for _, g := range r.Gardens {
+		row("Garden", "running at "+g.URL)
+	}
+	if len(r.Roots) == 0 && unused == len(r.Credentials) {
+		row("Watching", "no Terraform root, and no credential in use")
+	}
+	switch {
+	case r.Dashboard == "":
+		row("Service", "not running; start it with: unwilt up")
+	case r.Observing:
+		row("Service", r.Dashboard+" (observing only)")
+	default:
+		row("Service", r.Dashboard)
+	}
+	if r.Pause != nil && r.Pause.Until.IsZero() {
+		row("Repairs", "paused; restart them with: unwilt resume")
+	} else if r.Pause != nil {
+		row("Repairs", "paused; they restart "+report.Relative(r.Pause.Until, now))
+	}
+}
+
+func describe(c report.Credential, now time.Time) string {
+	parts := []string{string(c.Kind)}
+	switch {
+	case c.Kind == report.Plugin || c.Kind == report.Basic || c.Kind == report.None:
+	case c.Expiry == report.Never:
+		parts = append(parts, "never expires")
+	case c.ExpiresAt.IsZero():
+		parts = append(parts, "expiry unknown")
+	default:
+		parts = append(parts, report.Ending(c.ExpiresAt, c.Expiry, now))
+	}
+	if c.RenewsWith != "" {
+		renews := "renews with " + string(c.RenewsWith)
+		if c.NextRenewalAt.After(now) {
+			renews += " " + report.Relative(c.NextRenewalAt, now)
+		}
+		parts = append(parts, renews)
+	}
+	if c.Identity != "" {
+		parts = append(parts, "known to the server as "+c.Identity)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// tally words the errors and warnings, and returns the worst severity; Info if there are none.
+func tally(r report.Report) (string, report.Severity) {
+	var parts []string
+	worst := report.Info
+	for _, severity := range []report.Severity{report.Error, report.Warning} {
+		n := 0
+		for _, f := range r.Findings {
+			if f.Severity == severity {
+				n++
+			}
+		}
+		if n > 0 && worst == report.Info {
+			worst = severity
+		}
+		if n > 0 {
+			parts = append(parts, plural(n, string(severity)))
+		}
+	}
+	return strings.Join(parts, ", "), worst
+}
+
+func verdict(r report.Report) []Span {
+	counts, worst := tally(r)
+	if worst == report.Info {
+		return []Span{{Green, "✓ "}, {Bold, "All is well."}}
+	}
+	return []Span{mark(worst), {Bold, counts + "."}}
+}
+
+// Short writes one brief line, for a shell prompt.
+func (p Printer) Short(r report.Report) {
+	spans := []Span{{Green, "✓ "}, {Text: "ok"}}
+	if counts, worst := tally(r); worst != report.Info {
+		spans = []Span{mark(worst), {Text: counts}}
+	}
+	if r.Pause != nil {
+		spans = append(spans, Span{Text: " (paused)"})
+	}
+	p.Line(spans...)
+}
+
+// Event writes one line of the timeline, and below it the values and a failed command's output.
+func (p Printer) Event(e report.Event) {
+	p.Line(Span{Dim, e.Time.Local().Format(time.DateTime) + " "}, mark(e.Severity), Span{Cyan, fmt.Sprintf("%-21s", e.Type)}, Span{Text: e.Message})
+	indent := strings.Repeat(" ", len(time.DateTime)+3)
+	if e.Before != "" && e.After != "" {
+		p.Line(Span{Dim, indent + e.Before + " → " + e.After})
+	}
+	p.Block(indent, Dim, e.Output)
+}
