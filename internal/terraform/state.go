@@ -178,7 +178,7 @@ func (s *State) readResources(resources gjson.Result) []instance {
 					deposed = true
 				}
 			}
-			if !deposed {
+			if !deposed && strings.HasPrefix(in.attributes, "{") {
 				instances = append(instances, in)
 			}
 		}
