@@ -193,6 +193,7 @@ components:
         chains: {type: array, items: {$ref: "#/components/schemas/Chain"}}
         gardens: {type: array, items: {$ref: "#/components/schemas/Garden"}}
         repairs: {type: array, items: {$ref: "#/components/schemas/Event"}, description: What this fix did.}
+        explanation: {type: object, description: Only in the output of `unwilt explain --json`.}
     Pause:
       type: object
       properties:

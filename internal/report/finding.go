@@ -23,7 +23,7 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	// Automatic says that `fix` or the service mends it.
 	Automatic bool `json:"automatic"`
-	// Where is a path as Paths.Show gives it, with ":LINE" when the line is known.
+	// Where is a path as Paths.Show gives it, with ":LINE" when the line is known, or a Garden's address.
 	Where string `json:"where"`
 	// Subject tells findings of one code in one file apart: a user, a context, an output or an address.
 	Subject string `json:"subject,omitempty"`
@@ -42,9 +42,9 @@ func At(path string, line int) string {
 	return path + ":" + strconv.Itoa(line)
 }
 
-// File returns Where without its line.
+// File returns Where without its line. An address keeps its port.
 func (f Finding) File() string {
-	if i := strings.LastIndexByte(f.Where, ':'); i > 0 {
+	if i := strings.LastIndexByte(f.Where, ':'); i > 0 && !strings.Contains(f.Where, "://") {
 		if _, err := strconv.Atoi(f.Where[i+1:]); err == nil {
 			return f.Where[:i]
 		}

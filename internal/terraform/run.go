@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -155,7 +156,7 @@ func (run Runner) Pull(ctx context.Context, r Root) (*State, error) {
 	if err != nil {
 		return nil, withSummary(err)
 	}
-	return ParseState(text, r.Dir)
+	return parseState(bytes.NewReader(text), r.Dir)
 }
 
 // withSummary adds Terraform's first error line to the cause of a failed run.

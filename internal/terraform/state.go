@@ -1,12 +1,11 @@
 package terraform
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
-	"unsafe"
 
 	"github.com/tidwall/gjson"
 
@@ -14,12 +13,9 @@ import (
 	"github.com/unwilt/unwilt/internal/textfile"
 )
 
-const (
-	maxStateSize  = 512 * textfile.MiB
-	maxStateDepth = 1000
-)
+const maxStateSize = 512 * textfile.MiB
 
-// What ReadState and ParseState say of a state that cannot be used as it is.
+// What ReadState and Pull say of a state that cannot be used as it is.
 var (
 	// ErrEmpty is also what a state looks like while Terraform rewrites it.
 	ErrEmpty = errors.New("it is empty")
@@ -54,26 +50,21 @@ type instance struct {
 
 // ReadState reads a local state file; dir is its root, against which file names in it are resolved.
 func ReadState(path, dir string) (*State, error) {
-	text, err := textfile.ReadText(path, maxStateSize)
+	f, err := textfile.OpenText(path, maxStateSize)
 	if err != nil {
 		return nil, err
 	}
-	return ParseState(text, dir)
+	defer f.Close()
+	return parseState(f, dir)
 }
 
-// ParseState reads a state of version 3 or 4. It walks the JSON in place and decodes only what it keeps.
-func ParseState(data []byte, dir string) (*State, error) {
-	if data = bytes.TrimSpace(data); len(data) == 0 {
-		return nil, ErrEmpty
+// parseState reads a state of version 3 or 4, and decodes only what it keeps.
+func parseState(r io.Reader, dir string) (*State, error) {
+	text, err := slim(r)
+	if err != nil {
+		return nil, textfile.Cause(err)
 	}
-	if err := checkShape(data); err != nil {
-		return nil, err
-	}
-	text := unsafe.String(unsafe.SliceData(data), len(data)) // no copy of what may be hundreds of MiB; data is not changed
-	if !gjson.Valid(text) {
-		return nil, errors.New("it is not valid JSON")
-	}
-	top := fields(gjson.Parse(text))
+	top := fields(gjson.ParseBytes(text))
 	if top["encrypted_data"].Exists() {
 		return nil, ErrEncrypted
 	}
@@ -96,34 +87,6 @@ func ParseState(data []byte, dir string) (*State, error) {
 	s.findRenderings(instances, dir)
 	s.findEvidence(instances)
 	return s, nil
-}
-
-// checkShape bounds nesting before a recursive parser sees it, and tells a cut-off file from garbage.
-func checkShape(data []byte) error {
-	if data[0] != '{' {
-		return errors.New("it is not JSON")
-	}
-	depth := 0
-	for i := 0; i < len(data); i++ {
-		switch data[i] {
-		case '{', '[':
-			if depth++; depth > maxStateDepth {
-				return fmt.Errorf("it nests deeper than the limit of %d levels", maxStateDepth)
-			}
-		case '}', ']':
-			depth--
-		case '"':
-			for i++; i < len(data) && data[i] != '"'; i++ {
-				if data[i] == '\\' {
-					i++
-				}
-			}
-		}
-	}
-	if depth > 0 {
-		return ErrTruncated
-	}
-	return nil
 }
 
 func fields(object gjson.Result) map[string]gjson.Result {

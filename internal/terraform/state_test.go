@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/unwilt/unwilt/internal/secret"
 )
@@ -25,6 +27,11 @@ var (
 	base64Config = strconv.Quote(base64.StdEncoding.EncodeToString([]byte(kubeconfig)))
 	rendered     = resource("managed", "local_file", `{"filename": "./kc.yaml", "content": `+quotedConfig+`}`)
 )
+
+// parse reads a byte at a time, so that every boundary between two reads is tried.
+func parse(data []byte, dir string) (*State, error) {
+	return parseState(iotest.OneByteReader(bytes.NewReader(data)), dir)
+}
 
 func resource(mode, kind, attributes string) string {
 	return fmt.Sprintf(`{"mode": %q, "type": %q, "name": "x", "instances": [{"attributes": %s}]}`, mode, kind, attributes)
@@ -69,7 +76,7 @@ var sources = map[string]struct {
 
 func TestTheSourceOfATokenIsFoundByStructure(t *testing.T) {
 	for name, c := range sources {
-		s, err := ParseState(c.state, "/root")
+		s, err := parse(c.state, "/root")
 		if err != nil || len(s.Renderings) != 1 {
 			t.Fatalf("%s: got %+v, %v", name, s, err)
 		}
@@ -84,13 +91,27 @@ func TestTheSourceOfATokenIsFoundByStructure(t *testing.T) {
 }
 
 func TestTheExpiryBesideATokenIsTaken(t *testing.T) {
-	s, err := ParseState(state("", rendered, resource("data", "digitalocean_kubernetes_cluster",
+	s, err := parse(state("", rendered, resource("data", "digitalocean_kubernetes_cluster",
 		`{"expires_at": "2020-01-01T00:00:00Z", "kube_config": [{"token": "the-token", "expires_at": "2027-01-12T00:00:00Z"}]}`)), "/root")
 	if err != nil {
 		t.Fatal(err)
 	}
 	if r := s.Renderings[0]; r.File != "/root/kc.yaml" || r.Sources["dev"].ExpiresAt.Day() != 12 {
 		t.Errorf("got %s, %+v", r.File, r.Sources["dev"])
+	}
+}
+
+func TestResourcesOfNoInterestAreNotHeldButAreStillChecked(t *testing.T) {
+	dull := `{"mode": "managed", "provider": "registry.opentofu.org/a/b", "instances": [{"attributes": {"id": "}\\\\"}}]}`
+	many := append(slices.Repeat([]string{dull}, 1000), rendered)
+	if text, err := slim(bytes.NewReader(state("", many...))); err != nil || len(text) > 5000 {
+		t.Errorf("%d bytes are held: %v", len(text), err)
+	}
+	if s, err := parse(state("", many...), "/root"); err != nil || s.Tool != OpenTofu || len(s.Renderings) != 1 {
+		t.Errorf("got %+v, %v", s, err)
+	}
+	if _, err := parse(state("", dull, strings.Replace(dull, `"id":`, `"id"`, 1)), "/root"); !errors.Is(err, errInvalidJSON) {
+		t.Errorf("a broken resource gave %v", err)
 	}
 }
 
@@ -107,7 +128,7 @@ func TestVersion3IsRead(t *testing.T) {
 func TestEveryPrefixOfAStateIsAWriteInProgress(t *testing.T) {
 	whole := state(`"a": {"value": "}}}\"]"}`, rendered)
 	for n := range len(whole) {
-		if _, err := ParseState(whole[:n], "."); !errors.Is(err, ErrTruncated) && !errors.Is(err, ErrEmpty) {
+		if _, err := parse(whole[:n], "."); !errors.Is(err, ErrTruncated) && !errors.Is(err, ErrEmpty) {
 			t.Fatalf("%q gave %v", whole[:n], err)
 		}
 	}
@@ -118,7 +139,7 @@ func TestWhatIsNoStateIsNamed(t *testing.T) {
 		"garbage": "not JSON", `{"a" 1}`: "not valid JSON", `{"a": 1}`: "no version", `{"version": 5}`: "version 5",
 		`{"serial": 1, "encrypted_data": "x"}`: "encrypted", `{"a":` + strings.Repeat("[", 2000): "limit of 1000",
 	} {
-		if _, err := ParseState([]byte(text), "."); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parse([]byte(text), "."); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q gave %v", text, err)
 		}
 	}
@@ -153,7 +174,7 @@ func FuzzParseState(f *testing.F) {
 	f.Add(state("", rendered, resource("data", "external", `"the-token"`)))
 	f.Add([]byte(`{"version": 3, "modules": [{"path": ["root"], "outputs": {"a": {"value": 1e999}}, "resources": {"local_file.a": 1}}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		s, err := ParseState(data, "/root")
+		s, err := parse(data, "/root")
 		if (s == nil) == (err == nil) {
 			t.Fatalf("got %v and %v", s, err)
 		}

@@ -3,6 +3,7 @@
 package textfile
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -10,6 +11,9 @@ import (
 	"io/fs"
 	"os"
 	"syscall"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // MiB is the unit of size limits.
@@ -18,30 +22,56 @@ const MiB = 1 << 20
 // Read returns the bytes of a regular file of at most limit bytes. Its errors give the cause without the
 // path, which the caller shows in its own form; a missing file matches fs.ErrNotExist.
 func Read(path string, limit int64) ([]byte, error) {
-	// Without O_NONBLOCK, opening a FIFO waits for a writer.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, size, err := open(path, limit)
 	if err != nil {
-		return nil, Cause(err)
+		return nil, err
 	}
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
+	var data bytes.Buffer
+	data.Grow(int(size) + bytes.MinRead)
+	if _, err := data.ReadFrom(io.LimitReader(f, limit+1)); err != nil {
 		return nil, Cause(err)
 	}
-	if !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("it is %s, not a regular file", kind(info.Mode()))
-	}
-	var data bytes.Buffer
-	if info.Size() <= limit {
-		data.Grow(int(info.Size()) + bytes.MinRead)
-		if _, err := data.ReadFrom(io.LimitReader(f, limit+1)); err != nil {
-			return nil, Cause(err)
-		}
-	}
-	if max(info.Size(), int64(data.Len())) > limit {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", limit/MiB)
+	if int64(data.Len()) > limit {
+		return nil, tooLarge(limit)
 	}
 	return data.Bytes(), nil
+}
+
+// OpenText is ReadText for a file too large to hold.
+func OpenText(path string, limit int64) (io.ReadCloser, error) {
+	f, _, err := open(path, limit)
+	if err != nil {
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{transform.NewReader(bufio.NewReaderSize(io.LimitReader(f, limit), 64<<10), unicode.BOMOverride(transform.Nop)), f}, nil
+}
+
+func open(path string, limit int64) (f *os.File, size int64, err error) {
+	// Without O_NONBLOCK, opening a FIFO waits for a writer.
+	if f, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err != nil {
+		return nil, 0, Cause(err)
+	}
+	info, err := f.Stat()
+	switch {
+	case err != nil:
+		err = Cause(err)
+	case !info.Mode().IsRegular():
+		err = fmt.Errorf("it is %s, not a regular file", kind(info.Mode()))
+	case info.Size() > limit:
+		err = tooLarge(limit)
+	default:
+		return f, info.Size(), nil
+	}
+	_ = f.Close()
+	return nil, 0, err
+}
+
+func tooLarge(limit int64) error {
+	return fmt.Errorf("it is larger than the limit of %d MiB", limit/MiB)
 }
 
 // ReadText is Read followed by Decode.

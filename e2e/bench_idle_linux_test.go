@@ -1,0 +1,74 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/rig"
+)
+
+// procNumbers returns the number after prefix on each line that has it, in the files of a process that match pattern.
+func procNumbers(b *testing.B, pid int, pattern, prefix string) (numbers []float64) {
+	b.Helper()
+	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/%s", pid, pattern))
+	for _, path := range paths {
+		data, _ := os.ReadFile(path) // a descriptor may have closed
+		for line := range strings.Lines(string(data)) {
+			if rest, ok := strings.CutPrefix(line, prefix); ok {
+				number, _ := strconv.ParseFloat(strings.Fields(rest)[0], 64)
+				numbers = append(numbers, number)
+			}
+		}
+	}
+	if len(numbers) == 0 {
+		b.Fatalf("no %q in /proc/%d/%s", prefix, pid, pattern)
+	}
+	return numbers
+}
+
+func cpuTime(b *testing.B, pid int) (total time.Duration) {
+	b.Helper()
+	for _, nanoseconds := range procNumbers(b, pid, "task/*/schedstat", "") {
+		total += time.Duration(nanoseconds)
+	}
+	return total
+}
+
+// BenchmarkIdle watches 100,000 files in 5,000 folders, with 50 roots, for five minutes: long enough to hold a
+// search of the whole tree.
+func BenchmarkIdle(b *testing.B) {
+	const roots, window = 50, 5 * time.Minute
+	s := rig.New(b)
+	for i := range 100_000 {
+		s.Write(fmt.Sprintf("src/%d/%d/file%d.go", i/2000, i/20, i), "")
+	}
+	for i := range roots {
+		s.Write(fmt.Sprintf("infra/%d/main.tf", i), `output "a" { value = "b" }`)
+		s.Write(fmt.Sprintf("infra/%d/.terraform/environment", i), "default")
+		s.Write(fmt.Sprintf("infra/%d/terraform.tfstate", i), fmt.Sprintf(`{"version": 4, "lineage": "%d", "outputs": {"a": {"value": "b"}}}`, i))
+	}
+	service := s.Watch()
+	if got := len(service.Report().Roots); got != roots {
+		b.Fatalf("it found %d roots", got)
+	}
+	time.Sleep(10 * time.Second) // the start is not idleness
+	var megabytes, percent float64
+	for b.Loop() {
+		before, start := cpuTime(b, service.PID), time.Now()
+		for time.Since(start) < window {
+			time.Sleep(5 * time.Second)
+			megabytes = max(megabytes, procNumbers(b, service.PID, "status", "VmRSS:")[0]*1024/1e6)
+		}
+		percent = 100 * float64(cpuTime(b, service.PID)-before) / float64(time.Since(start))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(megabytes, "peak-MB")
+	b.ReportMetric(procNumbers(b, service.PID, "status", "RssAnon:")[0]*1024/1e6, "private-MB")
+	b.ReportMetric(percent, "%core")
+	b.ReportMetric(float64(len(procNumbers(b, service.PID, "fdinfo/*", "inotify wd:"))), "watches")
+}
