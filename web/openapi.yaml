@@ -193,7 +193,13 @@ components:
         chains: {type: array, items: {$ref: "#/components/schemas/Chain"}}
         gardens: {type: array, items: {$ref: "#/components/schemas/Garden"}}
         repairs: {type: array, items: {$ref: "#/components/schemas/Event"}, description: What this fix did.}
-        explanation: {type: object, description: Only in the output of `unwilt explain --json`.}
+        explanation:
+          type: object
+          description: Only in the output of `unwilt explain --json`.
+          properties:
+            recognised: {type: boolean}
+            symptom: {type: string}
+            advice: {type: string}
     Pause:
       type: object
       properties:
