@@ -138,7 +138,7 @@ func (x *exam) guard(stacks []*snapshot.Stack, r *snapshot.Root) permission {
 	}
 	last := x.Memory.Plans[r.Key()]
 	// A remote state has no time. And an apply of something else does not clear a danger once seen.
-	if r.WrittenAt.After(x.Memory.Roots[r.Key()].CodeChangedAt) && last.Danger == "" {
+	if r.WrittenAt.After(x.Memory.Roots[r.Key()].CodeChangedAt) && (last.Danger == "" || last.Routine) {
 		return allowed
 	}
 	inputs := secret.Digest(string(r.Code.Digest), r.State.Lineage, strconv.FormatInt(r.State.Serial, 10), r.Garden.JSON.Reveal())
@@ -149,13 +149,17 @@ func (x *exam) guard(stacks []*snapshot.Stack, r *snapshot.Root) permission {
 	if last.Inputs != inputs {
 		return undecided
 	}
-	if last.Danger == "" {
+	// For a remote state the plan is the only sign of whether the code is newer, and a routine one shows no edit.
+	if last.Danger == "" || last.Routine && r.Shared() {
 		return allowed
 	}
 	f := report.Finding{
 		Code: report.TerraformPendingReplacement, Severity: report.Error, Where: x.Paths.Show(r.Dir), Subject: r.Workspace,
 		Message: fmt.Sprintf("Garden is not refreshed, because with autoApply its next command would %s. It will do so anyway once its cache runs out.", last.Danger),
 		Fix:     "Review the plan, and undo the change if you do not mean it. To go ahead, Run: unwilt fix --allow-apply",
+	}
+	if last.Routine {
+		f.Fix = "Apply your edit yourself, or take the token out of that trigger (see `unwilt doctor`). To go ahead, Run: unwilt fix --allow-apply"
 	}
 	if last.Failed {
 		f.Message = fmt.Sprintf("Garden is not refreshed, because with autoApply it would apply code whose effect is unknown: %s.", last.Danger)

@@ -123,6 +123,8 @@ type Plan struct {
 	// Danger says what it would delete or replace, or why the plan failed; it is empty if all is well.
 	Danger string `json:"danger,omitempty"`
 	Failed bool   `json:"failed,omitempty"`
+	// Routine says that only a new token forces the danger, as it does on every apply, edited or not.
+	Routine bool `json:"routine,omitempty"`
 }
 
 // Cache is what was true when one of Garden's cache files was written.

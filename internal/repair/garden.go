@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -87,15 +88,17 @@ func (j *job) checkPlan(ctx context.Context) error {
 		if failure, ok := errors.AsType[*command.Error](err); ok {
 			e.Output = failure.Output
 		}
-	} else if verdict.Danger = danger(tfcheck.Replacements(plan)); verdict.Danger != "" {
-		e.Severity, e.Message = report.Warning, fmt.Sprintf("Garden is not refreshed, because its next apply of %s would %s.", j.Subject, verdict.Danger)
+	} else if replacements := tfcheck.Replacements(plan); len(replacements) > 0 {
+		verdict.Danger = danger(replacements)
+		verdict.Routine = !slices.ContainsFunc(replacements, func(r tfcheck.Replacement) bool { return !r.TokenOnly })
+		e.Severity, e.Message = report.Warning, fmt.Sprintf("A read-only plan shows that Garden's next apply of %s would %s.", j.Subject, verdict.Danger)
 	}
 	j.Book.Update(func(m *memory.Memory) { m.Plans[j.Root.Key()] = verdict })
 	j.note(e)
 	return nil
 }
 
-// danger words what a plan destroys, or returns "".
+// danger words what a plan destroys.
 func danger(replacements []tfcheck.Replacement) string {
 	const most = 3
 	var deeds []string
