@@ -54,6 +54,7 @@ func TestBackendStateIsGoodForRenewalAndEviction(t *testing.T) {
 			}
 
 			cachePulled(t, s, stack.Root)
+			wantPlaces(t, s.Report("fix"))
 			stack.SetVar("generation", 2)
 			findingThatSays(t, s.Report("fix"), report.TerraformPendingReplacement, "terraform_data.cluster")
 			if !s.Exists(rig.TerraformCache) {

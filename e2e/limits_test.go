@@ -74,9 +74,9 @@ func hazardText(name, cause string, text func() string) hazard {
 	return hazard{name, cause, func(path string) error { return os.WriteFile(path, []byte(text()), 0o600) }}
 }
 
-func nestedText(name, before, open, closing, after string) hazard {
+func nestedText(before, open, closing, after string) hazard {
 	const depth = 5000
-	return hazardText(name, "nest", func() string { return before + strings.Repeat(open, depth) + strings.Repeat(closing, depth) + after })
+	return hazardText("deep nesting", "nest", func() string { return before + strings.Repeat(open, depth) + strings.Repeat(closing, depth) + after })
 }
 
 // fileHazards can stand in for any file.
@@ -94,7 +94,7 @@ var fileHazards = []hazard{
 // yamlHazards are for a file that starts with head.
 func yamlHazards(head string) []hazard {
 	return []hazard{
-		nestedText("deep nesting", head+"x: ", "[", "]", "\n"),
+		nestedText(head+"x: ", "[", "]", "\n"),
 		hazardText("an alias bomb", "limit", func() string {
 			var bomb strings.Builder
 			bomb.WriteString(head + "a0: &a0 [x]\n")
@@ -135,17 +135,17 @@ func TestLimitsRefuseAHostileFileClearlyAndCheaply(t *testing.T) {
 		{"values.yaml", report.ProjectUnreadable, true, yamlHazards("")},
 		{"infra/.env", report.ProjectUnreadable, true, nil},
 		{"infra/more.tf", report.ProjectUnreadable, true, []hazard{
-			nestedText("deep nesting", "locals {\n  x = ", "(", ")", "\n}\n"),
+			nestedText("locals {\n  x = ", "(", ")", "\n}\n"),
 			hazardText("millions of brackets within the size limit", "nest", func() string { return "x = " + strings.Repeat("[", 4<<20-1000) }),
 		}},
-		{"infra/more.tf.json", report.ProjectUnreadable, true, []hazard{nestedText("deep nesting", `{"locals": {"x": `, "[", "]", "}}")}},
-		{"infra/terraform.tfvars", report.ProjectUnreadable, true, []hazard{nestedText("deep nesting", "x = ", "[", "]", "\n")}},
-		{"infra/terraform.tfstate", report.StateUnreadable, true, []hazard{nestedText("deep nesting", `{"version": 4, "outputs": {"x": {"value": `, "[", "]", "}}}")}},
+		{"infra/more.tf.json", report.ProjectUnreadable, true, []hazard{nestedText(`{"locals": {"x": `, "[", "]", "}}")}},
+		{"infra/terraform.tfvars", report.ProjectUnreadable, true, []hazard{nestedText("x = ", "[", "]", "\n")}},
+		{"infra/terraform.tfstate", report.StateUnreadable, true, []hazard{nestedText(`{"version": 4, "outputs": {"x": {"value": `, "[", "]", "}}}")}},
 		{"infra/.terraform/terraform.tfstate", report.StateUnreadable, true, nil},
 		{rig.TerraformCache, report.GardenCacheUnreadable, true, []hazard{
 			lie("a string", `"`, "ends early"), lie("a two-byte string", "c", "ends early"),
 			lie("an array", "A", "ends early"), lie("a sparse array", "a", "limit"),
-			nestedText("deep nesting", v8Header, "A\x01", "$\x00\x01", ""),
+			nestedText(v8Header, "A\x01", "$\x00\x01", ""),
 		}},
 	} {
 		for _, h := range slices.Concat(fileHazards, input.hazards) {
