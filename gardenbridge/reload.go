@@ -37,13 +37,17 @@ func Remote(address string, key secret.Value) Process {
 	return Process{URL: plain.String(), key: key}
 }
 
+var errSilent = fmt.Errorf("no answer from Garden within %s", reloadTimeout)
+
 // Reload makes Garden read its configuration and resolve its providers again. It goes through no proxy,
 // follows no redirect and waits at most ten seconds. No error holds the key.
 func (p Process) Reload(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, reloadTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, reloadTimeout, errSilent)
 	defer cancel()
 	status, body, err := p.post(ctx, `{"command":"reload"}`)
 	switch {
+	case err != nil && errors.Is(context.Cause(ctx), errSilent):
+		return errSilent
 	case err != nil && ctx.Err() != nil:
 		return fmt.Errorf("no answer from Garden: %w", ctx.Err())
 	case err != nil:

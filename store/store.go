@@ -8,6 +8,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -151,6 +152,9 @@ func read[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error),
 func (s *Store) describe(err error) error {
 	if err == nil {
 		return nil
+	}
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && pathErr.Path == s.path {
+		err = pathErr.Err
 	}
 	return fmt.Errorf("timeline %s: %w", s.path, err)
 }

@@ -31,12 +31,9 @@ It works with or without the service, also during a pause, and does not wait out
 			if err != nil {
 				return err
 			}
-			for _, action := range pass.Actions {
-				if dryRun && action.Repairs() {
-					pass.Report.Repairs = append(pass.Report.Repairs, action.Intent(pass.Report.CheckedAt))
-				}
-			}
-			if !dryRun {
+			if dryRun {
+				pass.Report.Repairs = diagnose.Intents(pass.Snapshot, pass.Actions)
+			} else {
 				sidecar.AwaitService(ctx, p)
 			}
 			return a.print(pass.Report, asJSON)

@@ -63,7 +63,6 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 	root.PersistentFlags().StringVarP(&a.dir, "project", "C", ".", "the project's folder, or one inside it")
 	root.PersistentFlags().StringVar(&a.environment, "env", "", "the Garden environment (default: as Garden chooses)")
 	_ = root.MarkPersistentFlagDirname("project") // the flag is defined just above
-	root.SetVersionTemplate("unwilt {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return errors.New(err.Error() + "; see `" + cmd.CommandPath() + " --help`")
 	})
@@ -82,6 +81,12 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 		}
 	}
 	root.AddCommand(a.init(), a.schema(), a.version(), a.supervise())
+	// By default an unknown shell gets the help text and exit code 0, and `source <(...)` would run that.
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Args = cobra.ArbitraryArgs
+		completion.RunE = func(*cobra.Command, []string) error { return errors.New("name a shell: bash, zsh, fish or powershell") }
+	}
 	return root
 }
 

@@ -38,8 +38,9 @@ type Spec struct {
 	Timeout time.Duration
 	// MaxOutput bounds standard output; the default is 1 MiB.
 	MaxOutput int
-	// Known are secrets to keep out of errors, beside those that Env and the patterns reveal.
-	Known []secret.Value
+	// Known returns secrets to keep out of errors, beside those that Env and the patterns reveal. It is called only
+	// after a failure, and may be nil.
+	Known func() []secret.Value
 }
 
 // Error is a failed run. Its texts are redacted.
@@ -47,6 +48,8 @@ type Error struct {
 	Cause string
 	// Output is the end of what the program printed on standard error.
 	Output string
+	// TimedOut says that it was stopped, so that what it printed last is a result and not the cause.
+	TimedOut bool
 }
 
 func (e *Error) Error() string { return e.Cause }
@@ -78,22 +81,27 @@ func Run(ctx context.Context, s Spec) ([]byte, error) {
 	case err == nil || errors.Is(err, exec.ErrWaitDelay): // it succeeded, and left a helper holding its output
 		return stdout.data.Bytes(), nil
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		cause = fmt.Sprintf("%s did not finish within %s and was stopped", name, s.Timeout)
+		cause = fmt.Sprintf("%s did not finish within %s and was stopped (commandTimeout in unwilt.yaml)", name, s.Timeout)
 	case errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist):
 		cause = s.Args[0] + " is not installed, or not on PATH"
 	default:
 		cause = fmt.Sprintf("%s failed (%s)", name, textfile.Cause(err))
 	}
 	// A token on standard output is often echoed on standard error, as by `set -x`.
-	if printed := bytes.TrimSpace(stdout.data.Bytes()); len(printed) < maxShown {
-		s.Known = append(slices.Clip(s.Known), secret.New(string(printed)))
+	output := stderr.data.String()
+	if stdout.data.Len() < maxShown {
+		output = secret.Hide(output, secret.New(strings.TrimSpace(stdout.data.String())))
 	}
-	return stdout.data.Bytes(), &Error{Cause: cause, Output: s.Redact(stderr.data.String())}
+	return stdout.data.Bytes(), &Error{Cause: cause, Output: s.Redact(output), TimedOut: errors.Is(ctx.Err(), context.DeadlineExceeded)}
 }
 
 // Redact makes text that the program printed fit to show.
 func (s Spec) Redact(text string) string {
-	text = strings.TrimSpace(secret.Redact(text, append(secret.FromEnviron(s.Env), s.Known...)...))
+	known := secret.FromEnviron(s.Env)
+	if s.Known != nil {
+		known = append(known, s.Known()...)
+	}
+	text = strings.TrimSpace(secret.Redact(text, known...))
 	if len(text) > maxShown {
 		text = "…" + text[len(text)-maxShown:]
 	}

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"slices"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/memory"
@@ -64,8 +65,24 @@ func (a Action) Continues(last memory.Attempt) bool {
 // Repairs reports whether the action changes anything, or leads to a change. The others run during a pause too.
 func (a Action) Repairs() bool { return a.Kind != Probe }
 
-// Intent returns the event that the action would give, for a dry run.
-func (a Action) Intent(now time.Time) report.Event {
+// Intents returns the events that the repairs among some actions would give, for a dry run.
+func Intents(s *snapshot.Snapshot, actions []Action) []report.Event {
+	var events []report.Event
+	for _, a := range actions {
+		if a.Repairs() {
+			events = append(events, a.intent(s.Time))
+		}
+	}
+	// A reload becomes due only once the cache is gone.
+	if i := slices.IndexFunc(actions, func(a Action) bool { return a.Kind == Evict }); i >= 0 {
+		for _, g := range s.Gardens {
+			events = append(events, Action{Kind: Reload, Subject: g.URL, Code: actions[i].Code, Cause: actions[i].Cause}.intent(s.Time))
+		}
+	}
+	return events
+}
+
+func (a Action) intent(now time.Time) report.Event {
 	intents := map[Kind]struct {
 		event report.EventType
 		verb  string

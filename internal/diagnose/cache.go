@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -45,7 +46,7 @@ func (x *exam) staleOutputs(c *snapshot.Cache) {
 		case !r.Known():
 		case x.codeChangedSince(c, r):
 			f.Code, f.Severity = report.GardenConfigChanged, report.Error
-			f.Message = fmt.Sprintf("The Terraform code or variables of %s changed after Garden cached its outputs, so Garden ignores the change.", x.rootName(r))
+			f.Message = fmt.Sprintf("The Terraform code or variables of %s changed after Garden cached its outputs, so Garden ignores the change.", r.Title())
 			x.evict(c, f, r)
 			return
 		case x.ask.RefreshGarden && c.ModTime.Before(x.ask.Since):
@@ -53,13 +54,6 @@ func (x *exam) staleOutputs(c *snapshot.Cache) {
 			return
 		}
 	}
-}
-
-func (x *exam) rootName(r *snapshot.Root) string {
-	if r.Name == "." {
-		return "the project's root"
-	}
-	return r.Name
 }
 
 // likeliestOwner returns the root that a cache which equals none was most likely made from. It is not sure
@@ -163,7 +157,8 @@ func (x *exam) guard(stacks []*snapshot.Stack, r *snapshot.Root) permission {
 	}
 	if last.Failed {
 		f.Message = fmt.Sprintf("Garden is not refreshed, because with autoApply it would apply code whose effect is unknown: %s.", last.Danger)
-		f.Fix = "Mend the plan. To go ahead regardless, Run: unwilt fix --allow-apply"
+		advice, _ := x.variableAdvice(r, last.Danger)
+		f.Fix = cmp.Or(advice, "Mend the plan.") + " To go ahead regardless, Run: unwilt fix --allow-apply"
 	}
 	x.find(f)
 	return refused

@@ -76,6 +76,9 @@ func (x *exam) serverCopy(context *snapshot.Context) report.Copy {
 		if last.User != "" {
 			c.Note += " as " + last.User
 		}
+		if x.condition(context.Entry) == expired { // the server remembers a success for some seconds, too
+			c.Status, c.Note = report.Unchecked, "accepted it before it expired"
+		}
 	case kube.Forbidden:
 		c.Note = "no permissions"
 	case kube.Rejected:

@@ -57,7 +57,7 @@ func (x *exam) behindState(e *snapshot.Entry, state condition) bool {
 		f.Severity = errorIf(state.broken())
 		f.Message = fmt.Sprintf("%s has a newer credential for user %s than this file.", l.Root.Where, e.User.Name)
 		if state.broken() {
-			f.Message += " " + x.symptom(e, state).Message
+			f.Message = fmt.Sprintf("%s %s has one that should work.", x.symptom(e, state).Message, l.Root.Where)
 		}
 	}
 	x.staleFiles[e] = true

@@ -8,6 +8,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/config"
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/secret"
 	"github.com/unwilt/unwilt/internal/snapshot"
@@ -51,7 +52,7 @@ func (x *exam) judge(e *snapshot.Entry, c credential.Credential, info credential
 		return missing
 	case c.Flaw() != "":
 		return malformed
-	case !info.NotBefore.IsZero() && !x.reached(info.NotBefore.Add(-maxSkew-max(skew, 0))):
+	case !info.NotBefore.IsZero() && !x.reached(info.NotBefore.Add(-kube.MaxSkew-max(skew, 0))):
 		return early
 	case passed(info.ExpiresAt):
 		return expired
@@ -87,6 +88,9 @@ func (x *exam) symptom(e *snapshot.Entry, state condition) report.Finding {
 		f.Code, f.Message = report.KubeconfigUnreadable, fmt.Sprintf("The token for user %s %s.", e.User.Name, e.User.Credential.Flaw())
 	case rejected:
 		f.Code, f.Message = report.CredentialRejected, fmt.Sprintf("The server rejects the %s.", noun(e))
+		if slices.ContainsFunc(e.Contexts, func(c *snapshot.Context) bool { return x.answer(c).Verdict == kube.Anonymous }) {
+			f.Message = fmt.Sprintf("The server takes requests with the %s for system:anonymous.", noun(e))
+		}
 	case expired:
 		f.Code, f.Message = report.CredentialExpired, fmt.Sprintf("The %s %s.", noun(e), x.ending(e.Info))
 	case due:
@@ -137,8 +141,7 @@ func (x *exam) unrenewable(e *snapshot.Entry, state condition, f report.Finding)
 		f.Fix = "State does not show a source that a plan could read again, so apply the stack. Run: " + x.inRoot(e.Link.Root, "apply")
 	default:
 		f.Fix = "Get a new one from where it came from, or tell unwilt how to, in " + config.FileName + "."
-		name, _ := json.Marshal(e.User.Name)
-		f.Snippet = fmt.Sprintf("renew:\n  - {user: %s, command: [your-command-that-prints-a-token]}\n", name)
+		f.Snippet = fmt.Sprintf("renew:\n  - {user: %q, file: %q, command: [your-command-that-prints-a-token]}\n", e.User.Name, e.File.Name)
 	}
 	return f
 }
@@ -196,11 +199,16 @@ func (x *exam) renew(e *snapshot.Entry, state condition, f report.Finding) {
 	case blocked:
 	case last.Login != "":
 		f.Code, f.Fix = report.CredentialLoginNeeded, last.Login
-		f.Message += fmt.Sprintf(" It cannot be renewed until you log in again: %s. %s", last.Cause, x.nextTry(last))
+		f.Message += fmt.Sprintf(" It cannot be renewed until you log in again: %s.", last.Cause)
 	case last.Cause != "":
 		f.Code, f.Automatic = report.CredentialRenewalFailed, true
 		f.Message += fmt.Sprintf(" Renewing it with %s failed: %s. %s", e.Renewer, last.Cause, x.nextTry(last))
-		f.Fix = "Mend that cause; unwilt keeps trying. To try at once, " + runFix
+		f.Fix = "Once that cause is gone, to try at once, " + runFix
+		if e.Renewer == report.ByTerraform {
+			if fix, snippet := x.variableAdvice(e.Link.Root, last.Cause); fix != "" {
+				f.Fix, f.Snippet = fix, snippet
+			}
+		}
 	case last.Count > 0 && state == rejected:
 		f.Message += " It was renewed, and the new one is rejected too. " + x.nextTry(last)
 		f.Automatic, f.Fix = true, "Check that "+x.source(e)+" issues tokens for this cluster, and that your account may use it."

@@ -140,10 +140,14 @@ func (x *exam) mend(f report.Finding, a Action) {
 }
 
 func (x *exam) nextTry(last memory.Attempt) string {
-	if !last.Next.After(x.Time) {
-		return "The next try is due."
+	when := "due"
+	if last.Next.After(x.Time) {
+		when = report.Relative(last.Next, x.Time)
 	}
-	return "The next try is " + report.Relative(last.Next, x.Time) + "."
+	if !x.repairing() {
+		return "While the service makes repairs, its next try is " + when + "."
+	}
+	return "The next try is " + when + "."
 }
 
 func errorIf(now bool) report.Severity {

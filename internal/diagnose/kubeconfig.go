@@ -76,10 +76,18 @@ func (x *exam) unreadableFile(f *snapshot.File) {
 		finding.Fix = "Decode it as you export it. Run: " + export + " | base64 -d > " + file
 	case unreadable.Remedy == kube.ApplyFirst:
 		finding.Fix = "Apply the stack in the right folder and workspace, then export it again. Run: " + export + " > " + file
-	case unreadable.Remedy == kube.Reencode:
-		finding.Fix = "Save it as UTF-8. Run: iconv -f UTF-16 -t UTF-8 " + file + " > " + report.ShellWord(f.Name+".utf8") + " && mv " + report.ShellWord(f.Name+".utf8") + " " + file
+	case unreadable.Remedy == kube.FromUTF16LE:
+		finding.Fix = reencode(f, "UTF-16LE")
+	case unreadable.Remedy == kube.FromUTF16BE:
+		finding.Fix = reencode(f, "UTF-16BE")
 	}
 	x.find(finding)
+}
+
+// reencode advises a conversion that keeps the file's mode, and leaves no second copy.
+func reencode(f *snapshot.File, from string) string {
+	file := report.ShellWord(f.Name)
+	return `Save it as UTF-8. Run: text=$(iconv -f ` + from + ` -t UTF-8 ` + file + `) && printf '%s\n' "$text" > ` + file
 }
 
 // exportCommand returns the command that prints the project's kubeconfig output, or the usual one.
@@ -124,11 +132,10 @@ func (x *exam) mountedFile(f *snapshot.File) {
 // wideFile finds UTF-16 where Garden reads the file, as UTF-8.
 func (x *exam) wideFile(f *snapshot.File) {
 	if f.ReadByGarden && f.Config != nil && f.Config.Encoding.IsUTF16() {
-		file, temp := report.ShellWord(f.Name), report.ShellWord(f.Name+".utf8")
 		x.find(report.Finding{
 			Code: report.KubeconfigUnreadable, Severity: report.Warning, Where: f.Name,
 			Message: "This kubeconfig is UTF-16, which kubectl reads and Garden does not.",
-			Fix:     "Save it as UTF-8. Run: iconv -f UTF-16 -t UTF-8 " + file + " > " + temp + " && mv " + temp + " " + file,
+			Fix:     reencode(f, "UTF-16"),
 		})
 	}
 }

@@ -52,10 +52,14 @@ func (x *exam) staleProcess(g *snapshot.Garden) {
 	switch {
 	case verdict != allowed:
 	case stale:
-		x.mend(report.Finding{
+		f := report.Finding{
 			Code: report.GardenProcessStale, Severity: report.Error, Where: g.URL,
 			Message: gardenName(g) + " still holds the outputs from before the last change.",
-		}, a)
+		}
+		if !record.EvictedAt.IsZero() && x.repairing() && x.attempt(a).Cause == "" {
+			f.Severity = report.Info // the second half of a refresh that is under way
+		}
+		x.mend(f, a)
 	default:
 		x.propose(a)
 	}
@@ -98,6 +102,9 @@ func (x *exam) pinnedProcess(g *snapshot.Garden) {
 			provider := c.Providers[g.Environment]
 			f.Fix = fmt.Sprintf("Restart it. To end this for good, set %s to the path that `unwilt kubeconfig` prints, and give the provider this config.", kube.LiveVariable)
 			f.Snippet = LiveSnippet(provider.Provider, cmp.Or(provider.KubeconfigExpr, x.Paths.Show(c.File)), slices.ContainsFunc(g.Stacks, isProvider))
+			if provider.OffersLive {
+				f.Fix, f.Snippet = fmt.Sprintf("It was started without %[1]s. Restart it, but first Run: export %[1]s=\"$(unwilt kubeconfig)\"", kube.LiveVariable), ""
+			}
 		}
 		x.find(f)
 	}

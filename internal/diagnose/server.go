@@ -18,8 +18,6 @@ const (
 	shortestProbeGap = 2 * time.Second
 	// An answer older than this says nothing of the present.
 	answerLife = 5 * time.Minute
-	// maxSkew is the leeway that the API server gives service-account tokens.
-	maxSkew = time.Minute
 )
 
 // answer returns the server's recent answer to c's present credential, or zero.
@@ -34,7 +32,7 @@ func (x *exam) answer(c *snapshot.Context) memory.Probe {
 
 // skew returns how far c's server was last seen to be ahead of this machine, or 0 if not by much.
 func (x *exam) skew(c *snapshot.Context) time.Duration {
-	if last := x.Memory.Probes[c.ID]; last.Skew.Abs() > maxSkew && x.Time.Sub(last.At).Abs() <= answerLife {
+	if last := x.Memory.Probes[c.ID]; x.Time.Sub(last.At).Abs() <= answerLife {
 		return last.Skew
 	}
 	return 0
@@ -97,7 +95,7 @@ func (x *exam) verdictFinding(c *snapshot.Context, last memory.Probe) report.Fin
 		user.Message = fmt.Sprintf("The exec plugin of user %s gives no credential: %s.", c.User.Name, last.PluginFailure)
 		user.Fix = "It may need a login. Run it in a terminal to see. Run: kubectl auth whoami --context " + report.ShellWord(c.Name)
 		return user
-	case c.User.Plugin != nil && (last.Verdict == kube.Rejected || last.Verdict == kube.Anonymous):
+	case c.User.Plugin != nil && last.Unknown():
 		user.Code = report.CredentialRejected
 		user.Message = fmt.Sprintf("The server rejects what the exec plugin of user %s gives.", c.User.Name)
 		user.Fix = "Check the account and the cluster name that the plugin uses."

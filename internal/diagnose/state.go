@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/unwilt/unwilt/internal/config"
 	"github.com/unwilt/unwilt/internal/report"
@@ -24,6 +25,15 @@ func (x *exam) inRoot(r *snapshot.Root, args string) string {
 	return command + " " + args
 }
 
+// variableAdvice says what to do about a plan that failed for want of a variable; for another cause it returns "".
+func (x *exam) variableAdvice(r *snapshot.Root, cause string) (fix, snippet string) {
+	if !strings.Contains(cause, "No value for required variable") {
+		return "", ""
+	}
+	return "unwilt does not see your command line: name the file with that variable under varFiles or envFile in " + config.FileName + ".",
+		fmt.Sprintf("terraform:\n  - {root: %q, varFiles: [your.tfvars]}\n", x.Paths.Show(r.Dir))
+}
+
 // unreadableState finds a state that is there and cannot be read. Nothing is evicted on its account.
 func (x *exam) unreadableState(r *snapshot.Root) {
 	if r.Failure == nil || r.Busy {
@@ -36,14 +46,17 @@ func (x *exam) unreadableState(r *snapshot.Root) {
 	}
 	switch {
 	case r.Err != nil:
-		f.Message = fmt.Sprintf("The backend of %s is unknown, because this file cannot be read: %s.", r.Name, r.Failure)
+		f.Message = fmt.Sprintf("The backend of %s is unknown, because this file cannot be read: %s.", r.Title(), r.Failure)
 		f.Fix = "Delete it, then Run: " + x.inRoot(r, "init")
+	case r.Pulled && !r.Shared():
+		f.Message = fmt.Sprintf("This state is encrypted, and OpenTofu cannot read it: %s.", r.Failure)
+		f.Fix = "Give unwilt the key as you give it to tofu: in the service's environment (TF_ENCRYPTION), or with envFile in " + config.FileName + "."
 	case r.Pulled:
-		f.Message = fmt.Sprintf("The state of %s cannot be pulled from its %s backend: %s.", r.Name, r.Backend, r.Failure)
-		f.Fix = "unwilt keeps trying. Check the backend and your login to it. Run: " + x.inRoot(r, "state list")
-		if !r.Feeds {
-			f.Severity = report.Info
-		}
+		f.Message = fmt.Sprintf("The state of %s cannot be pulled from its %s backend: %s.", r.Title(), r.Backend, r.Failure)
+		f.Fix = "Check the backend and your login to it. Run: " + x.inRoot(r, "state list")
+	}
+	if r.Pulled && r.Shared() && !r.Feeds {
+		f.Severity = report.Info
 	}
 	x.find(f)
 }
@@ -53,7 +66,7 @@ func (x *exam) erroredState(r *snapshot.Root) {
 	if r.Errored && r.Active {
 		x.find(report.Finding{
 			Code: report.StateErrored, Severity: report.Error, Where: x.Paths.Show(filepath.Join(r.Dir, terraform.ErroredName)),
-			Message: "An apply could not save its state, so the stored one is behind. Nothing is renewed or copied through " + r.Name + " while this file is there.",
+			Message: "An apply could not save its state, so the stored one is behind. Nothing is renewed or copied through " + r.Title() + " while this file is there.",
 			Fix:     "Push it to the backend, then delete it. Run: " + x.inRoot(r, "state push "+terraform.ErroredName),
 		})
 	}

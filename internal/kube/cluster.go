@@ -26,14 +26,14 @@ type Cluster struct {
 
 // Identity is what tells one cluster from another.
 type Identity struct {
-	// Server is the address in a normal form, without any password.
+	// Server is the address in a normal form, without any password. It is empty if it is no address.
 	Server string `json:"server"`
 	// CA is a digest of the certificates, or empty if there are none.
 	CA string `json:"ca,omitempty"`
 }
 
 func identify(server string, ca []byte) Identity {
-	id := Identity{Server: server}
+	var id Identity
 	if u := parseServer(server); u != nil {
 		id.Server = u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), ":443") + strings.TrimRight(u.Path, "/")
 	}

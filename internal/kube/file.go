@@ -94,7 +94,11 @@ var ErrEmpty = fmt.Errorf("it is empty: %w", fs.ErrNotExist)
 func Parse(path string, data []byte) (*File, error) {
 	text, encoding, err := textfile.Decode(data)
 	if err != nil {
-		return nil, &Unreadable{Cause: "it is UTF-16 without a byte order mark, which kubectl cannot read", Remedy: Reencode}
+		remedy := FromUTF16LE
+		if data[0] == 0 {
+			remedy = FromUTF16BE
+		}
+		return nil, &Unreadable{Cause: "it is UTF-16 without a byte order mark, which kubectl cannot read", Remedy: remedy}
 	}
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, ErrEmpty

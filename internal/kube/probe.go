@@ -26,6 +26,8 @@ import (
 )
 
 const (
+	// MaxSkew is the leeway that the API server gives service-account tokens. Clocks closer than that agree.
+	MaxSkew      = time.Minute
 	probeTimeout = 5 * time.Second
 	anonymous    = "system:anonymous"
 )
@@ -51,13 +53,16 @@ type Answer struct {
 	Verdict Verdict `json:"verdict"`
 	// User is who the server takes us for, where it says.
 	User string `json:"user,omitempty"`
-	// Skew is how far the server's clock is ahead of ours.
+	// Skew is how far the server's clock is ahead of ours, or 0 if they agree.
 	Skew   time.Duration `json:"skew,omitempty"`
 	Detail string        `json:"detail,omitempty"`
 }
 
 // Authenticated reports whether the server knew the credential.
 func (a Answer) Authenticated() bool { return a.Verdict == Accepted || a.Verdict == Forbidden }
+
+// Unknown reports whether the server did not know the credential.
+func (a Answer) Unknown() bool { return a.Verdict == Rejected || a.Verdict == Anonymous }
 
 // Probe presents a bare credential to its cluster, so that no plugin runs and no refresh token is spent. It
 // asks for reviews, which change nothing; GET /version would answer 200 to anyone.
@@ -151,7 +156,9 @@ func review[T any](ctx context.Context, p *prober, kind metav1.TypeMeta, object 
 	}
 	defer response.Body.Close()
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-		p.skew = time.Until(date).Truncate(5 * time.Second)
+		if skew := time.Until(date); skew.Abs() > MaxSkew {
+			p.skew = skew.Round(time.Second)
+		}
 	}
 	if body, err = io.ReadAll(io.LimitReader(response.Body, textfile.MiB)); err != nil {
 		return 0, err

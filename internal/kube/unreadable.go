@@ -21,11 +21,12 @@ type Remedy int
 
 // The remedies.
 const (
-	Edit       Remedy = iota // by hand
-	ExportRaw                // export it again, with -raw
-	Unbase64                 // decode it
-	ApplyFirst               // there was no such output
-	Reencode                 // save it as UTF-8
+	Edit        Remedy = iota // by hand
+	ExportRaw                 // export it again, with -raw
+	Unbase64                  // decode it
+	ApplyFirst                // there was no such output
+	FromUTF16LE               // save it as UTF-8
+	FromUTF16BE               // likewise
 )
 
 // Unreadable is a file that kubectl would refuse. Cause never quotes the content.
@@ -86,7 +87,7 @@ func explainUnreadable(text []byte, cause error) *Unreadable {
 		return &Unreadable{"it holds only the word <sensitive>, as `terraform output` prints it without -raw", ExportRaw}
 	}
 	if line := junkAtEnd(trimmed); line > 0 && strings.HasPrefix(cause.Error(), "it is not valid YAML") {
-		line += bytes.Count(text[:bytes.Index(text, trimmed)], []byte("\n"))
+		line += bytes.Count(text[:len(text)-len(bytes.TrimLeft(text, blanks))], []byte("\n"))
 		return &Unreadable{Cause: fmt.Sprintf("it has junk at the end, from line %d on; delete that", line)}
 	}
 	return &Unreadable{Cause: cause.Error()}

@@ -39,13 +39,21 @@ func Findings(m *memory.Memory, s *snapshot.Snapshot, findings []report.Finding)
 		// A finding that was not looked for, or that an apply hides for the moment, is not resolved.
 		if f := open[key]; !present[key] && !s.Unsettled() && (s.CodeChecked || !fromCodeChecks(f.Code)) {
 			delete(open, key)
-			event(report.FindingResolved, report.Info, f, "Resolved: "+string(f.Code)+" in "+f.File()+".")
+			if !slices.ContainsFunc(findings, func(other report.Finding) bool { return replaces(other, f) }) {
+				event(report.FindingResolved, report.Info, f, "Resolved: "+string(f.Code)+" in "+f.File()+".")
+			}
 		}
 	}
 	if m.Open[s.Environment] = open; len(open) == 0 {
 		delete(m.Open, s.Environment)
 	}
 	return events
+}
+
+// replaces reports whether a finding has only given way to another about the same user, as an expired token's
+// does to the cause of its failed renewal.
+func replaces(now, was report.Finding) bool {
+	return now.Severity != report.Info && was.Subject != "" && now.Subject == was.Subject && now.Where == was.Where
 }
 
 func fromCodeChecks(code report.Code) bool {

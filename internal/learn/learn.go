@@ -80,7 +80,7 @@ func (l *lesson) entry(e *snapshot.Entry) {
 		return // another process has seen a later version
 	}
 	if !known || record.Fingerprint != now {
-		if known && e.InUse && !l.m.Sightings[now].Ours {
+		if known && e.InUse && e.User.Static() && !l.m.Sightings[now].Ours {
 			l.note(report.Event{
 				Type: report.CredentialChanged, Subject: e.ID, Before: string(record.Fingerprint), After: string(now),
 				Message: fmt.Sprintf("Another program changed the credential of user %s in %s.", e.User.Name, e.File.Name),

@@ -24,7 +24,7 @@ func (l *lesson) root(r *snapshot.Root) {
 		changedAt, what := r.Code.WrittenAt, l.s.Paths.Show(r.Code.Newest)+" changed."
 		if known && !changedAt.After(record.Since) {
 			// A file was removed, or one came with an old time.
-			changedAt, what = l.s.Time, "The Terraform code or variables of "+r.Name+" changed."
+			changedAt, what = l.s.Time, "The Terraform code or variables of "+r.Title()+" changed."
 		}
 		if known && r.Active {
 			l.note(report.Event{Type: report.CodeChanged, Subject: r.Name, Message: what})

@@ -39,6 +39,9 @@ type Sighting struct {
 	// ExpiresAt is what its issuer said.
 	ExpiresAt  time.Time `json:"expiresAt,omitzero"`
 	RejectedAt time.Time `json:"rejectedAt,omitzero"`
+	// CheckedAt is when a server was last asked about it, and Skew how far ahead that server's clock was.
+	CheckedAt time.Time     `json:"checkedAt,omitzero"`
+	Skew      time.Duration `json:"skew,omitempty"`
 	// Ours says that unwilt wrote it, so its arrival in a file is no news.
 	Ours bool `json:"ours,omitempty"`
 }

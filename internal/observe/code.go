@@ -51,10 +51,12 @@ func (p *pass) readCode(r *snapshot.Root) {
 			r.Tool = terraform.OpenTofu
 		}
 		if file.syntax != nil {
-			r.Code.Broken = true
 			finding := *file.syntax
-			if !p.activeDir(r.Dir) {
-				finding.Severity = report.Warning
+			if finding.Severity == report.Error {
+				r.Code.Broken = true
+				if !p.activeDir(r.Dir) {
+					finding.Severity = report.Warning
+				}
 			}
 			p.report(finding)
 		}

@@ -75,7 +75,7 @@ func (p *pass) rebuilt(e *snapshot.Entry, l *snapshot.Link, own *kube.Cluster) b
 	if origin := p.s.Memory.Entries[e.ID].Origin; origin.Lineage == l.Root.State.Lineage && origin.Lineage != "" {
 		before = origin.Cluster
 	} else {
-		p.previous(l.Root)
+		p.readPrevious(l.Root)
 		before = l.PreviousCluster(e.User.Name, own.Identity)
 	}
 	if !explains(before) {

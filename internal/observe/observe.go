@@ -168,7 +168,7 @@ func (p *pass) report(findings ...report.Finding) { p.s.Findings = append(p.s.Fi
 func (p *pass) unreadable(where, cause, fix string) {
 	p.report(report.Finding{
 		Code: report.ProjectUnreadable, Severity: report.Error, Where: where,
-		Message: "It cannot be read: " + strings.TrimSuffix(cause, ".") + ".", Fix: fix,
+		Message: "This file cannot be read: " + strings.TrimSuffix(cause, ".") + ".", Fix: fix,
 	})
 }
 
@@ -180,6 +180,13 @@ func (p *pass) readConfig() {
 		return c, []string{path}, err
 	})
 	p.s.Config = r.good
+	misnamed := strings.TrimSuffix(path, ".yaml") + ".yml"
+	if p.watch(misnamed); stampOf(misnamed).exists() {
+		p.report(report.Finding{
+			Code: report.ProjectUnresolved, Severity: report.Warning, Where: filepath.Base(misnamed),
+			Message: "This file is not read: the settings belong in " + config.FileName + ".", Fix: "Rename it, or merge it into that file.",
+		})
+	}
 	if fault, ok := errors.AsType[*config.Error](r.err); ok {
 		p.s.ConfigLost = !r.hasGood
 		fix := "Correct it. Until then the last good version stays in force."

@@ -106,7 +106,7 @@ func (p *puller) want(req request, now time.Time) (next time.Time, first bool) {
 	p.active++
 	root := req.root.Root
 	p.running.Go(func() {
-		_, _ = p.fetch(p.ctx, req.runner, root)
+		_ = p.fetch(p.ctx, req.runner, root) // the next snapshot shows a failure
 		p.mu.Lock()
 		last.running = false
 		p.active--
@@ -117,7 +117,7 @@ func (p *puller) want(req request, now time.Time) (next time.Time, first bool) {
 }
 
 // fetch pulls a state now and records the result.
-func (p *puller) fetch(ctx context.Context, runner terraform.Runner, root terraform.Root) (*terraform.State, error) {
+func (p *puller) fetch(ctx context.Context, runner terraform.Runner, root terraform.Root) error {
 	start := time.Now()
 	state, err := runner.Pull(ctx, root)
 	if errors.Is(err, terraform.ErrEmpty) || errors.Is(err, terraform.ErrNoWorkspace) {
@@ -135,7 +135,7 @@ func (p *puller) fetch(ctx context.Context, runner terraform.Runner, root terraf
 	default:
 		last.state, last.asOf, last.err, last.failures = state, start, nil, 0
 	}
-	return state, err
+	return err
 }
 
 // Reread pulls r's state now, for a repair that must not go by an old one. A local state needs no such call.
@@ -143,8 +143,7 @@ func (o *Observer) Reread(ctx context.Context, runner terraform.Runner, r *snaps
 	if !r.Pulled {
 		return nil
 	}
-	_, err := o.puller.fetch(ctx, runner, r.Root)
-	return err
+	return o.puller.fetch(ctx, runner, r.Root)
 }
 
 func (p *puller) expire() {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -43,10 +44,7 @@ func (p *pass) readRoots() {
 		}
 	}
 	for _, setting := range p.s.Config.Terraform {
-		if dir := p.paths.Abs(setting.Root); !p.knowsRoot(dir) || setting.Workspace != "" {
-			r := p.root(dir, setting.Workspace)
-			r.Active = r.Active || !slices.Contains(snapshot.RootsOf(p.s.Stacks), r)
-		}
+		p.addConfigured(setting)
 	}
 	for _, dir := range p.tree.roots {
 		if !p.knowsRoot(dir) && !p.holdsStateOnly(dir) {
@@ -70,6 +68,26 @@ func (p *pass) readRoots() {
 		p.readState(r)
 		p.readCode(r)
 	}
+}
+
+// addConfigured adds a root that unwilt.yaml names, and says so if it is not there.
+func (p *pass) addConfigured(setting config.Root) {
+	dir := p.paths.Abs(setting.Root)
+	if !p.knowsRoot(dir) || setting.Workspace != "" {
+		r := p.root(dir, setting.Workspace)
+		r.Active = r.Active || !slices.Contains(snapshot.RootsOf(p.s.Stacks), r)
+	}
+	f := report.Finding{Code: report.ProjectUnresolved, Severity: report.Warning, Where: config.FileName, Subject: setting.Root, Fix: "Check the name."}
+	switch workspaces := p.folder(dir, setting).Workspaces; {
+	case !stampOf(dir).exists():
+		f.Message = fmt.Sprintf("terraform names root %s, which does not exist.", setting.Root)
+	case setting.Workspace != "" && workspaces != nil && !slices.Contains(workspaces, setting.Workspace):
+		f.Severity = report.Info // it may be about to be created
+		f.Message = fmt.Sprintf("terraform names workspace %s, which root %s does not have; it has: %s.", setting.Workspace, setting.Root, strings.Join(workspaces, ", "))
+	default:
+		return
+	}
+	p.report(f)
 }
 
 func (p *pass) knowsRoot(dir string) bool {

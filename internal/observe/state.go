@@ -97,10 +97,10 @@ func (p *pass) readLocalState(r *snapshot.Root, file string) {
 
 var errLocked = errors.New("it is locked")
 
-// previous reads the backup that Terraform keeps of a local state, which shows what the last apply replaced.
-func (p *pass) previous(r *snapshot.Root) *terraform.State {
+// readPrevious reads the backup that Terraform keeps of a local state, which shows what the last apply replaced.
+func (p *pass) readPrevious(r *snapshot.Root) {
 	if r.Previous != nil || !r.Known() || r.Pulled {
-		return r.Previous
+		return
 	}
 	file := r.StateFile(r.Workspace) + ".backup"
 	read := p.states.get(file, func() (*terraform.State, []string, error) {
@@ -110,7 +110,6 @@ func (p *pass) previous(r *snapshot.Root) *terraform.State {
 	if read.err == nil && read.value.Lineage == r.State.Lineage {
 		r.Previous = read.value
 	}
-	return r.Previous
 }
 
 // readBackups covers for memory where a Garden, or its cache, is older than the state and is seen for the
@@ -122,7 +121,7 @@ func (p *pass) readBackups() {
 		}
 		for _, r := range snapshot.RootsOf(g.Stacks) {
 			if r.WrittenAt.After(g.StartedAt) {
-				p.previous(r)
+				p.readPrevious(r)
 			}
 		}
 	}
@@ -130,7 +129,7 @@ func (p *pass) readBackups() {
 		for _, c := range cache.Contexts {
 			if !p.s.Memory.Caches[cache.Path].Written.Equal(cache.ModTime) && c.Entry != nil && c.Entry.Link != nil &&
 				c.Entry.Link.Root.WrittenAt.After(cache.ModTime) {
-				p.previous(c.Entry.Link.Root)
+				p.readPrevious(c.Entry.Link.Root)
 			}
 		}
 	}

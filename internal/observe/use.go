@@ -217,6 +217,7 @@ func (p *pass) bindRenewal(rule *config.Renewal) {
 	}
 	problem := ""
 	switch {
+	case len(meant) == 0 && p.blameUnreadable():
 	case len(meant) == 0 && !p.s.Unsettled():
 		problem = fmt.Sprintf("renew names user %s, which no watched kubeconfig has.", rule.User)
 	case slices.ContainsFunc(meant, func(e *snapshot.Entry) bool {
@@ -240,6 +241,17 @@ func (p *pass) bindRenewal(rule *config.Renewal) {
 			}
 		}
 	}
+}
+
+// blameUnreadable puts the unreadable kubeconfigs in use, since a user that cannot be found may be in one of them,
+// and reports whether there are any.
+func (p *pass) blameUnreadable() (found bool) {
+	for _, f := range p.s.Files {
+		if f.Err != nil && !f.Missing() {
+			f.InUse, found = true, true
+		}
+	}
+	return found
 }
 
 // renewerOf picks the first renewer that applies.

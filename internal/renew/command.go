@@ -32,9 +32,9 @@ func (r Renewer) Run(ctx context.Context, args []string, env ...string) ([]byte,
 
 func (r Renewer) run(ctx context.Context, args, env []string, timeout time.Duration) ([]byte, error) {
 	printed, err := command.Run(ctx, command.Spec{
-		Args: args, Dir: r.Project.Paths.Project, Env: slices.Concat(r.Project.Environ, env), Timeout: timeout, Known: r.Snapshot.Secrets(),
+		Args: args, Dir: r.Project.Paths.Project, Env: slices.Concat(r.Project.Environ, env), Timeout: timeout, Known: r.Snapshot.Secrets,
 	})
-	if failure, ok := errors.AsType[*command.Error](err); ok && failure.Output != "" {
+	if failure, ok := errors.AsType[*command.Error](err); ok && failure.Output != "" && !failure.TimedOut {
 		lines := strings.Split(failure.Output, "\n")
 		i := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(strings.ToLower(line), "error") })
 		if i < 0 {
@@ -54,8 +54,8 @@ func (r Renewer) runCommand(ctx context.Context, e *snapshot.Entry) (Result, err
 		return Result{}, err
 	}
 	if file, err := kube.Load(e.File.Path); err == nil {
-		if u := file.Users[e.User.Name]; u != nil && !u.Credential.Equal(e.User.Credential) {
-			return Result{Credential: u.Credential, Written: true}, nil
+		if u := file.Users[e.User.Name]; u != nil && (u.Plugin != nil || !u.Credential.Equal(e.User.Credential)) {
+			return Result{Credential: u.Credential, Written: true, Plugin: u.Plugin != nil}, nil
 		}
 	}
 	return parsePrinted(printed)

@@ -33,6 +33,8 @@ type client struct {
 	audience                    string
 	// login is the advice for a refresh token that has run out.
 	login string
+	// inLogin says that a device login is under way, which spends no refresh token.
+	inLogin bool
 }
 
 func newHTTPClient(ca []byte) (*http.Client, error) {
@@ -114,11 +116,14 @@ func (c *client) explain(err error, known ...secret.Value) error {
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
 		return fmt.Errorf("the issuer %s is down (HTTP %d)", c.issuer, status)
 	}
-	words := secret.Redact(strings.TrimSpace(cmp.Or(refusal.ErrorCode, fmt.Sprint("HTTP ", status))+" "+refusal.ErrorDescription), known...)
+	if refusal.ErrorCode == "access_denied" && c.inLogin {
+		return errors.New("the login was denied in the browser (access_denied)")
+	}
+	words := secret.Redact(strings.TrimSuffix(cmp.Or(refusal.ErrorCode, fmt.Sprint("HTTP ", status))+": "+refusal.ErrorDescription, ": "), known...)
 	err = fmt.Errorf("the issuer %s refused (%s)", c.issuer, words)
 	// Dex reports a spent or expired refresh token as invalid_request.
 	spent := refusal.ErrorCode == "invalid_grant" || refusal.ErrorCode == "invalid_request" && strings.Contains(strings.ToLower(refusal.ErrorDescription), "refresh token")
-	if spent && c.login != "" {
+	if spent && c.login != "" && !c.inLogin {
 		return &LoginError{Err: err, Advice: c.login}
 	}
 	return err

@@ -151,7 +151,7 @@ func (r Renewer) Login(ctx context.Context, e *snapshot.Entry, show func(report.
 	if !config.Confidential(c.config.Endpoint.DeviceAuthURL) {
 		return Result{}, fmt.Errorf("%s offers no device login; log in with the tool that wrote this entry", c.issuer)
 	}
-	c.login = ""
+	c.inLogin = true
 	var options []oauth2.AuthCodeOption
 	if c.audience != "" {
 		options = append(options, oauth2.SetAuthURLParam("audience", c.audience))

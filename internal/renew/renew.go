@@ -31,8 +31,8 @@ type Result struct {
 	ExpiresAt time.Time
 	// RefreshToken belongs in the entry with the new token; it is already saved.
 	RefreshToken secret.Value
-	// Written says that the user's command has rewritten the file itself.
-	Written bool
+	// Written says that the user's command has rewritten the file itself, and Plugin that it put an exec plugin there.
+	Written, Plugin bool
 }
 
 // LoginError is a failure that only the user's logging in again can mend.

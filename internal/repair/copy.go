@@ -40,7 +40,7 @@ func (j *job) copy(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	what := "newer credential"
+	what := "credential"
 	var move func(*kube.Cluster) ([]kube.Field, error)
 	if l.Relation == snapshot.Rebuilt {
 		if result.Credential.Empty() && !e.User.Credential.Empty() {

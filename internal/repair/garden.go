@@ -15,6 +15,7 @@ import (
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/secret"
 	"github.com/unwilt/unwilt/internal/snapshot"
+	"github.com/unwilt/unwilt/internal/textfile"
 	"github.com/unwilt/unwilt/internal/tfcheck"
 )
 
@@ -34,7 +35,7 @@ func (j *job) evict() error {
 	})
 	removed, err := j.Cache.Evict()
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot delete it: %w", textfile.Cause(err))
 	}
 	if removed {
 		j.note(report.Event{Type: report.GardenEvicted, Message: fmt.Sprintf("Deleted %s, so Garden resolves its %s provider again.", j.Subject, j.Cache.Provider)})
@@ -81,17 +82,17 @@ func (j *job) checkPlan(ctx context.Context) error {
 		return ctx.Err()
 	}
 	verdict := memory.Plan{At: time.Now(), Inputs: j.Inputs}
-	e := report.Event{Type: report.PlanChecked, Message: "A read-only plan of " + j.Subject + " deletes and replaces nothing, so Garden may be refreshed."}
+	e := report.Event{Type: report.PlanChecked, Message: "A read-only plan of " + j.Root.Title() + " deletes and replaces nothing, so Garden may be refreshed."}
 	if err != nil {
 		verdict.Danger, verdict.Failed = err.Error(), true
-		e.Severity, e.Message = report.Error, fmt.Sprintf("Garden is not refreshed, because a read-only plan of %s failed: %s.", j.Subject, err)
+		e.Severity, e.Message = report.Error, fmt.Sprintf("Garden is not refreshed, because a read-only plan of %s failed: %s.", j.Root.Title(), err)
 		if failure, ok := errors.AsType[*command.Error](err); ok {
 			e.Output = failure.Output
 		}
 	} else if replacements := tfcheck.Replacements(plan); len(replacements) > 0 {
 		verdict.Danger = danger(replacements)
 		verdict.Routine = !slices.ContainsFunc(replacements, func(r tfcheck.Replacement) bool { return !r.TokenOnly })
-		e.Severity, e.Message = report.Warning, fmt.Sprintf("A read-only plan shows that Garden's next apply of %s would %s.", j.Subject, verdict.Danger)
+		e.Severity, e.Message = report.Warning, fmt.Sprintf("A read-only plan shows that Garden's next apply of %s would %s.", j.Root.Title(), verdict.Danger)
 	}
 	j.Book.Update(func(m *memory.Memory) { m.Plans[j.Root.Key()] = verdict })
 	j.note(e)

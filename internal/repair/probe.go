@@ -37,7 +37,7 @@ func (j *job) probe(ctx context.Context) error {
 	j.Book.Update(func(m *memory.Memory) {
 		m.Probes[c.ID] = record
 		if c.User.Plugin == nil {
-			weigh(m, c.Entry, j.started)
+			weigh(m, c.Entry, record)
 		}
 	})
 	return nil
@@ -45,8 +45,8 @@ func (j *job) probe(ctx context.Context) error {
 
 // weigh marks an entry's credential as rejected if any of its servers says so, and clears the mark, with the
 // backoff that followed it, once all of them accept it.
-func weigh(m *memory.Memory, e *snapshot.Entry, now time.Time) {
-	fingerprint := e.Fingerprint()
+func weigh(m *memory.Memory, e *snapshot.Entry, latest memory.Probe) {
+	fingerprint, now := e.Fingerprint(), latest.At
 	var answers []kube.Answer
 	for _, c := range e.Contexts {
 		if last := m.Probes[c.ID]; c.InUse && last.Fingerprint == fingerprint {
@@ -56,8 +56,9 @@ func weigh(m *memory.Memory, e *snapshot.Entry, now time.Time) {
 		}
 	}
 	seen := m.Sight(fingerprint, now)
+	seen.CheckedAt, seen.Skew = now, latest.Skew
 	switch {
-	case slices.ContainsFunc(answers, func(a kube.Answer) bool { return a.Verdict == kube.Rejected || a.Verdict == kube.Anonymous }):
+	case slices.ContainsFunc(answers, kube.Answer.Unknown):
 		seen.RejectedAt = snapshot.Sooner(seen.RejectedAt, now)
 	case !slices.ContainsFunc(answers, func(a kube.Answer) bool { return !a.Authenticated() }):
 		seen.RejectedAt = time.Time{}

@@ -24,6 +24,11 @@ func (j *job) renew(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if result.Plugin {
+		j.note(report.Event{Type: report.CredentialRenewed, Message: fmt.Sprintf("The command gave user %s an exec plugin, which renews it from now on.", e.User.Name)})
+		j.succeed()
+		return nil
+	}
 	now := time.Now().Add(j.Skew)
 	got := e.User.Credential.With(result.Credential)
 	seen := j.s.Memory.Sight(got.Fingerprint(), j.started)
@@ -73,9 +78,7 @@ func (j *job) vet(ctx context.Context, result renew.Result, info credential.Info
 		return errors.New("it gave one that has already expired")
 	case !seen.RejectedAt.IsZero():
 		return errors.New("it gave one that the server has rejected before")
-	// A rejected credential's expiry means nothing, so then only the time of issue counts.
-	case dated && order < 0 && (!j.Broken || !info.IssuedAt.IsZero() && !e.Info.IssuedAt.IsZero()),
-		!dated && !j.Broken && info.IssuedAt.IsZero() && info.Born.Before(e.Info.Born):
+	case !j.Broken && (dated && order < 0 || !dated && info.IssuedAt.IsZero() && info.Born.Before(e.Info.Born)):
 		return errors.New("it gave an older one than the file has")
 	case !j.Broken && info.NotBefore.After(now.Add(time.Minute)) && !e.Info.NotBefore.After(now):
 		return errors.New("it gave one that is not valid yet; check the clocks")

@@ -45,12 +45,13 @@ type job struct {
 func (r Repairer) Do(ctx context.Context, s *snapshot.Snapshot, a diagnose.Action, look Look) []report.Event {
 	j := &job{Repairer: r, Action: a, s: s, started: time.Now()}
 	if key := j.lockKey(); key != "" {
-		unlock, err := r.Project.State.LockCredential(ctx, key)
-		if err != nil {
+		// With no place for a lock, doing the work twice beats not doing it, except where that spends a token.
+		if unlock, err := r.Project.State.LockCredential(ctx, key); err == nil {
+			defer unlock()
+		} else if ctx.Err() != nil || j.Kind == diagnose.Renew && (j.Entry.Renewer == report.ByOIDC || j.Entry.Renewer == report.ByOAuth2) {
 			j.fail(ctx, err)
 			return j.events
 		}
-		defer unlock()
 		if due, err := j.stillDue(ctx, look); !due {
 			j.fail(ctx, err)
 			return j.events
@@ -192,7 +193,7 @@ func (j *job) fail(ctx context.Context, err error) {
 		e.Type, what = report.GardenReloadFailed, "Reloading the Garden at "+j.Subject
 	default:
 	}
-	e.Message = fmt.Sprintf("%s failed: %s. The next try is %s.", what, err, report.Relative(attempt.Next, now))
+	e.Message = fmt.Sprintf("%s failed: %s. It backs off for %s.", what, err, report.Span(attempt.Next.Sub(now)))
 	if failure, ok := errors.AsType[*command.Error](err); ok {
 		e.Output = failure.Output
 	}

@@ -71,6 +71,9 @@ func Ending(at time.Time, expiry Expiry, now time.Time) string {
 	if expiry == Estimated {
 		verb = "probably " + verb
 	}
+	if !at.After(now) && now.Sub(at) < time.Second {
+		return verb + "just now"
+	}
 	return verb + Relative(at, now)
 }
 

@@ -44,7 +44,7 @@ func (e *Engine) SetPause(pause *report.Pause) error {
 
 // LogIn runs a device login for an entry of s, and records how it ended.
 func (e *Engine) LogIn(ctx context.Context, s *snapshot.Snapshot, entry *snapshot.Entry, show func(report.Login)) error {
-	events, err := e.Repairer.Login(ctx, s, entry, show)
+	events, err := e.Login(ctx, s, entry, show)
 	if err != nil && ctx.Err() == nil {
 		events = append(events, report.Event{
 			Time: time.Now(), Type: report.RenewalFailed, Subject: entry.ID, Severity: report.Error,

@@ -24,6 +24,9 @@ const (
 	// longestLease is how long a client may keep an answer. It bounds how long one goes on with a credential
 	// that has been replaced, since Garden's client does not ask again after a 401.
 	longestLease = time.Minute
+	// checkEvery is longer than the service's probes are apart, so that with the service no client pays for a check.
+	checkEvery   = 90 * time.Second
+	checkTimeout = time.Second
 	// onDemandGap is the least time between renewals for clients while one keeps failing.
 	onDemandGap = 10 * time.Second
 	// applyWait is how long a client with no usable credential waits for Terraform to finish.
@@ -47,8 +50,11 @@ type Lease struct {
 	// Plugin is set instead, for a user who has an exec plugin of their own.
 	Plugin *kube.Plugin
 
-	info     credential.Info
-	rejected bool
+	cluster *kube.Cluster
+	info    credential.Info
+	seen    memory.Sighting
+	// now is this machine's time, or the server's where that is behind it.
+	now time.Time
 }
 
 // Credential returns a context's credential. While that is valid it only reads two small files; otherwise it
@@ -62,26 +68,59 @@ func Credential(ctx context.Context, p *project.Project, request CredentialReque
 	}
 	_ = p.State.Prepare() // without the key, memory has nothing on this credential, and its own dates still count
 	lease, err := readLease(p, request)
-	if p.Getenv(command.NestedVariable) != "" || err == nil && lease.usable(time.Now()) {
+	if p.Getenv(command.NestedVariable) != "" {
 		return lease, err
 	}
+	if err == nil && lease.doubtful() {
+		check(ctx, p, lease)
+		lease, err = readLease(p, request)
+	}
+	if err == nil && lease.usable() {
+		return lease, nil
+	}
 
-	pass, repairErr := repairFor(ctx, p, request, err == nil && !lease.info.Expired(time.Now()))
+	pass, repairErr := repairFor(ctx, p, request, err == nil && !lease.expired())
 	if repairErr != nil {
 		return Lease{}, repairErr
 	}
 	lease, err = readLease(p, request)
-	if err == nil && !lease.info.Expired(time.Now()) {
+	if err == nil && !lease.expired() {
 		return lease, nil
 	}
 	if cause := causeIn(pass, request); cause != nil {
 		return Lease{}, cause
 	}
-	return lease, err // if only this machine's clock calls it expired, the server may well accept it
+	return lease, err
 }
 
-func (l Lease) usable(now time.Time) bool {
-	return !l.rejected && (!l.info.Ends() || now.Before(l.info.UsableUntil()))
+func (l Lease) expired() bool { return l.info.Expired(l.now) }
+
+func (l Lease) usable() bool {
+	return l.seen.RejectedAt.IsZero() && (!l.info.Ends() || l.now.Before(l.info.UsableUntil()))
+}
+
+// doubtful reports whether only the server can tell if the credential works, and has not been asked lately: it has
+// no exact end, or it has ended by a clock that may be wrong.
+func (l Lease) doubtful() bool {
+	return l.Plugin == nil && time.Since(l.seen.CheckedAt).Abs() > checkEvery &&
+		(l.info.Expiry == report.Unknown || l.info.Expiry == report.Estimated || l.expired())
+}
+
+// check asks the server, in place of the service. With no answer, the credential counts as good.
+func check(ctx context.Context, p *project.Project, l Lease) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	answer, now := kube.Probe(ctx, l.cluster, l.Credential, nil), time.Now()
+	memory.Open(p.State.Memory()).Update(func(m *memory.Memory) {
+		seen := m.Sight(l.Credential.Fingerprint(), now)
+		seen.CheckedAt, seen.Skew = now, answer.Skew
+		if answer.Unknown() {
+			seen.RejectedAt = snapshot.Sooner(seen.RejectedAt, now)
+		} else if answer.Authenticated() {
+			seen.RejectedAt = time.Time{}
+		}
+		m.Sightings[l.Credential.Fingerprint()] = seen
+	})
 }
 
 func readLease(p *project.Project, request CredentialRequest) (Lease, error) {
@@ -115,9 +154,13 @@ func readLease(p *project.Project, request CredentialRequest) (Lease, error) {
 	if t.User.Inline() {
 		written = set[slices.IndexFunc(set, func(f *kube.File) bool { return f.Path == t.User.File })].ModTime
 	}
-	lease := Lease{Credential: c, info: c.Inspect(seen.Hints(written, time.Time{}), now), rejected: !seen.RejectedAt.IsZero()}
+	lease := Lease{Credential: c, cluster: t.Cluster, seen: seen, now: now, info: c.Inspect(seen.Hints(written, time.Time{}), now)}
+	if now.Sub(seen.CheckedAt).Abs() <= checkEvery {
+		lease.now = now.Add(min(seen.Skew, 0))
+	}
+	term := snapshot.Sooner(lease.now.Add(longestLease), lease.info.UsableUntil()).Sub(lease.now)
 	// Timestamps are in whole seconds, and one that has passed makes some clients ask on every request.
-	lease.Until = snapshot.Sooner(now.Add(longestLease), lease.info.UsableUntil()).Truncate(time.Second)
+	lease.Until = now.Add(term).Truncate(time.Second)
 	if soonest := now.Add(2 * time.Second).Truncate(time.Second); lease.Until.Before(soonest) {
 		lease.Until = soonest
 	}
@@ -131,7 +174,7 @@ func repairFor(ctx context.Context, p *project.Project, request CredentialReques
 	defer engine.Close()
 	concerns := func(a diagnose.Action) bool {
 		return a.File != nil && slices.Contains(request.Files, a.File.Path) ||
-			a.Entry != nil && slices.ContainsFunc(a.Entry.Contexts, func(c *snapshot.Context) bool { return request.names(c) })
+			a.Entry != nil && slices.ContainsFunc(a.Entry.Contexts, request.names)
 	}
 	deadline := time.Now().Add(applyWait)
 	for {
@@ -147,7 +190,7 @@ func repairFor(ctx context.Context, p *project.Project, request CredentialReques
 			return pass, ctx.Err()
 		case <-time.After(100 * time.Millisecond):
 		}
-		if lease, err := readLease(p, request); err == nil && lease.usable(time.Now()) {
+		if lease, err := readLease(p, request); err == nil && lease.usable() {
 			return pass, nil // the apply has written one
 		}
 	}

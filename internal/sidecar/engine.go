@@ -68,9 +68,13 @@ type Engine struct {
 	jobs map[string]*job
 }
 
+// version tells an action from one of the same key for another value, which a running job does not cover.
+func version(a diagnose.Action) string { return a.Key() + string(a.For+a.Inputs) }
+
 type job struct {
-	done   chan struct{}
-	events []report.Event
+	version string
+	done    chan struct{}
+	events  []report.Event
 }
 
 // NewEngine returns an engine, which must be closed. Its work stops when ctx ends.
@@ -152,7 +156,7 @@ func (e *Engine) storageFindings() []report.Finding {
 			Code: report.ServiceStorage, Severity: report.Warning, Where: e.Project.Paths.Show(path), Message: message, Fix: fix,
 		})
 	}
-	const makeRoom = "Make room or make the folder writable, or name another in UNWILT_STATE_DIR."
+	const makeRoom = "Make room, make the folder writable, or move a file that is in the way; or name another folder in UNWILT_STATE_DIR."
 	state := e.Project.State
 	if e.stateErr != nil {
 		add(state.Path, fmt.Sprintf("unwilt keeps no timeline and remembers nothing: %s.", e.stateErr), makeRoom)
@@ -163,7 +167,7 @@ func (e *Engine) storageFindings() []report.Finding {
 	}
 	switch setAside, err := e.timeline.Problem(); {
 	case err != nil:
-		add(state.Timeline(), fmt.Sprintf("The timeline is not being saved: %s. Repairs go on.", err), makeRoom+" If a newer unwilt wrote it, upgrade.")
+		add(state.Timeline(), fmt.Sprintf("The timeline is not being saved: %s. Repairs go on.", err), makeRoom)
 	case setAside != "":
 		add(state.Timeline(), "The timeline was corrupt, so a new one was started. The old file is kept as "+e.Project.Paths.Show(setAside)+".",
 			"Nothing needs doing; this goes away when unwilt restarts.")
@@ -188,7 +192,7 @@ func (e *Engine) start(s *snapshot.Snapshot, a diagnose.Action, ask diagnose.Ask
 	if j := e.jobs[a.Key()]; j != nil {
 		return j
 	}
-	j := &job{done: make(chan struct{})}
+	j := &job{version: version(a), done: make(chan struct{})}
 	e.jobs[a.Key()] = j
 	started := e.spawn(func() {
 		if e.options.OnAction != nil {
@@ -227,10 +231,14 @@ func (e *Engine) Drive(ctx context.Context, ask diagnose.Ask, wanted func(diagno
 			return Pass{}, err
 		}
 		for _, a := range pass.Actions {
-			if id := a.Key() + string(a.For+a.Inputs); wanted(a) && !tried[id] && tries[a.Key()] < maxTries {
-				tried[id], busy = true, true
+			if !wanted(a) || tried[version(a)] || tries[a.Key()] >= maxTries {
+				continue
+			}
+			j := e.start(pass.Snapshot, a, ask)
+			if busy = true; !slices.Contains(jobs, j) {
+				tried[j.version] = true
 				tries[a.Key()]++
-				jobs = append(jobs, e.start(pass.Snapshot, a, ask))
+				jobs = append(jobs, j)
 			}
 		}
 		var later <-chan time.Time

@@ -72,16 +72,16 @@ func Watch(ctx context.Context, p *project.Project, options ServiceOptions) erro
 		s.Log.Warn("Other commands will not find this service: " + err.Error() + ".")
 	}
 
-	timeline := s.timeline.Store()
-	first, err := s.Look(s.ask())
-	if err != nil {
-		return err
-	}
 	listener, err := listen(options.Listen)
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
+	timeline := s.timeline.Store()
+	first, err := s.Look(s.ask())
+	if err != nil {
+		return err
+	}
 	if err := web.CheckListener(listener.Addr(), first.Snapshot.Config, p.Getenv); err != nil {
 		return err
 	}

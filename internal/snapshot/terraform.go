@@ -44,6 +44,14 @@ func (r *Root) Known() bool { return r.State != nil && !r.Unread && !r.Busy }
 // Shared reports whether others may write the state too.
 func (r *Root) Shared() bool { return r.Backend != terraform.LocalBackend }
 
+// Title names the root in a sentence.
+func (r *Root) Title() string {
+	if r.Name == "." {
+		return "the top folder"
+	}
+	return r.Name
+}
+
 // OutputID returns the subject of an output's events and chain.
 func (r *Root) OutputID(name string) string { return r.Name + "#" + name }
 

@@ -112,7 +112,7 @@ func describe(c report.Credential, now time.Time) string {
 	if c.RenewsWith != "" {
 		renews := "renews with " + string(c.RenewsWith)
 		if c.NextRenewalAt.After(now) {
-			renews += " " + report.Relative(c.NextRenewalAt, now)
+			renews += " (due " + report.Relative(c.NextRenewalAt, now) + ")"
 		}
 		parts = append(parts, renews)
 	}

@@ -122,6 +122,9 @@ func (r Root) varFiles(private string) ([]string, error) {
 // withDiagnostics names the cause of a failed plan. It takes the errors from -json and leaves their source
 // snippets and values behind.
 func withDiagnostics(err error, messages []byte, spec command.Spec) error {
+	if failure, ok := errors.AsType[*command.Error](err); ok && failure.TimedOut {
+		return err
+	}
 	var cause string
 	var output strings.Builder
 	for line := range bytes.Lines(messages) {

@@ -10,10 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/command"
 	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/tfcheck"
 )
 
 // Root is one workspace of a folder, with what it takes to run Terraform there as the user does.
@@ -102,8 +105,24 @@ func (run Runner) spec(r Root, workspace string, args ...string) (command.Spec, 
 	}
 	return command.Spec{
 		Args: append([]string{binary}, args...), Dir: r.Dir, Env: env,
-		Timeout: run.Timeout, MaxOutput: maxStateSize, Known: run.Known,
+		Timeout: run.Timeout, MaxOutput: maxStateSize,
+		Known: sync.OnceValue(func() []secret.Value { return slices.Concat(run.Known, r.secrets(env)) }),
 	}, nil
+}
+
+// secrets returns the root's secret variables and backend settings.
+func (r Root) secrets(env []string) []secret.Value {
+	sources := r.Sources()
+	found := tfcheck.NewSecrets(sources.Code)
+	found.AddEnviron(env)
+	found.AddFile(GardenVarFile, []byte(r.Garden.JSON.Reveal()))
+	for _, path := range slices.Concat(sources.Variables, r.VarFiles, []string{filepath.Join(r.Dir, GardenVarFile)}) {
+		text, _ := textfile.ReadText(path, maxRecordSize) // what Terraform cannot read, it cannot echo
+		found.AddFile(path, text)
+	}
+	record, _ := textfile.ReadText(filepath.Join(r.DataDir, StateName), maxRecordSize)
+	found.AddFile(StateName+".json", record)
+	return found.Values
 }
 
 // ErrNoWorkspace is a workspace that the backend does not have.
@@ -162,7 +181,7 @@ func (run Runner) Pull(ctx context.Context, r Root) (*State, error) {
 // withSummary adds Terraform's first error line to the cause of a failed run.
 func withSummary(err error) error {
 	failure, ok := errors.AsType[*command.Error](err)
-	if !ok || failure.Output == "" {
+	if !ok || failure.Output == "" || failure.TimedOut {
 		return err
 	}
 	_, summary, found := strings.Cut(failure.Output, "Error: ")

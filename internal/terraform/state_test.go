@@ -127,7 +127,7 @@ func TestVersion3IsRead(t *testing.T) {
 
 func TestEveryPrefixOfAStateIsAWriteInProgress(t *testing.T) {
 	whole := state(`"a": {"value": "}}}\"]"}`, rendered)
-	for n := range len(whole) {
+	for n := range whole {
 		if _, err := parse(whole[:n], "."); !errors.Is(err, ErrTruncated) && !errors.Is(err, ErrEmpty) {
 			t.Fatalf("%q gave %v", whole[:n], err)
 		}

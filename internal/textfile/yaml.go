@@ -13,13 +13,16 @@ import (
 // Limits on one YAML file, counted with its aliases expanded.
 const (
 	maxYAMLDepth = 200
-	maxYAMLNodes = 500_000
+	maxYAMLNodes = 200_000
 	maxYAMLBytes = 64 * MiB
 )
 
 // YAMLDocuments parses every document of text and returns their top nodes. What it returns is safe to
 // expand: alias bombs, cycles and absurd nesting are refused. Errors name a line and never quote the text.
 func YAMLDocuments(text []byte) ([]*yaml.Node, error) {
+	if leastNodes(text) > maxYAMLNodes {
+		return nil, fmt.Errorf("it has more than the limit of %d values", maxYAMLNodes)
+	}
 	var documents []*yaml.Node
 	var size expansion
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
@@ -30,17 +33,57 @@ func YAMLDocuments(text []byte) ([]*yaml.Node, error) {
 			return documents, nil
 		}
 		if err != nil {
-			cause := strings.TrimPrefix(err.Error(), "yaml: ")
-			if strings.Contains(cause, "unknown anchor") {
-				cause = "an alias (*) names an anchor that does not exist"
-			}
-			return nil, fmt.Errorf("it is not valid YAML: %s", cause)
+			return nil, syntaxError(text, strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 		if err := size.add(&document, 0); err != nil {
 			return nil, err
 		}
 		documents = append(documents, document.Content...)
 	}
+}
+
+// leastNodes counts the marks that start a value, because the parser builds its whole tree before anything else
+// can look at it. Marks inside strings count too; no real file has that many.
+func leastNodes(text []byte) int {
+	n := 0
+	for i, c := range text {
+		if c == ',' || c == '[' || c == '{' || (c == '-' || c == ':' || c == '?') && i+1 < len(text) && text[i+1] <= ' ' {
+			n++
+		}
+	}
+	return n
+}
+
+// syntaxError rewords the parser's complaint, and names the usual causes that cannot be seen in an editor.
+func syntaxError(text []byte, cause string) error {
+	line := 1 // the parser names no line for the first
+	if _, err := fmt.Sscanf(cause, "line %d:", &line); err == nil {
+		_, cause, _ = strings.Cut(cause, ": ")
+	}
+	switch {
+	case strings.Contains(cause, "unknown anchor"):
+		return errors.New("it is not valid YAML: an alias (*) names an anchor that does not exist")
+	case strings.Contains(cause, "max depth"):
+		return fmt.Errorf("it nests deeper than the limit of %d levels", maxYAMLDepth)
+	case strings.Contains(cause, "control characters") || strings.Contains(cause, "UTF-8"):
+		return errors.New("it is not valid YAML: it has bytes that are not UTF-8 text")
+	}
+	number := 0
+	for content := range bytes.Lines(text) {
+		if number++; number < line-1 || number > line+1 {
+			continue
+		}
+		switch indented := bytes.TrimLeft(content, " "); {
+		case bytes.HasPrefix(indented, []byte("\t")):
+			line, cause = number, "it is indented with a tab"
+		case bytes.Contains(content, []byte("\u00a0")):
+			line, cause = number, "it has a no-break space, as text copied from a web page does"
+		default:
+			continue
+		}
+		break
+	}
+	return fmt.Errorf("it is not valid YAML: line %d: %s", line, cause)
 }
 
 type expansion struct{ nodes, bytes int }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -20,17 +22,16 @@ func Syntax(shownPath string, text []byte) *report.Finding {
 	if !variables && !strings.HasSuffix(name, ".tf") && !strings.HasSuffix(name, ".tofu") {
 		return nil
 	}
-	if len(text) > maxFileBytes {
-		// Terraform has no such limit, so work may well go on.
-		return &report.Finding{
-			Code: report.ProjectUnreadable, Severity: report.Warning, Where: shownPath,
-			Message: fmt.Sprintf("The file is not checked: it is larger than the limit of %d MiB.", maxFileBytes/textfile.MiB),
-			Fix:     "Split it into smaller files.",
-		}
-	}
 	_, bad := parse(shownPath, text, variables)
 	if bad == nil {
 		return nil
+	}
+	if bad == tooLarge {
+		// Terraform has no such limit, so work may well go on.
+		return &report.Finding{
+			Code: report.ProjectUnreadable, Severity: report.Info, Where: shownPath,
+			Message: "The file is not checked: " + bad.cause + ".", Fix: "Split it into smaller files.",
+		}
 	}
 	return &report.Finding{
 		Code: report.ProjectUnreadable, Severity: report.Error, Where: report.At(shownPath, bad.line),
@@ -72,6 +73,9 @@ type block struct {
 // parse reads a file of code or, with variables, of variable values.
 func parse(path string, text []byte, variables bool) (*block, *flaw) {
 	text = bytes.TrimPrefix(text, []byte("\uFEFF"))
+	if bad := tooBig(text); bad != nil {
+		return nil, bad
+	}
 	if strings.HasSuffix(path, ".json") {
 		return parseJSON(path, text, variables)
 	}
@@ -88,6 +92,32 @@ func parse(path string, text []byte, variables bool) (*block, *flaw) {
 		return nil, &flaw{body.Blocks[0].TypeRange.Start.Line, "a variables file holds only NAME = VALUE, and no blocks"}
 	}
 	return nativeBlock(&hclsyntax.Block{Body: body}), nil
+}
+
+var tooLarge = &flaw{cause: fmt.Sprintf("it is larger than the limit of %d MiB or %d words and signs", maxFileBytes/textfile.MiB, maxTokens)}
+
+// tooBig estimates from the bytes what the lexer would make of them, since it takes some 400 bytes a token.
+func tooBig(text []byte) *flaw {
+	tokens, unclosed, inWord := 0, 0, false
+	for i, c := range text {
+		word := c == '_' || c >= utf8.RuneSelf || unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c))
+		if c != ' ' && (!word || !inWord) {
+			tokens++
+		}
+		switch inWord = word; c {
+		case '[', '(', '{':
+			// Far above the real limit, because brackets in strings and comments count here too.
+			if unclosed++; unclosed > maxOperators {
+				return nestingFlaw(1 + bytes.Count(text[:i], []byte("\n")))
+			}
+		case ']', ')', '}':
+			unclosed--
+		}
+	}
+	if tokens > maxTokens || len(text) > maxFileBytes {
+		return tooLarge
+	}
+	return nil
 }
 
 func nativeBlock(from *hclsyntax.Block) *block {

@@ -47,7 +47,7 @@ func TestInputsNameKubeconfigsThatExistOrNot(t *testing.T) {
 }
 
 func TestSyntax(t *testing.T) {
-	deep := func(open string) string { return "a = " + strings.Repeat(open, 100_000) }
+	deep := func(open string) string { return "a = " + strings.Repeat(open, 40_000) }
 	for name, c := range map[string]struct{ path, text, where, says string }{
 		"good code":             {"a.tf", "\uFEFFlocals {\r\n a = 1\r\n}\r\n", "", ""},
 		"good JSON":             {"a.tofu.json", "\uFEFF{\"locals\": {\"a\": \"[[[\"}}", "", ""},
@@ -64,9 +64,10 @@ func TestSyntax(t *testing.T) {
 		"deep templates":        {"a.tf", deep(`"${`), "a.tf:1", "limit of 200"},
 		"deep negation":         {"a.tf", deep("!"), "a.tf:1", "limit of 5000"},
 		"deep conditions":       {"a.tf", deep("a?b:"), "a.tf:1", "limit of 5000"},
-		"deep directives":       {"a.tf", `a = "` + strings.Repeat("%{if a}", 100_000), "a.tf:1", "limit of 5000"},
+		"deep directives":       {"a.tf", `a = "` + strings.Repeat("%{if a}", 40_000), "a.tf:1", "limit of 5000"},
 		"negation over lines":   {"a.tf", "a = {for k in b: k => " + strings.Repeat("!\n", 100_000), "a.tf:4997", "limit of 5000"},
 		"deep JSON":             {"a.tf.json", strings.Repeat("[", 100_000), "a.tf.json:1", "limit of 200"},
+		"a flood of tokens":     {"a.tf", "a = [" + strings.Repeat("1,", maxTokens) + "]", "a.tf", "limit of 4 MiB or 250000"},
 		"a huge file":           {"a.tf", strings.Repeat(" ", maxFileBytes+1), "a.tf", "limit of 4 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
