@@ -28,8 +28,8 @@ const (
 	followInterval = 200 * time.Millisecond
 )
 
-// LogFile returns the path of the background service's log, which has one JSON object a line.
-func LogFile(stateDir string) string { return filepath.Join(stateDir, logName) }
+// logFile returns the path of the background service's log, which has one JSON object a line.
+func logFile(stateDir string) string { return filepath.Join(stateDir, logName) }
 
 type serviceLog struct {
 	file *lumberjack.Logger
@@ -38,7 +38,7 @@ type serviceLog struct {
 }
 
 func openLog(stateDir string) *serviceLog {
-	file := &lumberjack.Logger{Filename: LogFile(stateDir), MaxSize: logMegabytes, MaxBackups: logBackups}
+	file := &lumberjack.Logger{Filename: logFile(stateDir), MaxSize: logMegabytes, MaxBackups: logBackups}
 	return &serviceLog{file: file, own: slog.New(slog.NewJSONHandler(file, nil))}
 }
 
@@ -95,7 +95,7 @@ func (s *logStream) finish() string {
 // CopyLog writes the last lines of the log to w, one whole line per Write: all that is kept if lines is
 // negative. With follow it goes on, across rotations, until ctx ends. A log that does not exist is empty.
 func CopyLog(ctx context.Context, w io.Writer, stateDir string, lines int, follow bool) error {
-	current := &logReader{path: LogFile(stateDir)}
+	current := &logReader{path: logFile(stateDir)}
 	defer current.close()
 	tail, err := current.next()
 	if err != nil {

@@ -33,7 +33,7 @@ const (
 // start fails or ctx ends, what this call started is stopped.
 func Up(ctx context.Context, stateDir string, supervise []string) (info Info, started bool, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, startLimit,
-		fmt.Errorf("the service did not come up in %s; see %s", startLimit, LogFile(stateDir)))
+		fmt.Errorf("the service did not come up in %s; see %s", startLimit, logFile(stateDir)))
 	defer cancel()
 	turn, err := awaitTurn(ctx, stateDir)
 	if err != nil {

@@ -37,14 +37,14 @@ func (u *User) Set(c credential.Credential) ([]Field, error) {
 		case u.OIDC != nil:
 			fields = append(fields, u.field(c.Token, "auth-provider", "config", "id-token"))
 		case u.entry.TokenFile != "":
-			return nil, ErrNotInline
+			return nil, errNotInline
 		default:
 			fields = append(fields, u.field(c.Token, "token"))
 		}
 	}
 	if !c.Certificate.Empty() && !c.Certificate.Equal(u.Credential.Certificate) {
 		if u.entry.ClientCertificate != "" || u.entry.ClientKey != "" {
-			return nil, ErrNotInline
+			return nil, errNotInline
 		}
 		fields = append(fields,
 			u.field(encoded(c.Certificate.Reveal()), "client-certificate-data"), u.field(encoded(c.Key.Reveal()), "client-key-data"))

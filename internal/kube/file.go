@@ -199,8 +199,8 @@ func (u *User) Static() bool {
 	return u.Plugin == nil && (u.Provider == "" || u.OIDC != nil) && (!u.Basic || !u.Credential.Empty())
 }
 
-// ErrNotInline is a credential that lives in a file of its own, which unwilt does not write.
-var ErrNotInline = errors.New("the entry keeps its credential in another file, and unwilt writes only kubeconfigs")
+// errNotInline is a credential that lives in a file of its own, which unwilt does not write.
+var errNotInline = errors.New("the entry keeps its credential in another file, and unwilt writes only kubeconfigs")
 
 // Inline reports whether the credential is stored in the kubeconfig itself.
 func (u *User) Inline() bool {

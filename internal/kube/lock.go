@@ -25,8 +25,8 @@ const (
 	abandonedAfter = 30 * time.Second
 )
 
-// ErrLocked says that someone else holds the file's lock.
-var ErrLocked = errors.New("another program holds its lock")
+// errLocked says that someone else holds the file's lock.
+var errLocked = errors.New("another program holds its lock")
 
 // LockPath returns the name of the file's lock.
 func LockPath(path string) string { return path + ".lock" }
@@ -53,7 +53,7 @@ func lock(ctx context.Context, path string) (unlock func(), err error) {
 		removeAbandoned(path)
 		select {
 		case <-ctx.Done():
-			return nil, ErrLocked
+			return nil, errLocked
 		case <-time.After(5 * time.Millisecond):
 		}
 	}

@@ -18,7 +18,7 @@ import (
 
 // The versions of the exec plugin protocol that clients still speak, and the variable that names one.
 const (
-	ExecV1       = "client.authentication.k8s.io/v1"
+	execV1       = "client.authentication.k8s.io/v1"
 	ExecV1beta1  = "client.authentication.k8s.io/v1beta1"
 	ExecVariable = "KUBERNETES_EXEC_INFO"
 )
@@ -40,7 +40,7 @@ func newPlugin(config *api.ExecConfig, dir string) *Plugin {
 }
 
 // Obsolete reports whether current clients refuse the plugin's protocol version.
-func (p *Plugin) Obsolete() bool { return p.APIVersion != ExecV1 && p.APIVersion != ExecV1beta1 }
+func (p *Plugin) Obsolete() bool { return p.APIVersion != execV1 && p.APIVersion != ExecV1beta1 }
 
 // Args returns the plugin's command line, which may hold secrets.
 func (p *Plugin) Args() []string { return append([]string{p.Command}, p.config.Args...) }
@@ -80,12 +80,12 @@ func RequestedVersion(info string) (string, error) {
 		return "", errors.New(ExecVariable + " is not JSON")
 	}
 	switch request.APIVersion {
-	case "", ExecV1:
-		return ExecV1, nil
+	case "", execV1:
+		return execV1, nil
 	case ExecV1beta1:
 		return ExecV1beta1, nil
 	default:
-		return "", errors.New("the exec apiVersion must be " + ExecV1 + " or " + ExecV1beta1)
+		return "", errors.New("the exec apiVersion must be " + execV1 + " or " + ExecV1beta1)
 	}
 }
 

@@ -92,9 +92,9 @@ func TestOnlyOurOwnDeadLockIsRemoved(t *testing.T) {
 		want  error
 	}{
 		"ours, dead":                 {owner(ended.Process.Pid, pidSpace()), nil},
-		"ours, alive":                {owner(os.Getpid(), pidSpace()), ErrLocked},
-		"ours, in another container": {owner(ended.Process.Pid, "elsewhere"), ErrLocked},
-		"kubectl's, an hour old":     {kubectls, ErrLocked},
+		"ours, alive":                {owner(os.Getpid(), pidSpace()), errLocked},
+		"ours, in another container": {owner(ended.Process.Pid, "elsewhere"), errLocked},
+		"kubectl's, an hour old":     {kubectls, errLocked},
 	} {
 		path := newFile(t)
 		must(t, c.plant(LockPath(path)))

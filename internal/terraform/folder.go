@@ -20,7 +20,7 @@ import (
 const (
 	DefaultWorkspace = "default"
 	LocalBackend     = "local"
-	StateName        = "terraform.tfstate"
+	stateName        = "terraform.tfstate"
 	ErroredName      = "errored.tfstate"
 	workspacesName   = "terraform.tfstate.d"
 	dataName         = ".terraform"
@@ -59,7 +59,7 @@ type Folder struct {
 
 // Marks returns the names of the entries that make their folder an initialised root.
 func Marks(getenv func(string) string) []string {
-	return []string{dataName, StateName, workspacesName, filepath.Clean(getenv("TF_DATA_DIR"))}
+	return []string{dataName, stateName, workspacesName, filepath.Clean(getenv("TF_DATA_DIR"))}
 }
 
 // Inspect reads the root at dir, as Terraform would with this environment.
@@ -77,14 +77,14 @@ func Inspect(dir string, getenv func(string) string) *Folder {
 			}
 		}
 	}
-	path := filepath.Join(f.DataDir, StateName)
+	path := filepath.Join(f.DataDir, stateName)
 	if data := f.read(path); len(bytes.TrimSpace(data)) > 0 && json.Unmarshal(data, &record) != nil {
 		f.Broken, f.Err = path, errors.New("it is not the backend record that `terraform init` writes")
 	}
 	f.Backend = cmp.Or(record.Backend.Type, LocalBackend)
 	var statePath string
 	_ = json.Unmarshal(record.Backend.Config.Path, &statePath) // absent or null: the default
-	f.statePath = f.abs(cmp.Or(statePath, StateName))
+	f.statePath = f.abs(cmp.Or(statePath, stateName))
 	f.workspaceDir = f.abs(cmp.Or(record.Backend.Config.WorkspaceDir, workspacesName))
 
 	path = filepath.Join(f.DataDir, "environment")
@@ -148,7 +148,7 @@ func (f *Folder) StateFile(workspace string) string {
 	case workspace == DefaultWorkspace:
 		return f.statePath
 	default:
-		return filepath.Join(f.workspaceDir, workspace, StateName)
+		return filepath.Join(f.workspaceDir, workspace, stateName)
 	}
 }
 

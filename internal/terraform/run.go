@@ -120,8 +120,8 @@ func (r Root) secrets(env []string) []secret.Value {
 		text, _ := textfile.ReadText(path, maxRecordSize) // what Terraform cannot read, it cannot echo
 		found.AddFile(path, text)
 	}
-	record, _ := textfile.ReadText(filepath.Join(r.DataDir, StateName), maxRecordSize)
-	found.AddFile(StateName+".json", record)
+	record, _ := textfile.ReadText(filepath.Join(r.DataDir, stateName), maxRecordSize)
+	found.AddFile(stateName+".json", record)
 	return found.Values
 }
 

@@ -19,8 +19,8 @@ const (
 	UTF16BE
 )
 
-// ErrUnmarkedUTF16 is returned for UTF-16 without a byte order mark, which no neighbouring tool reads.
-var ErrUnmarkedUTF16 = errors.New("it is UTF-16 without a byte order mark; save it as UTF-8")
+// errUnmarkedUTF16 is returned for UTF-16 without a byte order mark, which no neighbouring tool reads.
+var errUnmarkedUTF16 = errors.New("it is UTF-16 without a byte order mark; save it as UTF-8")
 
 var utf8BOM = []byte{0xEF, 0xBB, 0xBF}
 
@@ -35,7 +35,7 @@ func Decode(data []byte) ([]byte, Encoding, error) {
 	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
 		e = UTF16BE
 	case len(data) >= 4 && (data[0] == 0) != (data[1] == 0) && (data[0] == 0) == (data[2] == 0) && (data[1] == 0) == (data[3] == 0):
-		return nil, UTF8, ErrUnmarkedUTF16
+		return nil, UTF8, errUnmarkedUTF16
 	default:
 		return data, UTF8, nil
 	}

@@ -37,7 +37,7 @@ func TestEveryEncodingComesBackAsItWas(t *testing.T) {
 		if got, found, err := Decode(data); err != nil || found != e || !bytes.Equal(got, text) {
 			t.Errorf("encoding %d came back as %d, %q, %v", e, found, got, err)
 		}
-		if _, _, err := Decode(data[2:]); e.IsUTF16() && !errors.Is(err, ErrUnmarkedUTF16) {
+		if _, _, err := Decode(data[2:]); e.IsUTF16() && !errors.Is(err, errUnmarkedUTF16) {
 			t.Errorf("encoding %d without its mark gave %v", e, err)
 		}
 	}
