@@ -192,3 +192,12 @@ echo '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredentia
 		t.Errorf("want one run with no input, got %q", runs)
 	}
 }
+
+func TestKubeconfigPluginThatNeverAnswersIsEndedByDoctor(t *testing.T) {
+	t.Parallel()
+	p := newExportedProject(t)
+	p.Write("unwilt.yaml", "commandTimeout: 1s\n")
+	p.Write(homeKubeconfig, p.cluster.Kubeconfig("dev", `exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: sleep, args: ["600"]}`))
+	p.Unwilt("doctor").Says("exec plugin of user dev gives no credential")
+	rig.Eventually(t, "the plugin to end", func() bool { return len(p.Processes()) == 0 })
+}
