@@ -216,6 +216,18 @@ func unspentIn(client *rig.Client, text string) string {
 	return ""
 }
 
+// wantNoOrphan waits for the end of what a killed unwilt had started. If that never comes, it names and ends them.
+func wantNoOrphan(t *testing.T, s *rig.Sandbox) {
+	t.Helper()
+	defer func() {
+		for pid, line := range s.Processes() {
+			t.Errorf("left running: %s", line)
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
+	}()
+	rig.Eventually(t, "Terraform and its providers to end", func() bool { return len(s.Processes()) == 0 })
+}
+
 func wantStoreKept(t *testing.T, s *rig.Sandbox) {
 	t.Helper()
 	aside, _ := filepath.Glob(filepath.Join(s.StateHome, "unwilt", "*", "*.corrupt-*"))
@@ -244,7 +256,7 @@ func TestCrashAtAnyPointOfATerraformRenewalLeavesNothingBehind(t *testing.T) {
 			t.Errorf("more than the token changed:\n%s", now)
 		}
 		wantRecovery(t, s, stack.Kubeconfig)
-		rig.Eventually(t, "the orphaned Terraform to end", func() bool { return len(s.Processes()) == 0 })
+		wantNoOrphan(t, s)
 		if stack.State() != state {
 			t.Error("the state changed")
 		}
@@ -330,5 +342,6 @@ func TestCrashLeftoversAreRemovedOnlyWhenTheyAreOursAndDead(t *testing.T) {
 		if s.Report("doctor"); len(planFolders(s)) > 0 || !s.Exists("tfplan") {
 			t.Errorf("want only the user's own plan left, got %v", planFolders(s))
 		}
+		wantNoOrphan(t, s)
 	})
 }
