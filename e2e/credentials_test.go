@@ -207,12 +207,12 @@ func TestIssuerWhoseTokensAreAllRejectedIsBackedOff(t *testing.T) {
 
 func TestTwoMinuteOutageOfTheIssuer(t *testing.T) {
 	const outage = 2 * time.Minute
-	// Due at once, and good until a little after the outage.
-	p := newOIDCProject(t, rig.Token{Lifetime: 10 * time.Minute, Age: 10*time.Minute - outage - 20*time.Second})
-	front, old := newAPIFront(t, p.cluster), p.TokenIn(homeKubeconfig, "dev")
-	p.Write(homeKubeconfig, front.Kubeconfig("dev", p.client.OIDCUser(old, p.refreshTokenIn(homeKubeconfig))))
+	p := newOIDCProject(t, rig.Token{})
+	front, service := newAPIFront(t, p.cluster), p.Watch()
 	p.client.SetDown(true)
-	service := p.Watch()
+	// Due at once, and good until a little after the outage, so nothing slow may come between this and the timer.
+	old := p.client.Mint(rig.Token{Lifetime: 10 * time.Minute, Age: 10*time.Minute - outage - 20*time.Second})
+	p.Write(homeKubeconfig, front.Kubeconfig("dev", p.client.OIDCUser(old, p.refreshTokenIn(homeKubeconfig))))
 	attempts := make(chan int, 1)
 	time.AfterFunc(outage, func() {
 		attempts <- p.client.Counts().Requests

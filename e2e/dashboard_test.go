@@ -42,6 +42,11 @@ func TestDashboardInChromium(t *testing.T) {
 	if s.Exists(rig.TerraformCache) || len(garden.Reloads()) != 1 {
 		t.Errorf("want the cache gone and one reload, got %+v", s.Timeline())
 	}
+	for _, opened := range s.Timeline(report.FindingOpened) {
+		if opened.Code == report.GardenProcessStale {
+			t.Errorf("unwilt reports its own work: %+v", opened)
+		}
+	}
 	stack.Cache()
 	act("", "pause", "paused")
 	if s.Report("status").Pause == nil {

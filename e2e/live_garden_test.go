@@ -86,7 +86,9 @@ func TestRunningGardenIsPinnedUntilItUsesTheSnippet(t *testing.T) {
 	}
 	t.Log("A Garden that was started without the variable still takes the fallback.")
 	garden = renewUnder(p.Sandbox)
-	wantJust(t, p.Report("fix"), report.GardenProcessPinned, report.Error, "expired")
+	if f := wantJust(t, p.Report("fix"), report.GardenProcessPinned, report.Error, "expired", "UNWILT_KUBECONFIG"); f.Snippet != "" {
+		t.Error("it advises the config that the project already has")
+	}
 	garden.Stop()
 
 	renewUnder(p.With("UNWILT_KUBECONFIG=" + p.Path(liveKubeconfig)))

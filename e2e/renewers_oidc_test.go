@@ -175,7 +175,9 @@ func TestOIDCTellsALoginThatRanOutFromAnIssuerThatIsDown(t *testing.T) {
 	p := newOIDCProject(t, rig.Expired)
 	before := p.Read(homeKubeconfig)
 	p.client.SetDown(true)
-	wantJust(t, p.Report("fix"), report.CredentialRenewalFailed, report.Error, "is down")
+	if f := wantJust(t, p.Report("fix"), report.CredentialRenewalFailed, report.Error, "is down"); strings.Contains(f.Message, "The next try") {
+		t.Error("it promises a next try, with no service to make one")
+	}
 	p.client.SetDown(false)
 	p.client.SetInvalidGrant(true)
 	wantJust(t, p.Report("fix"), report.CredentialLoginNeeded, report.Error, "Run: unwilt login dev")
