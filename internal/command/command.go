@@ -36,6 +36,8 @@ type Spec struct {
 	Dir     string
 	Env     []string
 	Timeout time.Duration
+	// Grace is how long it may take to stop after SIGTERM, if it needs more than two seconds.
+	Grace time.Duration
 	// MaxOutput bounds standard output; the default is 1 MiB.
 	MaxOutput int
 	// Known returns secrets to keep out of errors, beside those that Env and the patterns reveal. It is called only
@@ -65,10 +67,16 @@ func Run(ctx context.Context, s Spec) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, s.Args[0], s.Args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Dir, &stdout, &stderr
 	cmd.Env = slices.Concat(s.Env, []string{NestedVariable + "=1", "PWD=" + s.Dir})
-	cmd.SysProcAttr = detached()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // no terminal, and a group of its own
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = stopGrace
-	err := cmd.Run()
+	cmd.WaitDelay = max(s.Grace, stopGrace)
+	guard, dismiss := startWatchdog()
+	defer dismiss()
+	err := cmd.Start()
+	if err == nil {
+		guard(cmd.Process.Pid)
+		err = cmd.Wait()
+	}
 	if ctx.Err() != nil && cmd.Process != nil {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // whatever in its group ignored SIGTERM
 	}

@@ -73,8 +73,10 @@ func (p *pass) readLocalState(r *snapshot.Root, file string) {
 		r.WrittenAt = read.stamps[0].time()
 	}
 	r.AsOf = time.Now()
-	absent := errors.Is(read.err, fs.ErrNotExist) || errors.Is(read.err, terraform.ErrEmpty)
-	truncated := errors.Is(read.err, terraform.ErrTruncated)
+	// An empty file is no state yet, unless its backup shows that there was one.
+	empty := errors.Is(read.err, terraform.ErrEmpty)
+	truncated := errors.Is(read.err, terraform.ErrTruncated) || empty && stampOf(file+".backup").size > 0
+	absent := errors.Is(read.err, fs.ErrNotExist) || empty && !truncated
 	switch {
 	case read.err == nil:
 		r.State = read.value

@@ -19,21 +19,26 @@ import (
 	"github.com/unwilt/unwilt/internal/snapshot"
 )
 
-const pluginTimeout = 20 * time.Second
+const (
+	pluginTimeout = 20 * time.Second
+	// An output's command is likely to be an apply, which must save its state before it stops.
+	applyGrace = 30 * time.Second
+)
 
-// Run runs one of the user's commands in the project folder, and returns what it printed.
-func (r Renewer) Run(ctx context.Context, args []string, env ...string) ([]byte, error) {
-	args = slices.Clone(args)
-	if strings.Contains(args[0], "/") {
-		args[0] = r.Project.Paths.Abs(args[0])
-	}
-	return r.run(ctx, args, env, r.Snapshot.Config.Timeout())
+// RefreshOutput runs the user's command for an output.
+func (r Renewer) RefreshOutput(ctx context.Context, o *snapshot.Output) error {
+	_, err := r.run(ctx, command.Spec{Args: o.Renewal.Command, Grace: applyGrace})
+	return err
 }
 
-func (r Renewer) run(ctx context.Context, args, env []string, timeout time.Duration) ([]byte, error) {
-	printed, err := command.Run(ctx, command.Spec{
-		Args: args, Dir: r.Project.Paths.Project, Env: slices.Concat(r.Project.Environ, env), Timeout: timeout, Known: r.Snapshot.Secrets,
-	})
+// run runs a program in the project's folder, with spec's variables added, and returns what it printed.
+func (r Renewer) run(ctx context.Context, spec command.Spec) ([]byte, error) {
+	if spec.Args = slices.Clone(spec.Args); strings.Contains(spec.Args[0], "/") {
+		spec.Args[0] = r.Project.Paths.Abs(spec.Args[0])
+	}
+	spec.Dir, spec.Env, spec.Known = r.Project.Paths.Project, slices.Concat(r.Project.Environ, spec.Env), r.Snapshot.Secrets
+	spec.Timeout = cmp.Or(spec.Timeout, r.Snapshot.Config.Timeout())
+	printed, err := command.Run(ctx, spec)
 	if failure, ok := errors.AsType[*command.Error](err); ok && failure.Output != "" && !failure.TimedOut {
 		lines := strings.Split(failure.Output, "\n")
 		i := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(strings.ToLower(line), "error") })
@@ -49,7 +54,7 @@ func (r Renewer) run(ctx context.Context, args, env []string, timeout time.Durat
 // runCommand runs a command that rewrites the file, or prints a token or an ExecCredential.
 func (r Renewer) runCommand(ctx context.Context, e *snapshot.Entry) (Result, error) {
 	// KUBECONFIG points get-credentials commands at the right file.
-	printed, err := r.Run(ctx, e.Renewal.Command, "KUBECONFIG="+e.File.Path, "UNWILT_USER="+e.User.Name)
+	printed, err := r.run(ctx, command.Spec{Args: e.Renewal.Command, Env: []string{"KUBECONFIG=" + e.File.Path, "UNWILT_USER=" + e.User.Name}})
 	if err != nil {
 		return Result{}, err
 	}
@@ -85,7 +90,9 @@ func parsePrinted(printed []byte) (Result, error) {
 // TryPlugin runs someone else's exec plugin once, with no input, and returns what it gave.
 func (r Renewer) TryPlugin(ctx context.Context, c *snapshot.Context) (credential.Credential, error) {
 	plugin := c.User.Plugin
-	printed, err := r.run(ctx, plugin.Args(), append(plugin.Env(), plugin.Request(c.Cluster)), min(pluginTimeout, r.Snapshot.Config.Timeout()))
+	printed, err := r.run(ctx, command.Spec{
+		Args: plugin.Args(), Env: append(plugin.Env(), plugin.Request(c.Cluster)), Timeout: min(pluginTimeout, r.Snapshot.Config.Timeout()),
+	})
 	if err != nil {
 		return credential.Credential{}, err
 	}

@@ -124,7 +124,7 @@ func danger(replacements []tfcheck.Replacement) string {
 // refreshOutput runs the user's command for an output, which is expected to write state.
 func (j *job) refreshOutput(ctx context.Context) error {
 	o := j.Output
-	if _, err := j.renewer().Run(ctx, o.Renewal.Command); err != nil {
+	if err := j.renewer().RefreshOutput(ctx, o); err != nil {
 		return err
 	}
 	if err := j.Observer.Reread(ctx, j.terraform(), o.Root); err != nil {
