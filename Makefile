@@ -24,7 +24,7 @@ endif
 
 test: ## Run the tests, and name those that lack a tool; ARGS go to `go test`
 	@scripts/tools.sh || [ "$$CI" != true ]
-	PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -timeout 45m $(ARGS) $(PACKAGES)
+	PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -timeout 45m -parallel 4 $(ARGS) $(PACKAGES)
 
 tools: ## Install the real programs that the tests use into .tools
 	scripts/tools.sh
