@@ -106,7 +106,7 @@ func TestDashboardInChromium(t *testing.T) {
 	b.shows(`[aria-current="true"]`, "15")
 	b.save("healthy")
 	b.until("window.sameDocument")
-	if errors := b.consoleErrors(); len(errors) > 0 {
+	if errors := b.ConsoleErrors(); len(errors) > 0 {
 		t.Errorf("console errors: %q", errors)
 	}
 	_, page := service.Get("/")

@@ -34,7 +34,7 @@ func TestInChromium(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			b.t = t
-			b.consoleErrors()
+			b.ConsoleErrors()
 			b.emulate(1200, "light")
 			test(t, b)
 			b.do(chromedp.Navigate("about:blank"))
@@ -184,7 +184,7 @@ func (b *browser) save(name string) {
 		return
 	}
 	b.do(chromedp.Evaluate[chromedp.Void]("scrollTo(0, 0)"))
-	picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
+	picture, err := chromedp.Run(b.Context, chromedp.FullScreenshot(100))
 	must(b.t, err)
 	must(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644))
 }
