@@ -84,7 +84,7 @@ func (x *exam) codeChangedSince(c *snapshot.Cache, r *snapshot.Root) bool {
 	}
 	changedAt := x.Memory.Roots[r.Key()].CodeChangedAt
 	// A file dated in the future would outrank every cache that Garden writes until then.
-	return changedAt.After(c.ModTime) && !changedAt.After(x.Time.Add(time.Minute))
+	return c.Predates(changedAt) && !changedAt.After(x.Time.Add(time.Minute))
 }
 
 // evict proposes deleting c, if the guard of its root allows. f is zero when the user asked for it.

@@ -24,7 +24,7 @@ func (l *lesson) cache(c *snapshot.Cache) {
 		if r.Known() && c.Equals(r) {
 			owners = append(owners, r.Key())
 		}
-		if !l.m.Roots[r.Key()].CodeChangedAt.After(c.ModTime) {
+		if !c.Predates(l.m.Roots[r.Key()].CodeChangedAt) {
 			record.Code = withDefault(record.Code, r.Key(), r.Code.Digest)
 		}
 	}

@@ -37,6 +37,12 @@ func (c *Cache) Equals(r *Root) bool {
 	return r.State != nil && len(c.Outputs.Differences(r.State.Outputs)) == 0
 }
 
+// Predates reports whether the cache was written before a file of time t. It goes by its own file's time, which
+// comes from the same clock; where that is too coarse to tell, by the time inside it.
+func (c *Cache) Predates(t time.Time) bool {
+	return t.After(c.ModTime) || t.Equal(c.ModTime) && t.After(c.ResolvedAt)
+}
+
 // Rootless reports whether the cache may be that of a provider with no initRoot, which has no outputs.
 func (c *Cache) Rootless() bool {
 	return len(c.Outputs) == 0 && slices.ContainsFunc(c.Stacks, func(s *Stack) bool { return s.Dir == "" })
