@@ -79,15 +79,18 @@ type job struct {
 
 // NewEngine returns an engine, which must be closed. Its work stops when ctx ends.
 func NewEngine(ctx context.Context, p *project.Project, options Options) *Engine {
-	e := &Engine{options: options, stateErr: p.State.Prepare(), jobs: map[string]*job{}, swept: map[string]bool{}}
+	e := &Engine{options: options, jobs: map[string]*job{}, swept: map[string]bool{}}
 	e.ctx, e.stop = context.WithCancel(ctx)
 	options.Wake = e.activity.raise
 	e.Repairer = repair.Repairer{Project: p, Book: memory.Open(p.State.Memory()), Observer: observe.New(e.ctx, p, options.Options)}
 	e.timeline = timeline.NewWriter(p.State.Timeline(), e.recorded.raise)
-	if options.Record != Nothing {
-		terraform.SweepPlans(p.State.Plans())
-		p.State.Sweep(time.Now())
+	if options.Record == Nothing {
+		e.stateErr = p.State.LoadKey()
+		return e
 	}
+	e.stateErr = p.State.Prepare()
+	terraform.SweepPlans(p.State.Plans())
+	p.State.Sweep(time.Now())
 	return e
 }
 

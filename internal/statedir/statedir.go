@@ -62,6 +62,12 @@ func (d Dir) Prepare() error {
 	if err := os.MkdirAll(d.Path, 0o700); err != nil {
 		return fmt.Errorf("cannot create the state folder %s: %w", d.Path, textfile.Cause(err))
 	}
+	return d.LoadKey()
+}
+
+// LoadKey makes fingerprints use the local key. It is enough for a command that stores nothing, which may be run
+// from a shell prompt in any folder.
+func (d Dir) LoadKey() error {
 	path := filepath.Join(d.shared, "fingerprint.key")
 	key, err := textfile.Read(path, textfile.MiB)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -75,6 +81,9 @@ func (d Dir) Prepare() error {
 }
 
 func createKey(path string) ([]byte, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	unlock, err := Lock(ctx, path+".lock")

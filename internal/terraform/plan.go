@@ -29,9 +29,18 @@ func (run Runner) Mint(ctx context.Context, r Root, s *Source) (token secret.Val
 	if err != nil {
 		return secret.Value{}, time.Time{}, err
 	}
+	return s.readPlan(plan)
+}
+
+func (s *Source) readPlan(plan []byte) (token secret.Value, expiresAt time.Time, err error) {
 	resource := resourceIn(gjson.GetBytes(plan, "prior_state.values.root_module"), s.Address)
 	if !resource.Exists() {
 		return secret.Value{}, time.Time{}, fmt.Errorf("the plan did not read %s; if it was renamed or is waiting for an apply, apply first", s.Address)
+	}
+	// An unapplied edit, or a variable that was only on the apply's command line, can point it at another cluster.
+	if now := clusterIn(resource.Get("values")); s.Data && now != s.cluster {
+		return secret.Value{}, time.Time{}, fmt.Errorf("the plan read %s with %s, but the last apply with %s, so its token may be for another cluster; apply first, or name your varFiles in unwilt.yaml",
+			s.Address, secret.Redact(now), secret.Redact(s.cluster))
 	}
 	token, expiresAt = s.read(resource.Get("values"))
 	return token, expiresAt, nil

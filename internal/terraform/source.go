@@ -29,6 +29,19 @@ type Source struct {
 	// ExpiresAt is the expiry recorded beside the token, if any.
 	ExpiresAt time.Time
 	path      []string
+	// cluster is the arguments that say which cluster the token is for, as the last apply had them.
+	cluster string
+}
+
+// clusterIn returns the arguments by which the clouds' data sources name a cluster.
+func clusterIn(attributes gjson.Result) string {
+	var arguments []string
+	for _, key := range []string{"name", "cluster_name", "cluster_id", "resource_group_name"} {
+		if value := attributes.Get(key).String(); value != "" {
+			arguments = append(arguments, key+" = "+strconv.Quote(value))
+		}
+	}
+	return strings.Join(arguments, ", ")
 }
 
 // inside is the step of a path that goes into a string holding JSON or a kubeconfig.
@@ -67,7 +80,7 @@ func findSource(instances []instance, token, kubeconfig secret.Value) *Source {
 			if strings.TrimSpace(text) != want {
 				continue
 			}
-			s := &Source{Address: in.address(), Type: strings.Clone(in.kind), Data: in.data}
+			s := &Source{Address: in.address(), Type: strings.Clone(in.kind), Data: in.data, cluster: clusterIn(attributes)}
 			for _, step := range path {
 				s.path = append(s.path, strings.Clone(step))
 			}

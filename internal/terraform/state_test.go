@@ -101,6 +101,20 @@ func TestTheExpiryBesideATokenIsTaken(t *testing.T) {
 	}
 }
 
+func TestATokenThatThePlanGotForAnotherClusterIsRefused(t *testing.T) {
+	s, err := parse(state("", rendered, resource("data", "aws_eks_cluster_auth", `{"name": "prod", "token": "the-token"}`)), "/root")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for cluster, want := range map[string]string{"prod": "fresh", "dev": ""} {
+		token, _, err := s.Renderings[0].Sources["dev"].readPlan(fmt.Appendf(nil, `{"prior_state": {"values": {"root_module": {"resources":
+			[{"address": "data.aws_eks_cluster_auth.x", "values": {"name": %q, "token": "fresh"}}]}}}}`, cluster))
+		if token.Reveal() != want || (err != nil) != (want == "") {
+			t.Errorf("for %s: got %q, %v", cluster, token.Reveal(), err)
+		}
+	}
+}
+
 func TestResourcesOfNoInterestAreNotHeldButAreStillChecked(t *testing.T) {
 	dull := `{"mode": "managed", "provider": "registry.opentofu.org/a/b", "instances": [{"attributes": {"id": "}\\\\"}}]}`
 	many := append(slices.Repeat([]string{dull}, 1000), rendered)

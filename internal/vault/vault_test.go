@@ -31,3 +31,14 @@ func TestASpentTokenLeadsToTheLatestOfItsOwnLogin(t *testing.T) {
 		t.Errorf("want mode 0600 and no spent token: %v, %v, %s", info, err, data)
 	}
 }
+
+// Losing this file's content logs people out, so every later version must read it.
+func TestTheFirstFormatIsStillRead(t *testing.T) {
+	v := Vault{"testdata/format-1.json"}
+	if got := v.Latest(secret.New("spent")).Reveal(); got != "current" {
+		t.Errorf("a spent token leads to %s", got)
+	}
+	if got := v.Named("sso").Reveal(); got != "from-a-login" {
+		t.Errorf("the named login has %s", got)
+	}
+}
