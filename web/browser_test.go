@@ -88,8 +88,10 @@ func readWhileUpdating(t *testing.T, b *browser) {
 	b.open(s, "/")
 	b.click("#unused summary")
 	b.do(chromedp.SendKeys("#filter-q", "repository"))
-	b.until(`document.querySelectorAll(".event").length === 1`)
+	// Part of the word finds the same one event, and an open event does not outlast a change of the filter.
+	b.until(`document.querySelector('[data-range="6h"]').href.includes("q=repository") && document.querySelectorAll(".event").length === 1`)
 	b.click(".event summary")
+	b.waitFor(".event[open]", "registry.example.com/shop-v2")
 	b.do(chromedp.Focus("#filter-q"))
 
 	const markup = `repository <img src=x onerror="window.ran = true">`
