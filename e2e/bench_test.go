@@ -140,6 +140,12 @@ func BenchmarkLargeStateAgainstTerraformOutput(b *testing.B) {
 }
 
 func BenchmarkEvictionAgainstGardensHour(b *testing.B) {
+	b.Run("events", func(b *testing.B) { timeEvictions(b, 100) })
+	b.Run("poll", func(b *testing.B) { timeEvictions(b, 20, "--poll") })
+}
+
+func timeEvictions(b *testing.B, count int, flags ...string) {
+	b.Helper()
 	s := rig.New(b)
 	s.Write("project.garden.yml", "kind: Project\nname: demo\nenvironments: [{name: dev}]\nproviders: [{name: terraform, initRoot: .}]\n")
 	apply := func(n int) {
@@ -148,7 +154,7 @@ func BenchmarkEvictionAgainstGardensHour(b *testing.B) {
 	apply(0)
 	cache := s.WriteCache("terraform", rig.Outputs{"n": "0"}, time.Now())
 	s.Garden()
-	s.Watch()
+	s.Watch(flags...)
 	files, err := fsnotify.NewWatcher()
 	if err != nil {
 		b.Fatal(err)
@@ -159,7 +165,7 @@ func BenchmarkEvictionAgainstGardensHour(b *testing.B) {
 	}
 	var delays []float64
 	for b.Loop() {
-		for range 100 {
+		for range count {
 			time.Sleep(200 * time.Millisecond) // so that the service is at rest, as it is before a real apply
 			start := time.Now()
 			apply(len(delays) + 1)
