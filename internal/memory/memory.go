@@ -3,6 +3,7 @@
 package memory
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -171,6 +172,21 @@ func (m *Memory) Sight(fingerprint secret.Fingerprint, now time.Time) Sighting {
 		return s
 	}
 	return Sighting{First: now}
+}
+
+// Weigh records what a credential's servers said of it. It counts as rejected once any of them says so, until all of
+// them accept it; Weigh reports whether they do.
+func (m *Memory) Weigh(fingerprint secret.Fingerprint, now time.Time, skew time.Duration, answers ...kube.Answer) (accepted bool) {
+	seen := m.Sight(fingerprint, now)
+	seen.CheckedAt, seen.Skew = now, skew
+	accepted = !slices.ContainsFunc(answers, func(a kube.Answer) bool { return !a.Authenticated() })
+	if accepted {
+		seen.RejectedAt = time.Time{}
+	} else if slices.ContainsFunc(answers, kube.Answer.Unknown) && (seen.RejectedAt.IsZero() || now.Before(seen.RejectedAt)) {
+		seen.RejectedAt = now
+	}
+	m.Sightings[fingerprint] = seen
+	return accepted
 }
 
 // Backoff returns the wait after the nth failure in a row: from 1 s, doubling to 5 min, with jitter.

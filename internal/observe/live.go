@@ -17,8 +17,8 @@ import (
 
 func (p *pass) livePath() string { return kube.LivePath(p.paths.Project) }
 
-// wantsLive reports whether anything uses the live kubeconfig. Other projects get no extra folder.
-func (p *pass) wantsLive() bool {
+// usesLive reports whether anything uses the live kubeconfig. Other projects get no extra folder.
+func (p *pass) usesLive() bool {
 	live := p.livePath()
 	named := func(c gardenbridge.Cluster) bool { return c.Kubeconfig == live || c.OffersLive }
 	return p.options.Live || stampOf(live).exists() ||

@@ -102,6 +102,8 @@ type pass struct {
 	contexts  map[string]*snapshot.Context
 	// applying is the folders with an apply running, found at most once.
 	applying func() []string
+	// wantsLive is usesLive, worked out at most once.
+	wantsLive func() bool
 	// pullAfter is the moment that remote states must be newer than.
 	pullAfter time.Time
 	// fallback says that nothing names a context, so what Terraform renders and the current context are in use.
@@ -117,6 +119,7 @@ func (o *Observer) Observe(m *memory.Memory) (*snapshot.Snapshot, error) {
 		realPaths: map[string]string{}, contexts: map[string]*snapshot.Context{},
 		s: &snapshot.Snapshot{Time: time.Now(), Paths: o.project.Paths, Memory: m},
 	}
+	p.wantsLive = sync.OnceValue(p.usesLive)
 	p.readConfig()
 	var rescan time.Time
 	p.tree, rescan = o.scanner.current(p.s.Time)

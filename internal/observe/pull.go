@@ -154,8 +154,6 @@ func (p *puller) expire() {
 	}
 }
 
-func (p *puller) expireOne(key string) { p.expireBefore(key, time.Now()) }
-
 func (p *puller) expireBefore(key string, t time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -33,7 +33,7 @@ func (p *pass) readState(r *snapshot.Root) {
 	default:
 		r.Pulled = true
 		if r.Busy = r.Among(p.applying()); r.Busy {
-			p.puller.expireOne(r.Key())
+			p.puller.expireBefore(r.Key(), time.Now())
 			p.again(p.s.Time.Add(remoteBusyInterval))
 		}
 	}

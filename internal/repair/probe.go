@@ -3,8 +3,6 @@ package repair
 import (
 	"cmp"
 	"context"
-	"slices"
-	"time"
 
 	"github.com/unwilt/unwilt/internal/diagnose"
 	"github.com/unwilt/unwilt/internal/kube"
@@ -43,10 +41,10 @@ func (j *job) probe(ctx context.Context) error {
 	return nil
 }
 
-// weigh marks an entry's credential as rejected if any of its servers says so, and clears the mark, with the
-// backoff that followed it, once all of them accept it.
+// weigh puts together the answers of all of an entry's servers. Once they accept its credential, the backoff that
+// followed a rejection ends.
 func weigh(m *memory.Memory, e *snapshot.Entry, latest memory.Probe) {
-	fingerprint, now := e.Fingerprint(), latest.At
+	fingerprint := e.Fingerprint()
 	var answers []kube.Answer
 	for _, c := range e.Contexts {
 		if last := m.Probes[c.ID]; c.InUse && last.Fingerprint == fingerprint {
@@ -55,17 +53,8 @@ func weigh(m *memory.Memory, e *snapshot.Entry, latest memory.Probe) {
 			answers = append(answers, kube.Answer{})
 		}
 	}
-	seen := m.Sight(fingerprint, now)
-	seen.CheckedAt, seen.Skew = now, latest.Skew
-	switch {
-	case slices.ContainsFunc(answers, kube.Answer.Unknown):
-		seen.RejectedAt = snapshot.Sooner(seen.RejectedAt, now)
-	case !slices.ContainsFunc(answers, func(a kube.Answer) bool { return !a.Authenticated() }):
-		seen.RejectedAt = time.Time{}
-		key := diagnose.Key(diagnose.Renew, e.ID)
-		if last := m.Attempts[key]; last.For == fingerprint && last.Count > 0 && last.Cause == "" {
-			delete(m.Attempts, key)
-		}
+	accepted, key := m.Weigh(fingerprint, latest.At, latest.Skew, answers...), diagnose.Key(diagnose.Renew, e.ID)
+	if last := m.Attempts[key]; accepted && last.For == fingerprint && last.Count > 0 && last.Cause == "" {
+		delete(m.Attempts, key)
 	}
-	m.Sightings[fingerprint] = seen
 }

@@ -57,8 +57,8 @@ type Lease struct {
 	now time.Time
 }
 
-// Credential returns a context's credential. While that is valid it only reads two small files; otherwise it
-// renews it, sharing the work with every other caller.
+// Credential returns a context's credential. While that is known to be valid it only reads files. In doubt it
+// asks the server, and what has run out it renews, sharing the work with every other caller.
 func Credential(ctx context.Context, p *project.Project, request CredentialRequest) (Lease, error) {
 	if len(request.Files) == 0 || request.Context == "" {
 		var err error
@@ -111,16 +111,7 @@ func check(ctx context.Context, p *project.Project, l Lease) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	answer, now := kube.Probe(ctx, l.cluster, l.Credential, nil), time.Now()
-	memory.Open(p.State.Memory()).Update(func(m *memory.Memory) {
-		seen := m.Sight(l.Credential.Fingerprint(), now)
-		seen.CheckedAt, seen.Skew = now, answer.Skew
-		if answer.Unknown() {
-			seen.RejectedAt = snapshot.Sooner(seen.RejectedAt, now)
-		} else if answer.Authenticated() {
-			seen.RejectedAt = time.Time{}
-		}
-		m.Sightings[l.Credential.Fingerprint()] = seen
-	})
+	memory.Open(p.State.Memory()).Update(func(m *memory.Memory) { m.Weigh(l.Credential.Fingerprint(), now, answer.Skew, answer) })
 }
 
 func readLease(p *project.Project, request CredentialRequest) (Lease, error) {
