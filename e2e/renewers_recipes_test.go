@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/unwilt/unwilt/internal/config"
+	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig"
 )

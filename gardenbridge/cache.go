@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/v8"
-	"github.com/unwilt/unwilt/internal/outputs"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )
 
 const (

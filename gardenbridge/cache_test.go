@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/outputs"
+	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )
 
 func TestCachesDecodeToNodesValuesAndEqualTheirState(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
 	"github.com/unwilt/unwilt/gardenbridge/internal/template"
-	"github.com/unwilt/unwilt/internal/outputs"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )
 
 // Cluster is a kubernetes or local-kubernetes provider.

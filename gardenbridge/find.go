@@ -16,7 +16,7 @@ import (
 	"unicode"
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const (

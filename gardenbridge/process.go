@@ -15,7 +15,7 @@ import (
 	gopsnet "github.com/shirou/gopsutil/v4/net"
 	"github.com/shirou/gopsutil/v4/process"
 
-	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 const (

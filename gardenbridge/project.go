@@ -17,7 +17,7 @@ import (
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
 	"github.com/unwilt/unwilt/gardenbridge/internal/template"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // Options say what Load reads.

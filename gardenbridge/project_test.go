@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // files are by path; a name that starts with $ is an environment variable.

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/secret"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 const key = "k3y/+&"

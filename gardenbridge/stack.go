@@ -10,7 +10,7 @@ import (
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 // Stack is a Terraform root that Garden runs.

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/unwilt/unwilt/internal/outputs"
+	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )
 
 // describe gives the name and the facts that are not zero, in one line.

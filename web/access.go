@@ -15,8 +15,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unwilt/unwilt/internal/config"
-	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/project/config"
+	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/static"
 )
 

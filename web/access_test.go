@@ -12,7 +12,7 @@ import (
 	"github.com/go-chi/chi/v5"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/unwilt/unwilt/internal/config"
+	"github.com/unwilt/unwilt/internal/project/config"
 )
 
 // allRoutes lists each as a line such as "GET /", so that a new route cannot escape these tests.

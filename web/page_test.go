@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/config"
+	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/go-chi/chi/v5"
 	"golang.org/x/net/netutil"
 
-	"github.com/unwilt/unwilt/internal/config"
+	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/store"
 )

@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/unwilt/unwilt/internal/diagnose"
-	"github.com/unwilt/unwilt/internal/explain"
+	"github.com/unwilt/unwilt/internal/output/term"
+	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/report/explain"
 	"github.com/unwilt/unwilt/internal/sidecar"
-	"github.com/unwilt/unwilt/internal/term"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const maxErrorText = 1 * textfile.MiB

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/unwilt/unwilt/internal/daemon"
+	"github.com/unwilt/unwilt/internal/output/term"
 	"github.com/unwilt/unwilt/internal/project"
-	"github.com/unwilt/unwilt/internal/term"
+	"github.com/unwilt/unwilt/internal/system/daemon"
 )
 
 func (a *app) logs() *cobra.Command {

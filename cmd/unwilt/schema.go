@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/unwilt/unwilt/internal/config"
+	"github.com/unwilt/unwilt/internal/project/config"
 )
 
 func (a *app) schema() *cobra.Command {

@@ -8,7 +8,7 @@ import (
 	"unicode"
 
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 // Credential is what a client presents: a bearer token, a PEM certificate with its key, or both.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 var noon = time.Date(2027, 1, 5, 12, 0, 0, 0, time.UTC)

@@ -10,8 +10,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/unwilt/unwilt/internal/credential"
-	"github.com/unwilt/unwilt/internal/secret"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const head = `apiVersion: v1

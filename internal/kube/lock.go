@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // kubectl's lock is the existence of <file>.lock. Ours is a symlink whose target names its owner, because a

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/unwilt/unwilt/internal/credential"
-	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 // The versions of the exec plugin protocol that clients still speak, and the variable that names one.

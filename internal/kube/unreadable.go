@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // Remedy is the way to mend an unreadable kubeconfig.

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // ErrChanged says that someone else wrote the file first, and their write was left alone.

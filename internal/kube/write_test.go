@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
-	"github.com/unwilt/unwilt/internal/secret"
+	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 const oneUser = head + "- {name: dev, user: {token: a-long-old-token}}\n"

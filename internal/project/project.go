@@ -9,12 +9,12 @@ import (
 	"strings"
 
 	"github.com/unwilt/unwilt/gardenbridge"
-	"github.com/unwilt/unwilt/internal/config"
+	"github.com/unwilt/unwilt/internal/project/config"
+	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/secret"
-	"github.com/unwilt/unwilt/internal/statedir"
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 	"github.com/unwilt/unwilt/internal/terraform"
-	"github.com/unwilt/unwilt/internal/textfile"
 )
 
 // Project is a project as one process sees it.

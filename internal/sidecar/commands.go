@@ -6,12 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/memory"
-	"github.com/unwilt/unwilt/internal/observe"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/pass/observe"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/snapshot"
-	"github.com/unwilt/unwilt/internal/tfcheck"
+	"github.com/unwilt/unwilt/internal/terraform/tfcheck"
 )
 
 // PauseFor returns a pause of length d, or with 0 one that only a resume ends.

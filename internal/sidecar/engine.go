@@ -9,17 +9,17 @@ import (
 	"sync"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/diagnose"
 	"github.com/unwilt/unwilt/internal/kube"
-	"github.com/unwilt/unwilt/internal/learn"
-	"github.com/unwilt/unwilt/internal/memory"
-	"github.com/unwilt/unwilt/internal/observe"
+	"github.com/unwilt/unwilt/internal/output/timeline"
+	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/learn"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/pass/observe"
+	"github.com/unwilt/unwilt/internal/pass/repair"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
-	"github.com/unwilt/unwilt/internal/repair"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/snapshot"
 	"github.com/unwilt/unwilt/internal/terraform"
-	"github.com/unwilt/unwilt/internal/timeline"
 )
 
 // Recording says how much of what a pass finds is kept.

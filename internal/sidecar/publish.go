@@ -6,11 +6,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/daemon"
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/statedir"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/daemon"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const (

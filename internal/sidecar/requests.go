@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/config"
-	"github.com/unwilt/unwilt/internal/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
 )
 

@@ -12,13 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/daemon"
-	"github.com/unwilt/unwilt/internal/diagnose"
-	"github.com/unwilt/unwilt/internal/notify"
-	"github.com/unwilt/unwilt/internal/observe"
+	"github.com/unwilt/unwilt/internal/output/notify"
+	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/observe"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/snapshot"
+	"github.com/unwilt/unwilt/internal/system/daemon"
 	"github.com/unwilt/unwilt/watcher"
 	"github.com/unwilt/unwilt/web"
 )

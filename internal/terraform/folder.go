@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // Names that Terraform fixes.

@@ -16,10 +16,10 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 	"github.com/tidwall/gjson"
 
-	"github.com/unwilt/unwilt/internal/command"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/secret"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/command"
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // Mint has Terraform read a token's source again, and returns what it gave. Nothing else runs, and state

@@ -13,10 +13,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/command"
-	"github.com/unwilt/unwilt/internal/secret"
-	"github.com/unwilt/unwilt/internal/textfile"
-	"github.com/unwilt/unwilt/internal/tfcheck"
+	"github.com/unwilt/unwilt/internal/system/command"
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/terraform/tfcheck"
 )
 
 // Root is one workspace of a folder, with what it takes to run Terraform there as the user does.

@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/template"
-	"github.com/unwilt/unwilt/internal/textfile"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 type shape int

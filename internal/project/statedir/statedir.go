@@ -1,0 +1,169 @@
+// Package statedir lays out unwilt's own folders, and provides the locks and atomic writes used in them.
+package statedir
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/system/textfile"
+)
+
+// The variables that move the folders.
+const (
+	Variable    = "UNWILT_STATE_DIR"
+	XDGVariable = "XDG_STATE_HOME"
+)
+
+// Dir is where one project's state lives.
+type Dir struct {
+	// Path is the project's own folder.
+	Path string
+	// shared holds what must be the same for every project that uses a kubeconfig: the key and the secrets.
+	shared string
+	// locks stays under the XDG folder even with UNWILT_STATE_DIR, so that all projects meet there.
+	locks string
+}
+
+// Locate returns the folders for a project. It touches nothing.
+func Locate(project, home string, getenv func(string) string) Dir {
+	base := getenv(XDGVariable)
+	if !filepath.IsAbs(base) {
+		base = filepath.Join(home, ".local", "state")
+	}
+	base = filepath.Join(base, "unwilt")
+	d := Dir{Path: filepath.Join(base, filepath.Base(project)+"-"+Name(project)), shared: base, locks: filepath.Join(base, "locks")}
+	if own := getenv(Variable); own != "" {
+		d.Path, _ = filepath.Abs(own) // fails only without a working folder, and then Prepare does too
+		d.shared = d.Path
+	}
+	return d
+}
+
+// Name turns any key into a short file name.
+func Name(key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return hex.EncodeToString(sum[:8])
+}
+
+// Prepare creates the project's folder and makes fingerprints use the local key.
+func (d Dir) Prepare() error {
+	if err := os.MkdirAll(d.Path, 0o700); err != nil {
+		return fmt.Errorf("cannot create the state folder %s: %w", d.Path, textfile.Cause(err))
+	}
+	return d.LoadKey()
+}
+
+// LoadKey makes fingerprints use the local key. It is enough for a command that stores nothing, which may be run
+// from a shell prompt in any folder.
+func (d Dir) LoadKey() error {
+	path := filepath.Join(d.shared, "fingerprint.key")
+	key, err := textfile.Read(path, textfile.MiB)
+	if errors.Is(err, fs.ErrNotExist) {
+		key, err = createKey(path)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot use %s: %w", path, textfile.Cause(err))
+	}
+	secret.UseKey(key)
+	return nil
+}
+
+func createKey(path string) ([]byte, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	unlock, err := Lock(ctx, path+".lock")
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if key, err := textfile.Read(path, textfile.MiB); err == nil {
+		return key, nil
+	}
+	key := []byte(rand.Text())
+	return key, WriteFile(path, key)
+}
+
+// Timeline returns the path of the SQLite store.
+func (d Dir) Timeline() string { return filepath.Join(d.Path, "timeline.db") }
+
+// Memory returns the path of what earlier passes learned.
+func (d Dir) Memory() string { return filepath.Join(d.Path, "memory.json") }
+
+// Report returns the path at which the service publishes its latest report.
+func (d Dir) Report() string { return filepath.Join(d.Path, "report.json") }
+
+// Plans returns the folder under which plan files live while they are read.
+func (d Dir) Plans() string { return filepath.Join(d.Path, "plans") }
+
+// Secrets returns the folder of saved refresh tokens.
+func (d Dir) Secrets() string { return filepath.Join(d.shared, "secrets") }
+
+// LockCredential waits for the lock that every project takes before it changes the credential named by key.
+func (d Dir) LockCredential(ctx context.Context, key string) (unlock func(), err error) {
+	for _, folder := range []string{d.locks, filepath.Join(d.Path, "locks")} {
+		if !filepath.IsAbs(folder) {
+			continue // there is no home folder
+		}
+		if err = os.MkdirAll(folder, 0o700); err != nil {
+			continue
+		}
+		if unlock, err = Lock(ctx, filepath.Join(folder, Name(key)+".lock")); err == nil || ctx.Err() != nil {
+			break
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot take the credential's lock: %w", err)
+	}
+	return unlock, nil
+}
+
+// Lock waits for an advisory lock on path. The kernel frees it if the process dies.
+func Lock(ctx context.Context, path string) (unlock func(), err error) {
+	lock := flock.New(path, flock.SetPermissions(0o600))
+	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
+		return nil, err
+	}
+	return func() { _ = lock.Unlock() }, nil
+}
+
+// WriteFile replaces one of unwilt's own files, whole or not at all, readable only by its owner.
+func WriteFile(path string, data []byte) error {
+	dir := filepath.Dir(path)
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil {
+		err = renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, textfile.Cause(err))
+	}
+	return nil
+}
+
+// Sweep removes the temporary files that WriteFile left behind when its process was killed.
+func (d Dir) Sweep(now time.Time) {
+	for _, pattern := range []string{
+		filepath.Join(d.Path, ".memory.json*"), filepath.Join(d.Path, ".report.json*"), filepath.Join(d.Secrets(), ".*.json*"),
+	} {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			if info, err := os.Stat(path); err == nil && now.Sub(info.ModTime()) > time.Minute {
+				_ = os.Remove(path)
+			}
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package tfcheck
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/textfile"
+)
+
+// contextUserMismatch finds a provider that picks its cluster but leaves the user to current-context.
+func contextUserMismatch(p provider) []report.Finding {
+	paths := p.kubeconfigPaths()
+	if paths.setting == "" || p.sets("config_context", "config_context_auth_info") || p.hasCredential() {
+		return nil
+	}
+	setting := "config_context_cluster"
+	if !p.sets(setting) {
+		setting = "host"
+	}
+	if !p.sets(setting) {
+		return nil
+	}
+	f := report.Finding{
+		Code: report.TerraformContextUserMismatch, Severity: report.Warning, Where: p.where(setting), Subject: p.address(),
+		Message: p.title() + " picks its cluster with " + setting + " but names no context, so its user comes from current-context",
+		Fix:     p.scope.advise("Set config_context, which picks the cluster and its user together."),
+	}
+	context := "YOUR-CONTEXT"
+	config := p.scope.st.merged(paths.files)
+	wanted, known := p.setting(setting).text()
+	switch {
+	case config != nil && known:
+		current := cmp.Or(config.Contexts[config.CurrentContext], &api.Context{})
+		contexts := contextsFor(config, setting, wanted)
+		if slices.ContainsFunc(contexts, func(name string) bool { return config.Contexts[name].AuthInfo == current.AuthInfo }) {
+			return nil
+		}
+		if len(contexts) > 0 {
+			context = contexts[0]
+		} else if setting == "host" && current.AuthInfo != "" && !p.sets("cluster_ca_certificate") {
+			return nil // it trusts the current cluster's CA, so the host may be another name for it
+		}
+		nobody := anonymous(config.AuthInfos[current.AuthInfo])
+		f.Severity = failsIf(nobody && p.used() && !p.setting(setting).assumed && !paths.from.assumed)
+		switch {
+		case current.AuthInfo == "":
+			f.Message += ". That names no user, so requests go as system:anonymous."
+		case nobody:
+			f.Message += fmt.Sprintf(": user %q of context %q, who has no credential, so requests go as system:anonymous.", current.AuthInfo, config.CurrentContext)
+		default:
+			f.Message += fmt.Sprintf(": it sends user %q of context %q, which is for another cluster.", current.AuthInfo, config.CurrentContext)
+		}
+	case setting == "config_context_cluster" && known && len(paths.files) > 0 && !slices.ContainsFunc(paths.files, p.scope.st.mayWrite):
+		f.Message += ", whichever cluster that is for."
+	default:
+		return nil
+	}
+	lines := []string{set("config_context", context)}
+	if p.cluster.has("config_context_cluster") {
+		lines = append(lines, remove("config_context_cluster"))
+	}
+	f.Snippet = snippet(p.editSettings(lines...))
+	return []report.Finding{f}
+}
+
+// contextsFor lists the contexts that lead to the wanted cluster or host, also under another name.
+func contextsFor(config *api.Config, setting, wanted string) []string {
+	var targets []*api.Cluster
+	for name, cluster := range config.Clusters {
+		if setting == "host" && sameServer(cluster.Server, wanted) || setting != "host" && name == wanted {
+			targets = append(targets, cluster)
+		}
+	}
+	var exact, aliases []string
+	for _, name := range slices.Sorted(maps.Keys(config.Contexts)) {
+		switch cluster := config.Clusters[config.Contexts[name].Cluster]; {
+		case cluster == nil:
+		case slices.Contains(targets, cluster):
+			exact = append(exact, name)
+		case slices.ContainsFunc(targets, func(t *api.Cluster) bool {
+			return len(t.CertificateAuthorityData) > 0 && bytes.Equal(t.CertificateAuthorityData, cluster.CertificateAuthorityData)
+		}):
+			aliases = append(aliases, name)
+		}
+	}
+	if len(exact) > 0 {
+		// The file itself says which users go with this entry.
+		return exact
+	}
+	return aliases
+}
+
+func sameServer(a, b string) bool {
+	bare := func(s string) string {
+		return strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(s), "https://"), "/"), ":443")
+	}
+	return bare(a) == bare(b)
+}
+
+func anonymous(user *api.AuthInfo) bool {
+	return user == nil || user.Token == "" && user.TokenFile == "" && user.Username == "" && user.Exec == nil &&
+		user.AuthProvider == nil && user.ClientCertificate == "" && len(user.ClientCertificateData) == 0
+}
+
+// merged loads files as client-go does: the first to define a name wins. It returns nil if none exists or
+// one is unreadable.
+func (st *stack) merged(files []string) *api.Config {
+	var all *api.Config
+	for _, file := range slices.Backward(files) {
+		if !exists(file) {
+			continue
+		}
+		config := st.kubeconfig(file)
+		if config == nil {
+			return nil
+		}
+		all = cmp.Or(all, api.NewConfig())
+		all.CurrentContext = cmp.Or(config.CurrentContext, all.CurrentContext)
+		maps.Copy(all.Contexts, config.Contexts)
+		maps.Copy(all.Clusters, config.Clusters)
+		maps.Copy(all.AuthInfos, config.AuthInfos)
+	}
+	return all
+}
+
+// kubeconfig returns nil for a file that cannot be read.
+func (st *stack) kubeconfig(file string) *api.Config {
+	if config, read := st.kubeconfigs[file]; read {
+		return config
+	}
+	st.inputs[file], st.kubeconfigs[file] = true, nil
+	text, err := textfile.ReadText(file, maxFileBytes)
+	if err != nil {
+		return nil
+	}
+	if _, err := textfile.YAMLDocuments(text); err != nil {
+		return nil
+	}
+	if config, err := clientcmd.Load(text); err == nil {
+		st.kubeconfigs[file] = config
+	}
+	return st.kubeconfigs[file]
+}

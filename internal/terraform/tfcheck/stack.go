@@ -1,0 +1,195 @@
+package tfcheck
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/unwilt/unwilt/internal/system/textfile"
+)
+
+// stack is a root with all the modules that it calls, and what has been worked out about them.
+type stack struct {
+	in Input
+	// scopes start with the root, and have each caller before what it calls.
+	scopes  []*scope
+	modules map[string]*module
+	// installed maps a module's key, "outer.inner", to its folder.
+	installed map[string]string
+	// assigned holds what the variable files set; if one is unreadable, only what later ones set.
+	assigned       map[string]hclsyntax.Expression
+	varFileDamaged bool
+	// damaged says that a file could not be read, and unseen that a module could not.
+	damaged, unseen bool
+
+	inputs      map[string]bool
+	kubeconfigs map[string]*api.Config
+	values      map[term]value
+	traces      map[traceKey][]origin
+	bearers     map[string]bool
+
+	bytesRead, steps, chain int
+}
+
+// scope is a module as one call sees it. All instances of the call share it.
+type scope struct {
+	*module
+	st     *stack
+	dir    string
+	parent *scope
+	call   *block
+	// prefix starts the addresses in it: "" or "module.outer.module.inner.".
+	prefix   string
+	depth    int
+	vendored bool
+	children map[string]*scope
+}
+
+func load(in Input) *stack {
+	if in.Getenv == nil {
+		in.Getenv = func(string) string { return "" }
+	}
+	st := &stack{
+		in: in, modules: map[string]*module{}, assigned: map[string]hclsyntax.Expression{},
+		inputs: map[string]bool{}, kubeconfigs: map[string]*api.Config{},
+		values: map[term]value{}, traces: map[traceKey][]origin{},
+	}
+	for _, path := range in.VarFiles {
+		file, err := st.readFile(path, true)
+		if err == nil {
+			maps.Copy(st.assigned, file.attrs)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			clear(st.assigned)
+			st.damaged, st.varFileDamaged = true, true
+		}
+	}
+	if root := st.readModule(in.Dir); root != nil {
+		st.scopes = []*scope{{module: root, st: st, dir: in.Dir}}
+	}
+	for i := 0; i < len(st.scopes); i++ {
+		s := st.scopes[i]
+		s.children = map[string]*scope{}
+		for _, b := range s.blocks {
+			if b.kind != "module" {
+				continue
+			}
+			if child := s.open(b); child != nil {
+				s.children[b.labels[0]] = child
+				st.scopes = append(st.scopes, child)
+			} else {
+				st.unseen = true
+			}
+		}
+	}
+	return st
+}
+
+// open returns the scope of a module call, or nil if its code is not at hand.
+func (s *scope) open(call *block) *scope {
+	st := s.st
+	if s.depth >= maxModuleDepth || len(st.scopes) > maxModuleCalls {
+		return nil
+	}
+	child := &scope{st: st, parent: s, call: call, prefix: s.prefix + blockName(call) + ".", depth: s.depth + 1, vendored: s.vendored}
+	if source := literal(call.attrs["source"]); strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
+		child.dir = filepath.Join(s.dir, source)
+	} else {
+		child.dir, child.vendored = st.installedDir(child.key()), true
+	}
+	if child.dir == "" {
+		return nil
+	}
+	for caller := s; caller != nil; caller = caller.parent {
+		if caller.dir == child.dir {
+			return nil
+		}
+	}
+	if child.module = st.readModule(child.dir); child.module == nil {
+		return nil
+	}
+	return child
+}
+
+func (s *scope) key() string {
+	if s.parent.parent == nil {
+		return s.call.labels[0]
+	}
+	return s.parent.key() + "." + s.call.labels[0]
+}
+
+func (st *stack) installedDir(key string) string {
+	if st.installed == nil {
+		st.installed = map[string]string{}
+		path := filepath.Join(cmp.Or(st.in.DataDir, filepath.Join(st.in.Dir, ".terraform")), "modules", "modules.json")
+		st.inputs[path] = true
+		var manifest struct{ Modules []struct{ Key, Dir string } }
+		if text, err := textfile.ReadText(path, maxFileBytes); err == nil && json.Unmarshal(text, &manifest) == nil {
+			for _, m := range manifest.Modules {
+				st.installed[m.Key] = st.abs(m.Dir)
+			}
+		}
+	}
+	return st.installed[key]
+}
+
+// abs resolves a path as Terraform's working folder does.
+func (st *stack) abs(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(st.in.Dir, path)
+}
+
+// resource is a resource, a data source or a module call, in its scope.
+type resource struct{ section }
+
+func (r resource) address() string { return r.scope.prefix + blockName(r.block) }
+
+// is reports whether r is a resource or a data source of the type.
+func (r resource) is(resourceType string) bool {
+	return r.kind != "module" && r.labels[0] == resourceType
+}
+
+// resources lists the resources and data sources that may have instances.
+func (st *stack) resources() []resource {
+	var list []resource
+	for _, s := range st.scopes {
+		list = append(list, s.resources()...)
+	}
+	return list
+}
+
+func (s *scope) resources() []resource {
+	if !s.active() {
+		return nil
+	}
+	var list []resource
+	for _, b := range s.blocks {
+		if !s.st.spend(1) {
+			break
+		}
+		if r := (resource{section{s, b}}); (b.kind == "resource" || b.kind == "data") && r.active() {
+			list = append(list, r)
+		}
+	}
+	return list
+}
+
+func (s *scope) active() bool {
+	return s.parent == nil || s.parent.active() && section{s.parent, s.call}.active()
+}
+
+// advise adds to a fix that the code is not the user's own.
+func (s *scope) advise(fix string) string {
+	if s.vendored {
+		return fix + " This code is in an installed module: change what you pass to it, or ask its authors."
+	}
+	return fix
+}

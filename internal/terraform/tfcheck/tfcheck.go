@@ -1,0 +1,108 @@
+// Package tfcheck finds the mistakes in Terraform code that look like an expired token and are not one.
+// It reads files and starts no process. What it cannot work out it keeps quiet about, because a false
+// alarm costs more than a miss. Findings quote no variable's value, no command and no credential.
+package tfcheck
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/textfile"
+)
+
+// Limits on one root. Files and modules past them are left out, and values past them are unknown.
+const (
+	maxFileBytes    = 4 * textfile.MiB
+	maxTokens       = 250_000 // in one file
+	maxStackBytes   = 32 * textfile.MiB
+	maxNesting      = 200  // brackets and quotes inside each other
+	maxOperators    = 5000 // in one expression, where each deepens the tree
+	maxModuleDepth  = 16
+	maxModuleCalls  = 2000
+	maxChain        = 200 // references that lead from one to the next
+	maxValueBytes   = 64 << 10
+	maxValueNodes   = 1000
+	maxSteps        = 5_000_000 // past it Check reports nothing
+	maxOriginsFound = 256
+)
+
+// Input is one workspace of a Terraform root.
+type Input struct {
+	Paths report.Paths
+	// Dir is the root, and DataDir its .terraform folder, which need not exist.
+	Dir, DataDir string
+	Workspace    string
+	// VarFiles are absolute, in rising precedence, and include those that Terraform loads by itself.
+	VarFiles []string
+	// Getenv gives the environment that Terraform runs in.
+	Getenv func(string) string
+	// Tofu makes x.tofu hide x.tf.
+	Tofu bool
+	// State is nil when there is no state.
+	State *Evidence
+}
+
+// Evidence is what state shows and code cannot. Addresses have no instance keys.
+type Evidence struct {
+	// Tokens are the attributes that hold a short-lived token, such as
+	// "module.gke_auth.data.external.token.result.token".
+	Tokens []string
+	// ClientCerts says, for each google_container_cluster, whether master_auth has a client certificate.
+	ClientCerts map[string]bool
+}
+
+// Result is the verdict on one root.
+type Result struct {
+	Findings []report.Finding
+	// Inputs are the absolute files, besides code and variables, that the verdict depends on. They need
+	// not exist.
+	Inputs []string
+}
+
+// Check reads a root and the modules that it calls. It skips files that Syntax would report.
+func Check(in Input) Result {
+	st := load(in)
+	var findings []report.Finding
+	for _, p := range st.providers() {
+		for _, check := range []func(provider) []report.Finding{
+			badHost, configPathMissing, contextUserMismatch, clientCertNotIssued, deferredByDependsOn,
+		} {
+			if st.spend(1) {
+				findings = append(findings, check(p)...)
+			}
+		}
+	}
+	for _, r := range st.resources() {
+		for _, check := range []func(resource) []report.Finding{anonymousBinding, tokenInTrigger, tokenAtDestroy} {
+			if st.spend(1) {
+				findings = append(findings, check(r)...)
+			}
+		}
+	}
+	if !st.spend(0) {
+		// What was not worked out might have cleared any of them.
+		findings = nil
+	}
+	return Result{Findings: report.Sort(findings), Inputs: slices.Sorted(maps.Keys(st.inputs))}
+}
+
+// spend counts work, and reports whether more may be done.
+func (st *stack) spend(steps int) bool {
+	st.steps += steps
+	return st.steps <= maxSteps
+}
+
+func (st *stack) where(at hcl.Range) string {
+	return report.At(st.in.Paths.Show(at.Filename), at.Start.Line)
+}
+
+// failsIf is the severity of a fault that stops work now only if sure holds.
+func failsIf(sure bool) report.Severity {
+	if sure {
+		return report.Error
+	}
+	return report.Warning
+}
