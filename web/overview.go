@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
@@ -164,10 +163,4 @@ func plural(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// advice is a finding's fix without the command, which is shown apart.
-func advice(f report.Finding) string {
-	words, _, _ := strings.Cut(f.Fix, "Run: ")
-	return strings.TrimSpace(words)
 }

@@ -28,8 +28,10 @@ type Finding struct {
 	// Subject tells findings of one code in one file apart: a user, a context, an output or an address.
 	Subject string `json:"subject,omitempty"`
 	Message string `json:"message"`
-	// Fix is advice in words. If it ends in "Run: COMMAND", that command can be pasted into a shell.
+	// Fix is advice in words. If there is a command, it ends in "Run: COMMAND". Advise sets both.
 	Fix string `json:"fix"`
+	// Run is the command to paste into a shell, if there is one.
+	Run string `json:"command,omitempty"`
 	// Snippet is corrected configuration, ready to paste.
 	Snippet string `json:"snippet,omitempty"`
 }
@@ -55,10 +57,29 @@ func (f Finding) File() string {
 // Key identifies a finding from pass to pass, while its message and line may change.
 func (f Finding) Key() string { return string(f.Code) + " " + f.File() + " " + f.Subject }
 
-// Command returns the command that Fix ends in, if any.
+const runLabel = "Run: "
+
+// Advise returns f with this advice in place of any other. The words, the command or both may be given.
+func (f Finding) Advise(words, command string) Finding {
+	f.Fix, f.Run = words, command
+	if command != "" {
+		f.Fix = strings.TrimSpace(words + " " + runLabel + command)
+	}
+	return f
+}
+
+// Command returns the command to paste, if any.
 func (f Finding) Command() string {
-	_, command, _ := strings.Cut(f.Fix, "Run: ")
+	if f.Run != "" {
+		return f.Run
+	}
+	_, command, _ := strings.Cut(f.Fix, runLabel)
 	return command
+}
+
+// Words returns the advice without its command.
+func (f Finding) Words() string {
+	return strings.TrimSpace(strings.TrimSuffix(f.Fix, runLabel+f.Command()))
 }
 
 // Sort orders findings worst first, then by file, and drops repeats.

@@ -31,11 +31,12 @@ func sorted[T ~string](values []T) []string {
 	return texts
 }
 
-func TestEveryCodeIsListedAndDocumented(t *testing.T) {
-	declared := captures(t, "code.go", `Code = "(.*)"`)
-	if listed := sorted(Codes); !slices.Equal(listed, declared) {
-		t.Errorf("Codes has %v\nwant %v", listed, declared)
+func TestEveryCodeIsDocumented(t *testing.T) {
+	var codes []Code
+	for _, row := range Catalogue {
+		codes = append(codes, row.Code)
 	}
+	declared := sorted(codes)
 	if documented := captures(t, "../../docs/findings.md", `(?m)^### (.*)\n\n[^#\n].{40}`); !slices.Equal(documented, declared) {
 		t.Errorf("docs/findings.md explains %v\nwant %v", documented, declared)
 	}
@@ -61,5 +62,21 @@ func TestPrintableLeavesNothingThatSteersATerminal(t *testing.T) {
 	}
 	if got := Printable("\x9b"); strings.Contains(got, "\x9b") {
 		t.Errorf("a stray byte passed: %q", got)
+	}
+}
+
+func TestAdviceKeepsItsCommandApartFromItsWords(t *testing.T) {
+	f := KubeconfigLocked.Finding("a", "", "Locked.").Advise("If the note says Run: no,", "rm 'Run: a'")
+	if f.Command() != "rm 'Run: a'" || f.Words() != "If the note says Run: no," || f.Severity != Warning {
+		t.Errorf("got %+v", f)
+	}
+}
+
+func TestACauseHidesOnlyItsOwnSymptoms(t *testing.T) {
+	cause := CredentialLoginNeeded.Finding("kc", "dev", "")
+	other := CredentialExpired.Finding("kc", "prod", "")
+	got := WithoutSymptoms([]Finding{CredentialExpired.Finding("kc", "dev", ""), cause, other})
+	if !slices.Equal(got, []Finding{cause, other}) {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -156,8 +156,9 @@ func (w Webhook) check() string {
 }
 
 func (i Ignore) check() string {
+	_, known := i.Code.Row()
 	return cmp.Or(
-		when(!slices.Contains(report.Codes, i.Code), "code must be a finding code, such as terraform.token-in-trigger"),
+		when(!known, "code must be a finding code, such as terraform.token-in-trigger"),
 		when(!doublestar.ValidatePattern(i.Path), "path is not a valid pattern"),
 	)
 }

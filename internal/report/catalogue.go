@@ -1,0 +1,123 @@
+package report
+
+import "slices"
+
+// Code names a kind of finding. Codes are stable; docs/findings.md explains each.
+type Code string
+
+// Row is what all findings of one code share.
+type Row struct {
+	Code Code
+	// Severity is the usual one. A check may set another where it knows how soon the fault hurts.
+	Severity Severity
+	// Command mends it, unless the check gives one that is particular to the finding.
+	Command string
+	// Hides are its symptoms: findings about the same place and subject that are left out beside it.
+	Hides []Code
+}
+
+// Catalogue has a row for every code.
+var Catalogue []Row
+
+// FixCommand is the command for whatever unwilt can repair by itself.
+const FixCommand = "unwilt fix"
+
+const noCommand = ""
+
+// The catalogue. A row is the code, its severity, its command and what it hides.
+var (
+	GardenCacheStale          = row("garden.cache-stale", Error, FixCommand)
+	GardenConfigChanged       = row("garden.config-changed", Error, FixCommand)
+	GardenCacheUnreadable     = row("garden.cache-unreadable", Warning, noCommand)
+	GardenProcessStale        = row("garden.process-stale", Error, FixCommand)
+	GardenProcessPinned       = row("garden.process-pinned", Error, noCommand)
+	GardenOutputExpired       = row("garden.output-expired", Error, FixCommand)
+	GardenProviderMissing     = row("garden.provider-missing", Error, noCommand)
+	GardenKubeconfigInSources = row("garden.kubeconfig-in-sources", Warning, noCommand)
+
+	ProjectUnreadable = row("project.unreadable", Error, noCommand)
+	ProjectUnresolved = row("project.unresolved", Warning, noCommand)
+
+	CredentialExpiring      = row("credential.expiring", Warning, FixCommand)
+	CredentialExpired       = row("credential.expired", Error, FixCommand)
+	CredentialRejected      = row("credential.rejected", Error, FixCommand)
+	CredentialMissing       = row("credential.missing", Error, FixCommand)
+	CredentialForbidden     = row("credential.forbidden", Error, noCommand)
+	CredentialLoginNeeded   = row("credential.login-needed", Error, noCommand, failingCredential...)
+	CredentialRenewalFailed = row("credential.renewal-failed", Error, FixCommand, failingCredential...)
+
+	KubeconfigStale          = row("kubeconfig.stale", Error, FixCommand)
+	KubeconfigMissing        = row("kubeconfig.missing", Error, noCommand)
+	KubeconfigUnreadable     = row("kubeconfig.unreadable", Error, noCommand)
+	KubeconfigShadowed       = row("kubeconfig.shadowed", Error, noCommand, failingRenewal...)
+	KubeconfigDangling       = row("kubeconfig.dangling", Error, noCommand)
+	KubeconfigBadServer      = row("kubeconfig.bad-server", Error, noCommand)
+	KubeconfigPluginMissing  = row("kubeconfig.plugin-missing", Error, noCommand)
+	KubeconfigPluginObsolete = row("kubeconfig.plugin-obsolete", Error, noCommand)
+	KubeconfigLocked         = row("kubeconfig.locked", Warning, noCommand)
+	KubeconfigPinnedMount    = row("kubeconfig.pinned-mount", Info, noCommand)
+
+	ClusterUnreachable = row("cluster.unreachable", Error, noCommand)
+	ClusterCAMismatch  = row("cluster.ca-mismatch", Error, noCommand)
+
+	ClockSkew = row("clock.skew", Warning, noCommand)
+
+	StateUnreadable = row("state.unreadable", Error, noCommand)
+	StateErrored    = row("state.errored", Error, noCommand)
+
+	TerraformClientCertNotIssued = row("terraform.client-cert-not-issued", Warning, noCommand)
+	TerraformPendingReplacement  = row("terraform.pending-replacement", Error, FixCommand+" --allow-apply")
+	TerraformContextUserMismatch = row("terraform.context-user-mismatch", Warning, noCommand)
+	TerraformConfigPathMissing   = row("terraform.config-path-missing", Warning, noCommand)
+	TerraformBadHost             = row("terraform.bad-host", Warning, noCommand)
+	TerraformAnonymousBinding    = row("terraform.anonymous-binding", Warning, noCommand)
+	TerraformTokenInTrigger      = row("terraform.token-in-trigger", Warning, noCommand)
+	TerraformTokenAtDestroy      = row("terraform.token-at-destroy", Warning, noCommand)
+	TerraformDeferredProvider    = row("terraform.deferred-provider", Warning, noCommand)
+	TerraformTokenOnlyChange     = row("terraform.token-only-change", Info, noCommand)
+	TerraformPlanFailed          = row("terraform.plan-failed", Error, noCommand)
+
+	ServiceStorage = row("service.storage", Warning, noCommand)
+)
+
+var (
+	failingCredential = []Code{CredentialExpiring, CredentialExpired, CredentialRejected, CredentialMissing}
+	failingRenewal    = slices.Concat(failingCredential, []Code{CredentialLoginNeeded, CredentialRenewalFailed})
+)
+
+func row(code Code, severity Severity, command string, hides ...Code) Code {
+	Catalogue = append(Catalogue, Row{Code: code, Severity: severity, Command: command, Hides: hides})
+	return code
+}
+
+// Row returns the code's row, and whether the catalogue has one.
+func (c Code) Row() (Row, bool) {
+	i := slices.IndexFunc(Catalogue, func(r Row) bool { return r.Code == c })
+	if i < 0 {
+		return Row{}, false
+	}
+	return Catalogue[i], true
+}
+
+// Finding returns a finding with the severity and the command of the code's row.
+func (c Code) Finding(where, subject, message string) Finding {
+	r, _ := c.Row()
+	f := Finding{Code: c, Severity: r.Severity, Where: where, Subject: subject, Message: message}
+	return f.Advise("", r.Command)
+}
+
+// WithoutSymptoms drops the findings that another one explains.
+func WithoutSymptoms(findings []Finding) []Finding {
+	type symptom struct {
+		code           Code
+		where, subject string
+	}
+	explained := map[symptom]bool{}
+	for _, f := range findings {
+		r, _ := f.Code.Row()
+		for _, code := range r.Hides {
+			explained[symptom{code, f.Where, f.Subject}] = true
+		}
+	}
+	return slices.DeleteFunc(findings, func(f Finding) bool { return explained[symptom{f.Code, f.Where, f.Subject}] })
+}
