@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
@@ -48,6 +49,8 @@ type Folder struct {
 	// Modules are the folders of the local modules that the root calls.
 	Modules []string
 	Tool    Tool
+	// Terragrunt is the path of the terragrunt.hcl that gives the root its inputs, or "".
+	Terragrunt string
 	// Inputs are the files and folders that all this was read from.
 	Inputs []string
 	// Broken is a file that could not be read, and Err the cause. The backend is then unknown.
@@ -55,6 +58,8 @@ type Folder struct {
 	Err    error
 
 	statePath, workspaceDir string
+	// settings are those of the backend record, by name.
+	settings map[string]secret.Value
 }
 
 // Marks returns the names of the entries that make their folder an initialised root.
@@ -78,7 +83,9 @@ func Inspect(dir string, getenv func(string) string) *Folder {
 		}
 	}
 	path := filepath.Join(f.DataDir, stateName)
-	if data := f.read(path); len(bytes.TrimSpace(data)) > 0 && json.Unmarshal(data, &record) != nil {
+	data := f.read(path)
+	f.settings = backendSettings(data)
+	if len(bytes.TrimSpace(data)) > 0 && json.Unmarshal(data, &record) != nil {
 		f.Broken, f.Err = path, errors.New("it is not the backend record that `terraform init` writes")
 	}
 	f.Backend = cmp.Or(record.Backend.Type, LocalBackend)

@@ -74,6 +74,11 @@ func (run Runner) Plan(ctx context.Context, r Root, refresh bool) (*tfjson.Plan,
 }
 
 func (run Runner) plan(ctx context.Context, r Root, flags ...string) ([]byte, error) {
+	release, err := run.admit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	workspace, err := run.workspace(ctx, r)
 	if err != nil {
 		return nil, err
@@ -96,11 +101,11 @@ func (run Runner) plan(ctx context.Context, r Root, flags ...string) ([]byte, er
 	if err != nil {
 		return nil, err
 	}
-	if messages, err := command.Run(ctx, spec); err != nil {
-		return nil, withDiagnostics(err, messages, spec)
+	if messages, err := run.execute(ctx, spec); err != nil {
+		return nil, withDiagnostics(err, messages, func(text string) string { return spec.Redact(run.redact(text)) })
 	}
 	spec.Args = []string{spec.Args[0], "show", "-no-color", "-json", file}
-	plan, err := command.Run(ctx, spec)
+	plan, err := run.execute(ctx, spec)
 	if err != nil {
 		return nil, withSummary(err)
 	}
@@ -130,7 +135,7 @@ func (r Root) varFiles(private string) ([]string, error) {
 
 // withDiagnostics names the cause of a failed plan. It takes the errors from -json and leaves their source
 // snippets and values behind.
-func withDiagnostics(err error, messages []byte, spec command.Spec) error {
+func withDiagnostics(err error, messages []byte, redact func(string) string) error {
 	if failure, ok := errors.AsType[*command.Error](err); ok && failure.TimedOut {
 		return err
 	}
@@ -147,14 +152,14 @@ func withDiagnostics(err error, messages []byte, spec command.Spec) error {
 			heading = report.At(d.Range.Filename, d.Range.Start.Line) + ": " + heading
 		}
 		if cause == "" {
-			cause = heading + gist(spec.Redact(d.Detail))
+			cause = heading + gist(redact(d.Detail))
 		}
 		fmt.Fprintf(&output, "Error: %s\n%s\n\n", heading, d.Detail)
 	}
 	if cause == "" {
 		return withSummary(err)
 	}
-	return &command.Error{Cause: "the plan failed at " + spec.Redact(cause), Output: spec.Redact(output.String())}
+	return &command.Error{Cause: "the plan failed at " + redact(cause), Output: redact(output.String())}
 }
 
 // gist returns the most telling sentence of a diagnostic's detail, in brackets.

@@ -62,14 +62,23 @@ func (s *State) findRenderings(instances []instance, dir string) {
 }
 
 func (s *State) addRendering(file, name, content string) {
-	if !kube.MayBeKubeconfig(content) {
-		return
+	if r := newRendering(file, name, content); r != nil {
+		s.Renderings = append(s.Renderings, r)
 	}
-	content = strings.Clone(content)
-	if config, err := kube.Parse("", []byte(content)); err == nil && len(config.Users) > 0 {
-		s.Renderings = append(s.Renderings, &Rendering{
-			File: file, Name: name, Content: secret.New(content), Config: config, Sources: map[string]*Source{},
-		})
+}
+
+// newRendering returns nil unless content is a kubeconfig with a user.
+func newRendering(file, name, content string) *Rendering {
+	if !kube.MayBeKubeconfig(content) {
+		return nil
+	}
+	config, err := kube.Parse("", []byte(content))
+	if err != nil || len(config.Users) == 0 {
+		return nil
+	}
+	return &Rendering{
+		File: file, Name: name, Content: secret.New(strings.Clone(content)), Config: config,
+		Sources: map[string]*Source{},
 	}
 }
 

@@ -31,6 +31,9 @@ type Root struct {
 	Garden   GardenVariables
 	// Env is NAME=value pairs from the user's env file.
 	Env []secret.Value
+	// BackendID, if set, tells apart the states that one folder is initialised for in turn. It hides the
+	// method of the same name, which is r.Folder.BackendID.
+	BackendID secret.Fingerprint
 }
 
 // GardenVariables is what Garden passes to Terraform in this root.
@@ -43,8 +46,8 @@ type GardenVariables struct {
 	Declared bool
 }
 
-// Key identifies the root and its workspace.
-func (r Root) Key() string { return r.Dir + "#" + r.Workspace }
+// Key identifies the root and its workspace, and its backend if BackendID is set.
+func (r Root) Key() string { return r.Dir + "#" + r.Workspace + string(r.BackendID) }
 
 // Runner runs Terraform.
 type Runner struct {
@@ -55,6 +58,41 @@ type Runner struct {
 	Plans string
 	// Known are secrets to keep out of errors.
 	Known []secret.Value
+	// Redact, if set, is applied to all of a program's text that goes into an error.
+	Redact func(string) string
+	// Run runs a program; the default is command.Run.
+	Run func(context.Context, command.Spec) ([]byte, error)
+	// Admit, if set, is called before each plan or pull, and its release after it.
+	Admit func(context.Context) (release func(), err error)
+}
+
+func (run Runner) admit(ctx context.Context) (release func(), err error) {
+	if run.Admit == nil {
+		return func() {}, nil
+	}
+	return run.Admit(ctx)
+}
+
+// execute runs a program, and redacts what its error quotes.
+func (run Runner) execute(ctx context.Context, spec command.Spec) ([]byte, error) {
+	start := run.Run
+	if start == nil {
+		start = command.Run
+	}
+	output, err := start(ctx, spec)
+	if failure, ok := errors.AsType[*command.Error](err); ok {
+		redacted := *failure
+		redacted.Cause, redacted.Output = run.redact(failure.Cause), run.redact(failure.Output)
+		return output, &redacted
+	}
+	return output, err
+}
+
+func (run Runner) redact(text string) string {
+	if run.Redact == nil {
+		return text
+	}
+	return run.Redact(text)
 }
 
 // binary finds the program to run: the user's choice, the root's tool on PATH, or Garden's own Terraform.
@@ -100,21 +138,27 @@ func (run Runner) spec(r Root, workspace string, args ...string) (command.Spec, 
 			strings.HasPrefix(pair, "TF_TEMP_LOG_PATH=") || strings.HasPrefix(pair, "TF_WORKSPACE=")
 	})
 	env = append(env, "TF_IN_AUTOMATION=1", "TF_INPUT=0", "CHECKPOINT_DISABLE=1")
+	// Without it, a plan on a cloud or remote backend uploads the folder and creates a run that can be applied.
+	env = append(env, "TF_FORCE_LOCAL_BACKEND=1")
 	if workspace != "" {
 		env = append(env, "TF_WORKSPACE="+workspace)
 	}
 	return command.Spec{
 		Args: append([]string{binary}, args...), Dir: r.Dir, Env: env,
 		Timeout: run.Timeout, MaxOutput: maxStateSize,
-		Known: sync.OnceValue(func() []secret.Value { return slices.Concat(run.Known, r.secrets(env)) }),
+		Known: sync.OnceValue(func() []secret.Value { return slices.Concat(run.Known, r.Secrets(env)) }),
 	}, nil
 }
 
-// secrets returns the root's secret variables and backend settings.
-func (r Root) secrets(env []string) []secret.Value {
+// Secrets returns the root's secret variables and backend settings, and every value of its env file.
+func (r Root) Secrets(environ []string) []secret.Value {
 	sources := r.Sources()
 	found := tfcheck.NewSecrets(sources.Code)
-	found.AddEnviron(env)
+	found.AddEnviron(environ)
+	for _, pair := range r.Env {
+		_, value, _ := strings.Cut(pair.Reveal(), "=")
+		found.Values = append(found.Values, secret.New(value))
+	}
 	found.AddFile(GardenVarFile, []byte(r.Garden.JSON.Reveal()))
 	for _, path := range slices.Concat(sources.Variables, r.VarFiles, []string{filepath.Join(r.Dir, GardenVarFile)}) {
 		text, _ := textfile.ReadText(path, maxRecordSize) // what Terraform cannot read, it cannot echo
@@ -151,7 +195,7 @@ func (run Runner) workspace(ctx context.Context, r Root) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	list, err := command.Run(ctx, spec)
+	list, err := run.execute(ctx, spec)
 	if err != nil {
 		return "", withSummary(err)
 	}
@@ -163,6 +207,11 @@ func (run Runner) workspace(ctx context.Context, r Root) (string, error) {
 
 // Pull reads remote or encrypted state. The text stays in memory.
 func (run Runner) Pull(ctx context.Context, r Root) (*State, error) {
+	release, err := run.admit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
 	workspace, err := run.workspace(ctx, r)
 	if err != nil {
 		return nil, err
@@ -171,7 +220,7 @@ func (run Runner) Pull(ctx context.Context, r Root) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := command.Run(ctx, spec)
+	text, err := run.execute(ctx, spec)
 	if err != nil {
 		return nil, withSummary(err)
 	}

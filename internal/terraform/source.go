@@ -2,6 +2,7 @@ package terraform
 
 import (
 	"encoding/base64"
+	"errors"
 	"iter"
 	"regexp"
 	"slices"
@@ -28,9 +29,20 @@ type Source struct {
 	Data bool
 	// ExpiresAt is the expiry recorded beside the token, if any.
 	ExpiresAt time.Time
-	path      []string
+	// Lifetime is the length of a lease whose start is not recorded; ExpiresAt is then zero.
+	Lifetime time.Duration
+	path     []string
 	// cluster is the arguments that say which cluster the token is for, as the last apply had them.
 	cluster string
+}
+
+// Renewable returns nil if a read-only plan can reissue the token, and else an error that says what would.
+func (s *Source) Renewable() error {
+	if !s.Data && s.Type == "kubernetes_token_request_v1" {
+		return errors.New("a plan cannot reissue " + s.Address +
+			"; only an apply that replaces it can, or a command rule such as `kubectl create token`")
+	}
+	return nil
 }
 
 // clusterIn returns the arguments by which the clouds' data sources name a cluster.

@@ -34,6 +34,8 @@ type State struct {
 	Sensitive map[string]bool
 	// Renderings are the kubeconfigs in it.
 	Renderings []*Rendering
+	// OutputTokens are the tokens that the outputs carry.
+	OutputTokens []*OutputToken
 	// Tokens are the attributes that hold a short-lived token, as addresses without instance keys.
 	Tokens []string
 	// ClientCerts says for each GKE cluster, by address without instance keys, whether it has a client certificate.
