@@ -5,11 +5,12 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 PACKAGES  ?= ./...
 
 TOOLS := $(CURDIR)/.tools/env
+GO_TEST = PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -timeout 45m -parallel 4
 
 # Most shells do not expand the ~ in `make install PREFIX=~/x`.
 home = $(patsubst ~/%,$(HOME)/%,$(1))
 
-.PHONY: build run test tools lint generate bench install dist feature clean help
+.PHONY: build run test test-garden tools lint generate bench install dist feature clean help
 
 build: ## Build bin/unwilt
 	scripts/build.sh "$(VERSION)" bin/unwilt
@@ -24,7 +25,12 @@ endif
 
 test: ## Run the tests, and name those that lack a tool; ARGS go to `go test`
 	@scripts/tools.sh || [ "$$CI" != true ]
-	PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -timeout 45m -parallel 4 $(ARGS) $(PACKAGES)
+	$(GO_TEST) $(ARGS) $(PACKAGES)
+
+test-garden: ## Run the tests that involve Garden against the garden on PATH; ARGS go to `go test`
+	@command -v garden >/dev/null || { echo "There is no garden on PATH. Install Garden 0.14 first." >&2; exit 1; }
+	@scripts/tools.sh || [ "$$CI" != true ]
+	UNWILT_TEST_GARDEN=real $(GO_TEST) -count 1 -run '^TestGarden' $(ARGS) ./e2e/
 
 tools: ## Install the real programs that the tests use into .tools
 	scripts/tools.sh
@@ -52,4 +58,4 @@ clean: ## Remove what was built; .tools stays
 	rm -rf bin dist .playground
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "%-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-12s %s\n", $$1, $$2 }' Makefile

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"testing"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/rig/fakegarden"
@@ -21,19 +22,28 @@ type Outputs = fakegarden.Outputs
 const TerraformCache = ".garden/cache/provider-statuses/terraform.json"
 
 // WriteCache writes a provider's status file in Garden's format, and returns its absolute path. For the name
-// that Garden 0.12 used, give the provider as "terraform.ENVIRONMENT".
+// that Garden 0.12 used, give the provider as "terraform.ENVIRONMENT". Its hash belongs to no config, so Garden
+// would not use it; [GardenProject.WriteCache] writes one that it would.
 func (s *Sandbox) WriteCache(provider string, outputs Outputs, resolvedAt time.Time) string {
 	s.t.Helper()
 	check(s.t, fakegarden.WriteCache(s.Project, provider, outputs, resolvedAt))
 	path := fakegarden.CacheFile(s.Project, provider)
-	if time.Since(resolvedAt).Abs() > time.Second {
-		check(s.t, os.Chtimes(path, resolvedAt, resolvedAt))
-	}
+	backdate(s.t, path, resolvedAt)
 	return path
+}
+
+// backdate gives a status file the time at which Garden would have written it.
+func backdate(t testing.TB, path string, resolvedAt time.Time) {
+	t.Helper()
+	if time.Since(resolvedAt).Abs() > time.Second {
+		check(t, os.Chtimes(path, resolvedAt, resolvedAt))
+	}
 }
 
 // Garden stands in for `garden dev`: a real process, with a working folder, an entry in
 // ~/.garden/global-config.json and the reload API. It stays listed after Stop, as a dead Garden does.
+//
+// It is for tests of the reload call itself, and is never the real Garden. One that deploys is a [RunningGarden].
 type Garden struct {
 	*Process
 	URL, Key string
@@ -94,6 +104,9 @@ func (g *Garden) Hang() (resume func()) {
 
 // playGarden is the stand-in's own process.
 func playGarden() error {
+	if len(os.Args) > 1 && os.Args[1] != "dev" {
+		return fakegarden.Run(os.Args[1], os.Args[2:])
+	}
 	control := os.Getenv("STAND_IN_CONTROL")
 	log, err := os.OpenFile(filepath.Join(control, "reloads"), os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {

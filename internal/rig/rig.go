@@ -1,5 +1,6 @@
 // Package rig is what the whole-program tests stand on. Terraform, OpenTofu, etcd, kube-apiserver and kubectl
-// are the real programs. The OIDC issuer and Garden are stand-ins.
+// are the real programs. The OIDC issuer is a stand-in. So is Garden, unless UNWILT_TEST_GARDEN=real makes a
+// [GardenProject] run the one on PATH.
 //
 // A package that uses it calls [Main] from TestMain. A test then reads like this:
 //

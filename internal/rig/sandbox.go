@@ -70,9 +70,9 @@ func New(t testing.TB) *Sandbox {
 	for _, tool := range []Tool{Terraform, Tofu} {
 		if path, ok := tool.find(); ok {
 			s.Script(filepath.Join(s.Bin, string(tool)), fmt.Sprintf(
-				"line=%s; for word in \"$PWD\" \"$@\"; do line=\"$line\t$word\"; done\n"+
-					"printf '%%s\\n' \"$line\" >>%s\nexec %s \"$@\"",
-				tool, report.ShellWord(s.callLog()), report.ShellWord(path)))
+				"log=%s; line=%s; for word in \"$PWD\" \"$@\"; do line=\"$line\t$word\"; done\n"+
+					"printf '%%s\\n' \"$line\" >>\"${%s:-$log}\"\nexec %s \"$@\"",
+				report.ShellWord(s.callLog()), tool, callLogVariable, report.ShellWord(path)))
 		}
 	}
 	for _, tool := range []Tool{Kubectl, Node} {
@@ -195,6 +195,9 @@ func (s *Sandbox) Files(dir string) map[string]string {
 	return files
 }
 
+// callLogVariable names another log for the runs of terraform and tofu, which keeps Garden's apart from unwilt's.
+const callLogVariable = "RIG_CALL_LOG"
+
 // Call is one run of terraform or tofu.
 type Call struct {
 	Tool Tool
@@ -216,11 +219,16 @@ func (c Call) Subcommand() string {
 // since the sandbox's own methods go around the log.
 func (s *Sandbox) TerraformCalls() []Call {
 	s.t.Helper()
-	if !exists(s.callLog()) {
+	return s.readCalls(s.callLog())
+}
+
+func (s *Sandbox) readCalls(log string) []Call {
+	s.t.Helper()
+	if !exists(log) {
 		return nil
 	}
 	var calls []Call
-	for line := range strings.Lines(s.Read(s.callLog())) {
+	for line := range strings.Lines(s.Read(log)) {
 		if words := strings.Split(strings.TrimSuffix(line, "\n"), "\t"); len(words) >= 2 {
 			calls = append(calls, Call{Tool: Tool(words[0]), Dir: words[1], Args: words[2:]})
 		}

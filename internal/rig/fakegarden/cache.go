@@ -1,13 +1,10 @@
-// Package fakegarden stands in for the parts of Garden 0.14 that unwilt meets: the provider-status cache,
-// the list of running processes, and the reload API. The tests and the playground share it. It shares no
-// code with gardenbridge, so that one mistake cannot hide in both.
 package fakegarden
 
 import (
-	"encoding/binary"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -15,11 +12,22 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf16"
+)
+
+const (
+	defaultTTLSeconds = 3600
+	maxSafeInteger    = 1<<53 - 1
 )
 
 // Outputs are Terraform outputs by name. A value is anything that encoding/json can marshal.
 type Outputs map[string]any
+
+// Status is the content of a provider's status file.
+type Status struct {
+	Outputs    Outputs
+	ResolvedAt time.Time
+	ConfigHash string
+}
 
 // CacheFile returns the path of a provider's status file. For the name that Garden 0.12 used, give the
 // provider as "terraform.ENVIRONMENT".
@@ -27,113 +35,104 @@ func CacheFile(project, provider string) string {
 	return filepath.Join(project, ".garden", "cache", "provider-statuses", provider+".json")
 }
 
-// WriteCache writes a provider's status file, in place as Garden does.
+// WriteCache writes a provider's status file with a hash that belongs to no config.
 func WriteCache(project, provider string, outputs Outputs, resolvedAt time.Time) error {
-	data, err := EncodeCache(outputs, resolvedAt)
+	status := Status{Outputs: outputs, ResolvedAt: resolvedAt, ConfigHash: strings.Repeat("0", 64)}
+	return status.Write(CacheFile(project, provider))
+}
+
+// Write writes a status file, in place as Garden does.
+func (s Status) Write(path string) error {
+	data, err := s.Encode()
 	if err != nil {
 		return err
 	}
-	path := CacheFile(project, provider)
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	return os.WriteFile(path, data, 0o644)
 }
 
+// ReadStatus reads a status file. It fails where Garden would find the file's shape wrong.
+func ReadStatus(path string) (Status, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return Status{}, err
+	}
+	value, err := decode(data)
+	if err != nil {
+		return Status{}, fmt.Errorf("%s: %w", path, err)
+	}
+	fields, _ := value.(map[string]any)
+	known := []string{"ready", "outputs", "detail", "disableCache", "cached", "resolvedAt", "configHash"}
+	for name := range fields {
+		if !slices.Contains(known, name) {
+			return Status{}, fmt.Errorf("%s: unknown field %q", path, name)
+		}
+	}
+	outputs, hasOutputs := fields["outputs"].(map[string]any)
+	resolvedAt, hasTime := fields["resolvedAt"].(time.Time)
+	hash, hasHash := fields["configHash"].(string)
+	if fields["ready"] != true || !hasOutputs || !hasTime || !hasHash {
+		return Status{}, fmt.Errorf("%s: a field is missing or of the wrong type", path)
+	}
+	if hasUnsafeNumber(outputs) {
+		return Status{}, errors.New(path + ": an output holds a number beyond JavaScript's safe integers")
+	}
+	return Status{Outputs: outputs, ResolvedAt: resolvedAt, ConfigHash: hash}, nil
+}
+
+func hasUnsafeNumber(value any) bool {
+	switch v := value.(type) {
+	case float64:
+		return math.Abs(v) > maxSafeInteger
+	case []any:
+		return slices.ContainsFunc(v, hasUnsafeNumber)
+	case map[string]any:
+		for _, item := range v {
+			if hasUnsafeNumber(item) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Cached returns the outputs in the provider's status file, if Garden would use that file now.
+func (p *Provider) Cached() (Outputs, bool) {
+	status, err := ReadStatus(CacheFile(p.Path, "terraform"))
+	if err != nil || status.ConfigHash != p.Hash || time.Since(status.ResolvedAt) > cacheTTL() {
+		return nil, false
+	}
+	return status.Outputs, true
+}
+
+// Cache writes the provider's status file.
+func (p *Provider) Cache(outputs Outputs, resolvedAt time.Time) error {
+	return Status{Outputs: outputs, ResolvedAt: resolvedAt, ConfigHash: p.Hash}.Write(CacheFile(p.Path, "terraform"))
+}
+
+func cacheTTL() time.Duration {
+	seconds, _ := strconv.Atoi(os.Getenv("GARDEN_CACHE_TTL"))
+	return time.Duration(cmp.Or(seconds, defaultTTLSeconds)) * time.Second
+}
+
 // StateOutputs returns the outputs in a Terraform state.
 func StateOutputs(state []byte) (Outputs, error) {
-	var parsed struct {
-		Outputs map[string]struct{ Value any }
-	}
+	var parsed struct{ Outputs typedOutputs }
 	if err := json.Unmarshal(state, &parsed); err != nil {
 		return nil, fmt.Errorf("read state: %w", err)
 	}
+	return parsed.Outputs.values(), nil
+}
+
+// typedOutputs are outputs as state and `terraform output -json` hold them.
+type typedOutputs map[string]struct{ Value any }
+
+func (typed typedOutputs) values() Outputs {
 	outputs := Outputs{}
-	for name, output := range parsed.Outputs {
+	for name, output := range typed {
 		outputs[name] = output.Value
 	}
-	return outputs, nil
+	return outputs
 }
-
-// EncodeCache returns a provider status in the format of Node's v8.serialize.
-func EncodeCache(outputs Outputs, resolvedAt time.Time) ([]byte, error) {
-	// Garden gets its outputs through JSON too, which makes every number a float64.
-	text, err := json.Marshal(outputs)
-	if err != nil {
-		return nil, err
-	}
-	var plain map[string]any
-	if err := json.Unmarshal(text, &plain); err != nil {
-		return nil, err
-	}
-	maps.DeleteFunc(plain, func(_ string, value any) bool { return value == nil })
-
-	out := []byte{0xFF, 15, 'o'}
-	for _, part := range []any{
-		"ready", true, "outputs", plain, "cached", true, "resolvedAt", resolvedAt, "configHash", strings.Repeat("0", 64),
-	} {
-		out = appendValue(out, part)
-	}
-	return append(out, '{', 5), nil
-}
-
-func appendValue(out []byte, value any) []byte {
-	switch v := value.(type) {
-	case bool:
-		if v {
-			return append(out, 'T')
-		}
-		return append(out, 'F')
-	case float64:
-		if v == math.Trunc(v) && math.Abs(v) <= math.MaxInt32 {
-			return binary.AppendVarint(append(out, 'I'), int64(v))
-		}
-		return binary.LittleEndian.AppendUint64(append(out, 'N'), math.Float64bits(v))
-	case time.Time:
-		return binary.LittleEndian.AppendUint64(append(out, 'D'), math.Float64bits(float64(v.UnixMilli())))
-	case string:
-		return appendString(out, v)
-	case []any:
-		out = appendCount(append(out, 'A'), len(v))
-		for _, item := range v {
-			out = appendValue(out, item)
-		}
-		return appendCount(append(out, '$', 0), len(v))
-	case map[string]any:
-		out = append(out, 'o')
-		for _, key := range slices.Sorted(maps.Keys(v)) {
-			if index, err := strconv.ParseUint(key, 10, 31); err == nil && strconv.FormatUint(index, 10) == key {
-				out = appendValue(out, float64(index))
-			} else {
-				out = appendString(out, key)
-			}
-			out = appendValue(out, v[key])
-		}
-		return appendCount(append(out, '{'), len(v))
-	default:
-		return append(out, '0')
-	}
-}
-
-// appendString writes Latin-1 where that is enough, else UTF-16 at an even offset.
-func appendString(out []byte, s string) []byte {
-	units := utf16.Encode([]rune(s))
-	if !strings.ContainsFunc(s, func(r rune) bool { return r > 0xFF }) {
-		out = appendCount(append(out, '"'), len(units))
-		for _, unit := range units {
-			out = append(out, byte(unit))
-		}
-		return out
-	}
-	header := appendCount([]byte{'c'}, 2*len(units))
-	if (len(out)+len(header))%2 != 0 {
-		out = append(out, 0)
-	}
-	out = append(out, header...)
-	for _, unit := range units {
-		out = binary.LittleEndian.AppendUint16(out, unit)
-	}
-	return out
-}
-
-func appendCount(out []byte, n int) []byte { return binary.AppendUvarint(out, uint64(n)) }

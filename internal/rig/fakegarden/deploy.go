@@ -1,0 +1,65 @@
+package fakegarden
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// instance is an environment whose provider is resolved once, by the first deploy that gets that far.
+type instance struct {
+	*Environment
+	outputs Outputs
+}
+
+// deploy runs an exec Deploy action that is defined in the project's own folder.
+func (i *instance) deploy(action string, log logFile) error {
+	err := log.printf("Starting command run in environment %s.%s in project %s", i.Name, i.Namespace, i.project.Name)
+	if err != nil {
+		return err
+	}
+	if err := i.resolveProvider(); err != nil {
+		return err
+	}
+	index := slices.IndexFunc(i.documents, func(d document) bool {
+		return d.Kind == "Deploy" && d.Type == "exec" && d.Name == action
+	})
+	if index < 0 {
+		return fmt.Errorf("the project's folder has no exec Deploy action %q", action)
+	}
+
+	var spec struct {
+		DeployCommand []string
+		Env           object
+	}
+	withOutputs := maps.Clone(i.scope)
+	withOutputs["providers"] = object{"terraform": object{"outputs": object(i.outputs)}}
+	if err := withOutputs.resolveInto(&spec, i.documents[index].Spec); err != nil {
+		return err
+	}
+	if len(spec.DeployCommand) == 0 {
+		return fmt.Errorf("action %s has no deployCommand", action)
+	}
+	var variables []string
+	for name, value := range spec.Env {
+		variables = append(variables, fmt.Sprint(name, "=", value))
+	}
+	_, err = run(i.Root, variables, spec.DeployCommand[0], spec.DeployCommand[1:]...)
+	return err
+}
+
+func (i *instance) resolveProvider() error {
+	if i.outputs != nil {
+		return nil
+	}
+	provider, err := i.Terraform()
+	if err != nil {
+		return err
+	}
+	outputs, err := provider.Resolve()
+	if err != nil {
+		return err
+	}
+	i.outputs = outputs
+	return nil
+}
