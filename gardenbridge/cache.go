@@ -29,6 +29,11 @@ func CacheDir(project string) string {
 	return filepath.Join(project, gardenDir, "cache", "provider-statuses")
 }
 
+// CachePath returns the file in which Garden 0.12.50 and later cache the status of a provider.
+func CachePath(project, provider string) string {
+	return filepath.Join(CacheDir(project), provider+".json")
+}
+
 // CacheLifetime returns for how long Garden uses a cached status. As in Garden, a GARDEN_CACHE_TTL of 0
 // means the default, and a negative one that nothing is used.
 func CacheLifetime(getenv func(string) string) time.Duration {
@@ -45,6 +50,10 @@ type Cache struct {
 	Path, Provider, Environment string
 	ResolvedAt, ModTime         time.Time
 	Outputs                     outputs.Set
+	// ConfigHash stands for the provider's config when the file was written; "" if the file has none.
+	ConfigHash string
+	// Writable says that the file has just the fields that Garden writes, so that Correct loses nothing.
+	Writable bool
 
 	digest [sha256.Size]byte
 }
@@ -70,7 +79,15 @@ func ReadCache(path string) (*Cache, error) {
 	if !dated || resolvedAt.Year() < 0 || resolvedAt.Year() > 9999 || !isObject && status["outputs"] != nil {
 		return nil, errNotStatus
 	}
-	c := &Cache{Path: path, ResolvedAt: resolvedAt, ModTime: info.ModTime(), Outputs: outputs.Set{}, digest: sha256.Sum256(data)}
+	c := &Cache{
+		Path:       path,
+		ResolvedAt: resolvedAt,
+		ModTime:    info.ModTime(),
+		Outputs:    outputs.Set{},
+		Writable:   fitsStatus(status),
+		digest:     sha256.Sum256(data),
+	}
+	c.ConfigHash, _ = status["configHash"].(string)
 	c.Provider, c.Environment, _ = strings.Cut(strings.TrimSuffix(filepath.Base(path), ".json"), ".")
 	for name, output := range values {
 		text, err := json.Marshal(output)

@@ -51,7 +51,7 @@ func (e *environment) cluster(name string, settings *document.Node, terraform ou
 	c := Cluster{Provider: name, Where: e.where(e.File, settings), KubeconfigExpr: settings.Field("kubeconfig").Written()}
 	var readOutputs, readLive bool
 	scope := e.scope(e.variables, func(path []string) (any, error) {
-		readLive = readLive || slices.Equal(path, []string{"local", "env", liveKubeconfigVariable})
+		readLive = readLive || isLiveKubeconfig(path)
 		if !isProviderOutput(path) {
 			return e.lookup(path)
 		}
@@ -83,6 +83,10 @@ func (e *environment) cluster(name string, settings *document.Node, terraform ou
 		c.Namespace = project + "-" + e.namespace
 	}
 	return c
+}
+
+func isLiveKubeconfig(path []string) bool {
+	return slices.Equal(path, []string{"local", "env", liveKubeconfigVariable})
 }
 
 func output(terraform outputs.Set, path []string) (any, error) {

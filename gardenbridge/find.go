@@ -1,8 +1,8 @@
 // Package gardenbridge holds all that unwilt knows about Garden: its project configuration, its cache of
 // provider statuses, its running processes and their reload command.
 //
-// It never starts Garden, and the only thing it changes on disk is to delete a cache file when asked. What it
-// cannot work out it calls unresolved, and no finding or error holds a variable, an output or a key.
+// It never starts Garden, and all that it changes on disk is a cache file, which it writes or deletes when asked.
+// What it cannot work out it calls unresolved, and no finding or error holds a variable, an output or a key.
 package gardenbridge
 
 import (

@@ -51,6 +51,7 @@ type Project struct {
 	defaultNamespace string // chosen along with DefaultEnvironment
 	actions          []action
 	usedOutputs      map[string][]string // by action; the provider's are under ""
+	usesAllOutputs   map[string]bool     // likewise
 	varfiles         map[string]varfile
 	environments     map[string]*environment
 	loaded           bool // from now on, no varfile is read
@@ -62,12 +63,13 @@ var errNoProject = errors.New("the project's config could not be read")
 // Garden would not scan, and those of a nested project, are left out.
 func Load(options Options) *Project {
 	p := &Project{
-		paths:        options.Paths,
-		getenv:       options.Getenv,
-		config:       document.Unknown(errNoProject),
-		usedOutputs:  map[string][]string{},
-		varfiles:     map[string]varfile{},
-		environments: map[string]*environment{},
+		paths:          options.Paths,
+		getenv:         options.Getenv,
+		config:         document.Unknown(errNoProject),
+		usedOutputs:    map[string][]string{},
+		usesAllOutputs: map[string]bool{},
+		varfiles:       map[string]varfile{},
+		environments:   map[string]*environment{},
 	}
 	if p.getenv == nil {
 		p.getenv = os.Getenv

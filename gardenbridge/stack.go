@@ -24,16 +24,31 @@ type Stack struct {
 	Dir string
 	// Workspace is "" for whichever is selected.
 	Workspace string
-	// Binary is set only when `version` is an absolute path.
+	// Binary is set only when the provider's `version` is an absolute path.
 	Binary string
+	// Version is the Terraform that Garden downloads and runs; see TerraformBinary. It is "" when the provider's
+	// `version` is null, a path or unresolved. An action's own `version` has no effect in Garden.
+	Version string
 	// AutoApply is true also when it is unresolved.
 	AutoApply bool
 	// Variables is a JSON object of those `variables` that resolve; empty if none does.
 	Variables secret.Value
 	// HasVariables says that it declares some, resolved or not.
 	HasVariables bool
+	// BackendConfig holds those entries of `backendConfig` that resolve.
+	BackendConfig map[string]secret.Value
+	// BackendUnresolved says that `backendConfig` has, or may have, further entries.
+	BackendUnresolved bool
+	// ConfigHashes are what Cache.ConfigHash must be for Garden 0.14 to use the provider's cache in this
+	// environment. There is one; or two, for false and for true, if autoApply alone is unresolved; or none, and
+	// then HashUnknown names the setting. Actions and modules have neither.
+	ConfigHashes []string
+	HashUnknown  error
 	// UsedOutputs are the outputs that any Garden config refers to by name, in order.
-	UsedOutputs                        []string
+	UsedOutputs []string
+	// UsesAllOutputs says that some config takes the outputs as a whole, or picks one by a computed name.
+	UsesAllOutputs bool
+
 	DirUnresolved, WorkspaceUnresolved bool
 	Findings                           []report.Finding
 }
@@ -41,7 +56,7 @@ type Stack struct {
 var errStaged = errors.New("with `build`, Garden runs it in that build's folder")
 
 // Stacks returns the terraform provider, if the environment has it, and then the terraform actions and
-// modules that are not known to be disabled. The slices inside a Stack are shared and must not be changed.
+// modules that are not known to be disabled. The slices and maps inside a Stack are shared and must not be changed.
 func (p *Project) Stacks(env string) []Stack {
 	if e := p.environment(env); e != nil {
 		return slices.Clone(e.stacks)
@@ -62,6 +77,8 @@ func (e *environment) findStacks() []Stack {
 			reader.setDir("initRoot", resolve(e.paths.Project, root), err)
 		}
 		reader.readSettings()
+		reader.readVersion()
+		provider.ConfigHashes, provider.HashUnknown = e.configHashes(e.paths.Project)
 		stacks = append(stacks, provider)
 	}
 	for _, a := range e.actions {
@@ -75,10 +92,16 @@ func (e *environment) findStacks() []Stack {
 	return stacks
 }
 
-// actionStack passes on the provider's autoApply and binary. Garden's schema says that it passes on the
+// actionStack passes on the provider's autoApply and Terraform. Garden's schema says that it passes on the
 // provider's variables too, but its code does not.
 func (e *environment) actionStack(a action, scope document.Scope, provider Stack) Stack {
-	stack := Stack{Name: a.name, Where: e.where(a.file, a.settings), AutoApply: provider.AutoApply, Binary: provider.Binary}
+	stack := Stack{
+		Name:      a.name,
+		Where:     e.where(a.file, a.settings),
+		AutoApply: provider.AutoApply,
+		Binary:    provider.Binary,
+		Version:   provider.Version,
+	}
 	reader := stackReader{&stack, e, scope, a.file, a.settings, a.String()}
 	dir, dirErr := a.sourceDir(scope)
 	if !a.isModule() {
@@ -112,29 +135,59 @@ func (r stackReader) giveUp(key string, cause error, fix string) {
 }
 
 func (r stackReader) setDir(key, dir string, err error) {
-	if r.DirUnresolved = err != nil; r.DirUnresolved {
-		r.giveUp(key, err, "Initialised roots on disk are watched instead. To be sure, name the root under `terraform` in unwilt.yaml.")
+	if err != nil {
+		r.DirUnresolved = true
+		r.giveUp(key, err, "Initialised roots on disk are watched instead. "+
+			"To be sure, name the root under `terraform` in unwilt.yaml.")
 		return
 	}
 	r.Dir = dir
 }
 
 func (r stackReader) readSettings() {
-	var err error
-	if r.Workspace, err = r.scope.Text(r.settings.Field("workspace")); err != nil {
+	r.readWorkspace()
+	r.readAutoApply()
+	r.readVariables()
+	r.readBackendConfig()
+}
+
+func (r stackReader) readWorkspace() {
+	workspace, err := r.scope.Text(r.settings.Field("workspace"))
+	if err != nil {
 		r.WorkspaceUnresolved = true
-		r.giveUp("workspace", err, "The workspaces on disk are used instead. To be sure, name the workspace under `terraform` in unwilt.yaml.")
+		r.giveUp("workspace", err, "The workspaces on disk are used instead. "+
+			"To be sure, name the workspace under `terraform` in unwilt.yaml.")
+		return
 	}
-	if setting := r.scope.Open(r.settings.Field("autoApply")); !setting.IsNull() {
-		if r.AutoApply, err = r.scope.Bool(setting); err != nil {
-			r.AutoApply = true
-			r.giveUp("autoApply", err, "Nothing to do: it is taken to be true, which is the careful choice.")
-		}
+	r.Workspace = workspace
+}
+
+func (r stackReader) readAutoApply() {
+	setting := r.scope.Open(r.settings.Field("autoApply"))
+	if setting.IsNull() {
+		return
 	}
-	// Garden runs the provider's binary, whatever an action says.
-	if version, _ := r.scope.Text(r.settings.Field("version")); r.Binary == "" && filepath.IsAbs(version) {
+	autoApply, err := r.scope.Bool(setting)
+	if err != nil {
+		autoApply = true
+		r.giveUp("autoApply", err, "Nothing to do: it is taken to be true, which is the careful choice.")
+	}
+	r.AutoApply = autoApply
+}
+
+func (r stackReader) readVersion() {
+	setting := r.scope.Open(r.settings.Field("version"))
+	switch version, _ := r.scope.Text(setting); {
+	case setting == nil:
+		r.Version = defaultTerraformVersion
+	case filepath.IsAbs(version):
 		r.Binary = version
+	case isVersionNumber(version):
+		r.Version = version
 	}
+}
+
+func (r stackReader) readVariables() {
 	declared := r.scope.Open(r.settings.Field("variables"))
 	r.HasVariables = len(declared.Keys()) > 0 || declared.Err() != nil
 	resolved := map[string]json.RawMessage{}
@@ -151,21 +204,56 @@ func (r stackReader) readSettings() {
 	}
 }
 
+func (r stackReader) readBackendConfig() {
+	declared := r.scope.Open(r.settings.Field("backendConfig"))
+	r.BackendUnresolved = declared.Err() != nil || !declared.IsNull() && !declared.IsMapping()
+	for _, key := range declared.Keys() {
+		entry := r.scope.Open(declared.Field(key))
+		if entry == nil {
+			continue
+		}
+		text, err := r.scope.Text(entry)
+		if err != nil {
+			r.BackendUnresolved = true
+			continue
+		}
+		if r.BackendConfig == nil {
+			r.BackendConfig = map[string]secret.Value{}
+		}
+		r.BackendConfig[key] = secret.New(text)
+	}
+}
+
 // noteOutput records a reference to an output of the provider or of a Deploy.
 func (p *Project) noteOutput(path []string) {
-	var owner, name string
-	switch {
-	case len(path) > 3 && isProviderOutput(path):
-		name = path[3]
-	case len(path) > 4 && path[3] == "outputs" && path[2] != "" &&
-		(path[0] == "actions" && path[1] == "deploy" || path[0] == "runtime" && path[1] == "services"):
-		owner, name = path[2], path[4]
-	default:
+	owner, below, found := cutOutputs(path)
+	if !found {
 		return
 	}
-	if i, known := slices.BinarySearch(p.usedOutputs[owner], name); !known {
-		p.usedOutputs[owner] = slices.Insert(p.usedOutputs[owner], i, name)
+	if len(below) == 0 {
+		p.usesAllOutputs[owner] = true
+		return
 	}
+	if i, known := slices.BinarySearch(p.usedOutputs[owner], below[0]); !known {
+		p.usedOutputs[owner] = slices.Insert(p.usedOutputs[owner], i, below[0])
+	}
+}
+
+// cutOutputs returns whose outputs a reference reaches, "" for the provider's, and its keys below `outputs`.
+func cutOutputs(path []string) (owner string, below []string, found bool) {
+	startsWith := func(first, second string) bool { return len(path) > 1 && path[0] == first && path[1] == second }
+	switch {
+	case startsWith("providers", "terraform"):
+		below = path[2:]
+	case (startsWith("actions", "deploy") || startsWith("runtime", "services")) && len(path) > 2 && path[2] != "":
+		owner, below = path[2], path[3:]
+	default:
+		return "", nil, false
+	}
+	if len(below) == 0 {
+		return owner, nil, true
+	}
+	return owner, below[1:], below[0] == "outputs"
 }
 
 func isProviderOutput(path []string) bool {
@@ -179,6 +267,7 @@ func (e *environment) nameUsedOutputs() {
 			stack.Name = ""
 		}
 		e.stacks[i].UsedOutputs = slices.Clip(e.usedOutputs[stack.Name])
+		e.stacks[i].UsesAllOutputs = e.usesAllOutputs[stack.Name]
 	}
 }
 

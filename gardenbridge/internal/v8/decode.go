@@ -1,4 +1,4 @@
-// Package v8 decodes what Node's v8.serialize writes, as far as plain data goes.
+// Package v8 reads and writes the format of Node's v8.serialize, as far as plain data goes.
 //
 // Values come out as encoding/json would give them after JSON.stringify: undefined properties are left out,
 // and holes, NaN and the infinities are nil. A Date is a time.Time. Errors never quote the input.
@@ -182,7 +182,7 @@ func (d *decoder) value() any {
 	case tagDate, tagObject, tagDenseArray, tagSparseArray:
 		return d.object(tag)
 	default:
-		d.fail(errors.New("it holds something other than plain data"))
+		d.fail(errNotPlain)
 		return nil
 	}
 }

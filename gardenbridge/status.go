@@ -1,0 +1,84 @@
+package gardenbridge
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unwilt/unwilt/gardenbridge/internal/v8"
+	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/terraform/outputs"
+)
+
+var errIncomplete = errors.New("a provider's status needs a config hash and a time")
+
+// Status is what a cache file says of a provider that is ready. Garden uses it, and runs no Terraform, while
+// ConfigHash is that of its own config and ResolvedAt is within CacheLifetime.
+type Status struct {
+	Outputs    outputs.Set
+	ConfigHash string
+	// ResolvedAt is kept to the millisecond.
+	ResolvedAt time.Time
+}
+
+// Encode returns the content of a cache file, which holds the outputs in clear.
+func (s Status) Encode() ([]byte, error) {
+	if s.ConfigHash == "" || s.ResolvedAt.IsZero() {
+		return nil, errIncomplete
+	}
+	values := map[string]any{}
+	for _, name := range s.Outputs.Names() {
+		decoder := json.NewDecoder(strings.NewReader(s.Outputs[name].Reveal()))
+		decoder.UseNumber()
+		var value any
+		if decoder.Decode(&value) != nil {
+			return nil, fmt.Errorf("the output %s is not JSON", name)
+		}
+		values[name] = value
+	}
+	data, err := v8.Encode(map[string]any{
+		"ready":      true,
+		"outputs":    values,
+		"cached":     true,
+		"resolvedAt": s.ResolvedAt,
+		"configHash": s.ConfigHash,
+	})
+	if len(data) > maxCacheSize {
+		return nil, fmt.Errorf("it would be larger than the limit of %d MiB", maxCacheSize/textfile.MiB)
+	}
+	return data, err
+}
+
+// fitsStatus reports whether a Status can hold all that a decoded cache file does, given that it has a date.
+func fitsStatus(file map[string]any) bool {
+	const fields = 5 // those that Encode writes
+	hash, _ := file["configHash"].(string)
+	values, hasOutputs := file["outputs"].(map[string]any)
+	if len(file) != fields || file["ready"] != true || file["cached"] != true || hash == "" || !hasOutputs {
+		return false
+	}
+	for _, value := range values {
+		// A Set has no null outputs, and would turn a date into text.
+		if value == nil || holdsDate(value) {
+			return false
+		}
+	}
+	return true
+}
+
+func holdsDate(value any) bool {
+	switch v := value.(type) {
+	case time.Time:
+		return true
+	case []any:
+		return slices.ContainsFunc(v, holdsDate)
+	case map[string]any:
+		return slices.ContainsFunc(slices.Collect(maps.Values(v)), holdsDate)
+	default:
+		return false
+	}
+}
