@@ -43,6 +43,8 @@ type Spec struct {
 	// Known returns secrets to keep out of errors, beside those that Env and the patterns reveal. It is called only
 	// after a failure, and may be nil.
 	Known func() []secret.Value
+	// Filter knows more secrets to keep out of errors. It may be nil.
+	Filter *secret.Filter
 }
 
 // Error is a failed run. Its texts are redacted.
@@ -109,7 +111,7 @@ func (s Spec) Redact(text string) string {
 	if s.Known != nil {
 		known = append(known, s.Known()...)
 	}
-	text = strings.TrimSpace(secret.Redact(text, known...))
+	text = strings.TrimSpace(s.Filter.With(known...).Redact(text))
 	if len(text) > maxShown {
 		text = "…" + text[len(text)-maxShown:]
 	}

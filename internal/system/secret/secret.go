@@ -19,7 +19,17 @@ import (
 type Value struct {
 	// A function, because fmt reads unexported fields by reflection and cannot look inside one.
 	reveal func() string
+	// memo is shared by the copies of a Value.
+	memo *atomic.Pointer[keyedFingerprint]
 }
+
+// keyedFingerprint is good for as long as its key is in use.
+type keyedFingerprint struct {
+	key         *[]byte
+	fingerprint Fingerprint
+}
+
+const fingerprintBytes = 6
 
 // Fingerprint tells values apart without helping to guess them. It is empty for an empty Value.
 type Fingerprint string
@@ -35,7 +45,7 @@ func New(s string) Value {
 	if s == "" {
 		return Value{}
 	}
-	return Value{func() string { return s }}
+	return Value{reveal: func() string { return s }, memo: new(atomic.Pointer[keyedFingerprint])}
 }
 
 // Reveal returns the content.
@@ -61,9 +71,15 @@ func (v Value) Fingerprint() Fingerprint {
 		random := []byte(rand.Text())
 		key.CompareAndSwap(nil, &random)
 	}
-	mac := hmac.New(sha256.New, *key.Load())
+	current := key.Load()
+	if memo := v.memo.Load(); memo != nil && memo.key == current {
+		return memo.fingerprint
+	}
+	mac := hmac.New(sha256.New, *current)
 	_, _ = io.WriteString(mac, v.Reveal())
-	return Fingerprint("#" + hex.EncodeToString(mac.Sum(nil)[:6]))
+	fingerprint := Fingerprint("#" + hex.EncodeToString(mac.Sum(nil)[:fingerprintBytes]))
+	v.memo.Store(&keyedFingerprint{current, fingerprint})
+	return fingerprint
 }
 
 // String returns the fingerprint.
