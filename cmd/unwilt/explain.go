@@ -82,9 +82,6 @@ func readEnd(ctx context.Context, r io.Reader) (string, error) {
 	case <-ctx.Done():
 		return "", ctx.Err()
 	case err := <-done:
-		if text, _, decodeErr := textfile.Decode(kept); decodeErr == nil {
-			kept = text
-		}
-		return string(kept), err
+		return string(textfile.Decode(kept)), err
 	}
 }

@@ -111,18 +111,6 @@ func (s Set) Current() (name, file string) {
 	return "", ""
 }
 
-// ContextNames returns the contexts' names in order.
-func (s Set) ContextNames() []string {
-	var names []string
-	for _, f := range s {
-		for name := range f.Contexts {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
 // Resolve looks a context up.
 func (s Set) Resolve(name string) (Target, bool) {
 	i := slices.IndexFunc(s, func(f *File) bool { _, ok := f.Contexts[name]; return ok })

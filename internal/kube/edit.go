@@ -47,9 +47,50 @@ func (u *User) Set(c credential.Credential) ([]Field, error) {
 			return nil, errNotInline
 		}
 		fields = append(fields,
-			u.field(encoded(c.Certificate.Reveal()), "client-certificate-data"), u.field(encoded(c.Key.Reveal()), "client-key-data"))
+			u.field(encoded(c.Certificate.Reveal()), "client-certificate-data"),
+			u.field(encoded(c.Key.Reveal()), "client-key-data"))
 	}
 	return fields, nil
+}
+
+// Clear returns the fields that empty the user's token, certificate, key and oidc id-token. An oidc refresh token
+// stays, since it goes only to its issuer. It fails for a user who would still present something.
+func (u *User) Clear() ([]Field, error) { return u.Replace(credential.Credential{}) }
+
+// Replace is Set, and also empties the parts that c lacks, so that nothing is left of the old credential. It fails
+// as Clear does.
+func (u *User) Replace(c credential.Credential) ([]Field, error) {
+	if err := u.checkReplaceable(); err != nil {
+		return nil, err
+	}
+	var fields []Field
+	put := func(old, value secret.Value, path ...string) {
+		if !old.Equal(value) {
+			fields = append(fields, u.field(value, path...))
+		}
+	}
+	token := c.Token
+	if u.OIDC != nil {
+		put(u.Credential.Token, token, "auth-provider", "config", "id-token")
+		token = secret.Value{}
+	}
+	put(secret.New(u.entry.Token), token, "token")
+	put(encoded(u.Credential.Certificate.Reveal()), encoded(c.Certificate.Reveal()), "client-certificate-data")
+	put(encoded(u.Credential.Key.Reveal()), encoded(c.Key.Reveal()), "client-key-data")
+	return fields, nil
+}
+
+func (u *User) checkReplaceable() error {
+	switch e := u.entry; {
+	case e.TokenFile != "" || e.ClientCertificate != "" || e.ClientKey != "":
+		return errNotInline
+	case e.Exec != nil || u.Provider != "" && u.OIDC == nil:
+		return errors.New("the entry gets its credential from a plugin")
+	case e.Username != "" || e.Password != "":
+		return errors.New("the entry has a password")
+	default:
+		return nil
+	}
 }
 
 // SetRefreshToken returns the field that gives an oidc user a refresh token.
@@ -77,10 +118,7 @@ func (c *Cluster) Move(server string, ca []byte) ([]Field, error) {
 // Apply returns data with the fields set and every other byte as it was. It reads its own result back as
 // kubectl would, and refuses if anything else came out changed.
 func Apply(data []byte, fields []Field) ([]byte, error) {
-	text, encoding, err := textfile.Decode(data)
-	if err != nil {
-		return nil, err
-	}
+	text, encoding := textfile.Decode(data), textfile.EncodingOf(data)
 	if again, err := encoding.Encode(text); err != nil || !slices.Equal(again, data) {
 		return nil, errors.New("it has bytes that are not valid in its encoding")
 	}
@@ -117,8 +155,10 @@ func verify(before, after []byte, f Field) error {
 		return errUnsafeEdit
 	}
 	for _, name := range file.UserNames() {
-		if getIn(entryIn(got, f.list, name), f.path) == f.value.Reveal() && sameClusters(file, f.name, name) {
-			setIn(entryIn(want, f.list, name), f.path, f.value.Reveal())
+		wanted, value := entryIn(want, f.list, name), f.value.Reveal()
+		followed := getIn(wanted, f.path) != value && getIn(entryIn(got, f.list, name), f.path) == value
+		if followed && sameClusters(file, f.name, name) {
+			setIn(wanted, f.path, value)
 		}
 	}
 	if !reflect.DeepEqual(want, got) {
@@ -130,8 +170,8 @@ func verify(before, after []byte, f Field) error {
 // sameClusters reports whether every context of the other user is on the first user's cluster.
 func sameClusters(f *File, user, other string) bool {
 	own := f.ClusterOf(user, Identity{})
-	for _, c := range f.Contexts {
-		if theirs := f.Clusters[c.Cluster]; c.User == other && (own == nil || theirs == nil || theirs.Identity != own.Identity) {
+	for _, name := range f.index().contextsOf[other] {
+		if theirs := f.Clusters[f.Contexts[name].Cluster]; own == nil || theirs == nil || theirs.Identity != own.Identity {
 			return false
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/tools/clientcmd/api"
@@ -24,7 +26,7 @@ import (
 
 const maxSize = 16 * textfile.MiB
 
-// File is one parsed kubeconfig.
+// File is one parsed kubeconfig. Its entries must not be changed.
 type File struct {
 	Path     string
 	ModTime  time.Time
@@ -35,6 +37,10 @@ type File struct {
 	Contexts map[string]Context
 	// References are the other files that its entries name.
 	References []string
+
+	indexOnce sync.Once
+	indexed   index
+	lastNames atomic.Pointer[setNames]
 }
 
 // Context pairs a cluster with a user, by name.
@@ -92,14 +98,7 @@ var ErrEmpty = fmt.Errorf("it is empty: %w", fs.ErrNotExist)
 // Parse reads a kubeconfig that is, or would be, at path. With an empty path, the files that it names are
 // not read.
 func Parse(path string, data []byte) (*File, error) {
-	text, encoding, err := textfile.Decode(data)
-	if err != nil {
-		remedy := FromUTF16LE
-		if data[0] == 0 {
-			remedy = FromUTF16BE
-		}
-		return nil, &Unreadable{Cause: "it is UTF-16 without a byte order mark, which kubectl cannot read", Remedy: remedy}
-	}
+	text := textfile.Decode(data)
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, ErrEmpty
 	}
@@ -108,7 +107,7 @@ func Parse(path string, data []byte) (*File, error) {
 		return nil, explainUnreadable(text, err)
 	}
 	f := &File{
-		Path: path, Encoding: encoding, Current: config.CurrentContext,
+		Path: path, Encoding: textfile.EncodingOf(data), Current: config.CurrentContext,
 		Clusters: map[string]*Cluster{}, Users: map[string]*User{}, Contexts: map[string]Context{},
 	}
 	for name, c := range config.Contexts {
@@ -177,22 +176,6 @@ func (f *File) inlineOrFile(inline []byte, key, name string, broken *[]Reference
 
 // UserNames returns the users' names in order.
 func (f *File) UserNames() []string { return slices.Sorted(maps.Keys(f.Users)) }
-
-// ClusterOf returns the cluster that the file's contexts pair with a user. Of several, it prefers one that
-// is the same as like.
-func (f *File) ClusterOf(user string, like Identity) *Cluster {
-	var found *Cluster
-	for _, name := range (Set{f}).ContextNames() {
-		c := f.Clusters[f.Contexts[name].Cluster]
-		if f.Contexts[name].User != user || c == nil {
-			continue
-		}
-		if found == nil || c.Identity == like || c.Identity.Same(like) && !found.Identity.Same(like) {
-			found = c
-		}
-	}
-	return found
-}
 
 // Static reports whether the entry itself holds, or is meant to hold, a token or a certificate.
 func (u *User) Static() bool {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -36,6 +37,25 @@ func pidSpace() string {
 	host, _ := os.Hostname()
 	namespace, _ := os.Readlink("/proc/self/ns/pid")
 	return host + "," + namespace
+}
+
+// lockAll takes the lock of each of the file's names. It waits at most lockWait for each.
+func lockAll(ctx context.Context, path string) (unlock func(), err error) {
+	var held []func()
+	unlock = func() {
+		for _, release := range slices.Backward(held) {
+			release()
+		}
+	}
+	for _, name := range namesOf(path) {
+		release, err := lock(ctx, name)
+		if err != nil {
+			unlock()
+			return nil, err
+		}
+		held = append(held, release)
+	}
+	return unlock, nil
 }
 
 func lock(ctx context.Context, path string) (unlock func(), err error) {

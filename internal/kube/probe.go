@@ -61,8 +61,11 @@ type Answer struct {
 // Authenticated reports whether the server knew the credential.
 func (a Answer) Authenticated() bool { return a.Verdict == Accepted || a.Verdict == Forbidden }
 
-// Unknown reports whether the server did not know the credential.
-func (a Answer) Unknown() bool { return a.Verdict == Rejected || a.Verdict == Anonymous }
+// Refused reports whether the server turned the credential down, or took its bearer for anonymous.
+func (a Answer) Refused() bool { return a.Verdict == Rejected || a.Verdict == Anonymous }
+
+// Unknown is the old name of Refused.
+func (a Answer) Unknown() bool { return a.Refused() }
 
 // Probe presents a bare credential to its cluster, so that no plugin runs and no refresh token is spent. It
 // asks for reviews, which change nothing; GET /version would answer 200 to anyone.

@@ -73,13 +73,17 @@ func decode(text []byte) (*api.Config, error) {
 func explainUnreadable(text []byte, cause error) *Unreadable {
 	trimmed := bytes.TrimSpace(text)
 	decoded, _ := base64.StdEncoding.DecodeString(string(bytes.Trim(trimmed, `"`)))
+	const unmarked = "it is UTF-16 without a byte order mark, which kubectl cannot read"
 	switch {
+	case startsAsUTF16(text, 1):
+		return &Unreadable{unmarked, FromUTF16LE}
+	case startsAsUTF16(text, 0):
+		return &Unreadable{unmarked, FromUTF16BE}
 	case bytes.HasPrefix(trimmed, []byte("<<")) || regexp.MustCompile(`^\w+ = <<`).Match(trimmed):
 		return &Unreadable{"it is wrapped in <<EOT, as `terraform output` prints it without -raw", ExportRaw}
 	case MayBeKubeconfig(string(decoded)):
 		return &Unreadable{"the whole file is base64", Unbase64}
-	case bytes.HasPrefix(trimmed, []byte(`"`)) && bytes.HasSuffix(trimmed, []byte(`"`)) && bytes.Contains(trimmed, []byte(`\n`)),
-		len(trimmed) > 1 && bytes.ContainsAny(trimmed[:1], `"'`) && trimmed[0] == trimmed[len(trimmed)-1] && !bytes.Contains(trimmed, []byte(`":`)):
+	case inQuotes(trimmed):
 		return &Unreadable{"it is wrapped in quotes, as `terraform output` prints it without -raw", ExportRaw}
 	case bytes.Contains(trimmed, []byte("No outputs found")):
 		return &Unreadable{`it holds only Terraform's warning "No outputs found"`, ApplyFirst}
@@ -91,6 +95,20 @@ func explainUnreadable(text []byte, cause error) *Unreadable {
 		return &Unreadable{Cause: fmt.Sprintf("it has junk at the end, from line %d on; delete that", line)}
 	}
 	return &Unreadable{Cause: cause.Error()}
+}
+
+// startsAsUTF16 reports whether text starts with two ASCII characters, each with a zero as its byte number high.
+func startsAsUTF16(text []byte, high int) bool {
+	low := 1 - high
+	return len(text) >= 4 && text[high] == 0 && text[2+high] == 0 && text[low] != 0 && text[2+low] != 0
+}
+
+// inQuotes reports whether text is one quoted string, and not JSON that lacks its braces.
+func inQuotes(text []byte) bool {
+	if len(text) < 2 || !bytes.ContainsAny(text[:1], `"'`) || text[0] != text[len(text)-1] {
+		return false
+	}
+	return text[0] == '"' && bytes.Contains(text, []byte(`\n`)) || !bytes.Contains(text, []byte(`":`))
 }
 
 // junkAtEnd returns the line from which a few last lines spoil an otherwise whole kubeconfig, or 0.

@@ -30,27 +30,54 @@ func Update(ctx context.Context, path string, change func(*File) ([]Field, error
 	})
 }
 
-// Create writes a file that is missing or empty. It calls allowed once it holds kubectl's lock.
-func Create(ctx context.Context, path string, content []byte, allowed func() error) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return textfile.Cause(err)
+// Create is CreateIn for a file whose folder exists.
+func Create(ctx context.Context, path string, content []byte, check func() error) error {
+	return CreateIn(ctx, "", path, content, check)
+}
+
+// CreateIn writes a file that is missing or empty. It makes missing folders only below base, which must exist, and
+// none if base is "". It calls check once it holds kubectl's lock, and writes only if that passes.
+func CreateIn(ctx context.Context, base, path string, content []byte, check func() error) error {
+	if err := makeFolder(base, filepath.Dir(path)); err != nil {
+		return err
 	}
 	return rewrite(ctx, path, func(data []byte) ([]byte, error) {
 		if len(bytes.TrimSpace(data)) > 0 {
 			return nil, ErrChanged
 		}
-		return content, allowed()
+		return content, check()
 	})
 }
 
-func rewrite(ctx context.Context, path string, change func([]byte) ([]byte, error)) error {
-	for _, name := range namesOf(path) {
-		unlock, err := lock(ctx, name)
-		if err != nil {
-			return err
-		}
-		defer unlock()
+// ErrNoFolder says that a file's folder is missing, and is not unwilt's to make.
+var ErrNoFolder = errors.New("its folder does not exist")
+
+func makeFolder(base, folder string) error {
+	if _, err := os.Stat(folder); !errors.Is(err, fs.ErrNotExist) {
+		return textfile.Cause(err)
 	}
+	below, err := filepath.Rel(base, folder)
+	if base == "" || err != nil || !filepath.IsLocal(below) {
+		return ErrNoFolder
+	}
+	// A Root follows no symlink out of base, and does not bring back a base that has just been moved.
+	root, err := os.OpenRoot(base)
+	if errors.Is(err, fs.ErrNotExist) {
+		return ErrNoFolder
+	}
+	if err != nil {
+		return textfile.Cause(err)
+	}
+	defer root.Close()
+	return textfile.Cause(root.MkdirAll(below, 0o700))
+}
+
+func rewrite(ctx context.Context, path string, change func([]byte) ([]byte, error)) error {
+	unlock, err := lockAll(ctx, path)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	target := RealPath(path)
 	before, err := textfile.Read(target, maxSize)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -95,24 +122,31 @@ func tempName(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".unwilt-tmp")
 }
 
-// replace swaps the file in one step. Where that would break a mount, a hard link or its owner, it writes in
-// place instead.
+// createTemp needs the file's lock.
+func createTemp(path string) (*os.File, error) {
+	_ = os.Remove(tempName(path))
+	return os.OpenFile(tempName(path), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+func discard(temp *os.File) {
+	_ = temp.Close()
+	_ = os.Remove(temp.Name())
+}
+
+// replace swaps the file in one step. Where that would break a mount or a hard link, or change who may read the
+// file, it writes in place instead.
 func replace(path string, before, after []byte) error {
-	temp := tempName(path)
-	_ = os.Remove(temp)
-	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f, err := createTemp(path)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temp)
-	defer f.Close()
+	defer discard(f)
 	if _, err := f.Write(after); err != nil {
 		return err
 	}
 	swappable := true
 	if info, err := os.Stat(path); err == nil {
-		stat := info.Sys().(*syscall.Stat_t)
-		swappable = stat.Nlink == 1 && f.Chown(int(stat.Uid), int(stat.Gid)) == nil && f.Chmod(info.Mode()) == nil
+		swappable = makeAlike(f, path, info)
 	}
 	if err := f.Sync(); err != nil {
 		return err
@@ -122,7 +156,7 @@ func replace(path string, before, after []byte) error {
 		return ErrChanged
 	}
 	if swappable {
-		if err := os.Rename(temp, path); !errors.Is(err, syscall.EBUSY) && !errors.Is(err, syscall.EXDEV) {
+		if err := os.Rename(f.Name(), path); !errors.Is(err, syscall.EBUSY) && !errors.Is(err, syscall.EXDEV) {
 			return err
 		}
 	}

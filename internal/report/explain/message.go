@@ -45,9 +45,7 @@ type message struct {
 }
 
 func read(text string) message {
-	if decoded, _, err := textfile.Decode([]byte(text)); err == nil {
-		text = string(decoded)
-	}
+	text = string(textfile.Decode([]byte(text)))
 	text = colours().ReplaceAllString(text[max(0, len(text)-maxText):], "")
 	text = strings.NewReplacer(`\n`, " ", `\"`, `"`, "“", `"`, "”", `"`).Replace(strings.ToLower(text))
 	parts := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || r >= '─' && r <= '╿' })

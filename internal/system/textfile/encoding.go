@@ -2,10 +2,10 @@ package textfile
 
 import (
 	"bytes"
-	"errors"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Encoding is how a text file is stored.
@@ -19,28 +19,27 @@ const (
 	UTF16BE
 )
 
-// errUnmarkedUTF16 is returned for UTF-16 without a byte order mark, which no neighbouring tool reads.
-var errUnmarkedUTF16 = errors.New("it is UTF-16 without a byte order mark; save it as UTF-8")
-
 var utf8BOM = []byte{0xEF, 0xBB, 0xBF}
 
-// Decode returns data as UTF-8 without a byte order mark, and the encoding that it had.
-func Decode(data []byte) ([]byte, Encoding, error) {
-	var e Encoding
+// Decode returns data as UTF-8 without a byte order mark. Data without such a mark is taken for UTF-8.
+func Decode(data []byte) []byte {
+	// It cannot fail: what is not valid UTF-16 becomes U+FFFD.
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text
+}
+
+// EncodingOf returns the encoding that data's byte order mark announces.
+func EncodingOf(data []byte) Encoding {
 	switch {
 	case bytes.HasPrefix(data, utf8BOM):
-		return data[len(utf8BOM):], UTF8BOM, nil
+		return UTF8BOM
 	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}):
-		e = UTF16LE
+		return UTF16LE
 	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
-		e = UTF16BE
-	case len(data) >= 4 && (data[0] == 0) != (data[1] == 0) && (data[0] == 0) == (data[2] == 0) && (data[1] == 0) == (data[3] == 0):
-		return nil, UTF8, errUnmarkedUTF16
+		return UTF16BE
 	default:
-		return data, UTF8, nil
+		return UTF8
 	}
-	text, err := e.utf16().NewDecoder().Bytes(data)
-	return text, e, err
 }
 
 // Encode is the inverse of Decode.

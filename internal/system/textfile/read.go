@@ -44,15 +44,17 @@ func OpenText(path string, limit int64) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
+	buffered := bufio.NewReaderSize(io.LimitReader(f, limit), 64<<10)
 	return struct {
 		io.Reader
 		io.Closer
-	}{transform.NewReader(bufio.NewReaderSize(io.LimitReader(f, limit), 64<<10), unicode.BOMOverride(transform.Nop)), f}, nil
+	}{transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), f}, nil
 }
 
 func open(path string, limit int64) (f *os.File, size int64, err error) {
 	// Without O_NONBLOCK, opening a FIFO waits for a writer.
-	if f, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err != nil {
+	f, err = os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
 		return nil, 0, Cause(err)
 	}
 	info, err := f.Stat()
@@ -80,8 +82,7 @@ func ReadText(path string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, _, err := Decode(data)
-	return text, err
+	return Decode(data), nil
 }
 
 // Cause strips the operation and the path from a file error.
