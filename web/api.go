@@ -77,12 +77,13 @@ func (s *server) events(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) pageOfEvents(r *http.Request, q store.Query) (events []report.Event, more bool, err error) {
-	if s.Store == nil {
+	history := s.timeline()
+	if history == nil {
 		return nil, false, errNoStore
 	}
 	size := q.Limit
 	q.Limit++
-	events, err = s.Store.Events(r.Context(), q)
+	events, err = history.Events(r.Context(), q)
 	return events[:min(size, len(events))], len(events) > size, err
 }
 

@@ -61,8 +61,8 @@ func (s *server) firstDelivery(h http.Header, now time.Time) bool {
 	if !s.hookIDs.add(id, now) {
 		return false
 	}
-	if s.Store != nil {
-		first, err := s.Store.Claim(context.WithoutCancel(s.lifetime), id, now, now.Add(hookMemory))
+	if history := s.timeline(); history != nil {
+		first, err := history.Claim(context.WithoutCancel(s.lifetime), id, now, now.Add(hookMemory))
 		if err == nil {
 			return first
 		}

@@ -36,8 +36,8 @@ func (s *server) metrics(w http.ResponseWriter, r *http.Request) {
 	m.gauge("build_info", "The running version.", 1, prometheus.Labels{"version": s.Version})
 	m.addReport(s.Service.Report())
 	var totals map[report.EventType]store.Total
-	if s.Store != nil {
-		totals, _ = s.Store.Totals(r.Context()) // A failure shows as unwilt_timeline_up.
+	if history := s.timeline(); history != nil {
+		totals, _ = history.Totals(r.Context()) // A failure shows as unwilt_timeline_up.
 	}
 	m.gauge("timeline_up", "1 if the timeline can be read.", oneIf(totals != nil), nil)
 	if totals != nil {

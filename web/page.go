@@ -38,13 +38,15 @@ func (s *server) dashboard(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) addHistory(r *http.Request, p *page) (err error) {
-	if s.Store == nil {
+	history := s.timeline()
+	if history == nil {
 		return errors.New("its store could not be opened")
 	}
-	if p.timeline, err = drawTimeline(r.Context(), s.Store, p); err != nil {
+	p.timeline, err = drawTimeline(r.Context(), history, p)
+	if err != nil {
 		return err
 	}
-	p.setAside = s.Store.SetAside()
+	p.setAside = history.SetAside()
 	q, err := parseQuery(p.params, p.now)
 	if err != nil {
 		p.filterProblem = err.Error()

@@ -1,6 +1,7 @@
 // Package web serves the dashboard, the JSON API, metrics and the incoming hook. It decides nothing:
 // it shows what a Service and a Store tell it, and passes requests on. On a loopback listener it trusts
-// whoever can connect, but no other web site; on any other listener it requires a token.
+// whoever can connect, but no other web site. It requires a token on any other listener, and, if one is set,
+// of requests that were forwarded from a public name.
 package web
 
 import (
@@ -47,10 +48,12 @@ type Service interface {
 type Options struct {
 	Service Service
 	// Store may be nil; then there is no history, and the rest works.
-	Store   *store.Store
-	Getenv  func(string) string
-	Log     *slog.Logger
-	Version string
+	Store *store.Store
+	// LateStore, if set, is asked on each use while Store is nil. It returns nil until there is a store.
+	LateStore func() *store.Store
+	Getenv    func(string) string
+	Log       *slog.Logger
+	Version   string
 }
 
 // The limits on clients.
@@ -120,6 +123,14 @@ func newServer(ctx context.Context, addr net.Addr, o Options) *server {
 		Options: o, lifetime: ctx, addr: addr, started: time.Now(),
 		streams: make(slots, maxStreams), actions: make(slots, maxActions),
 	}
+}
+
+// timeline returns the store, or nil if there is none yet.
+func (s *server) timeline() *store.Store {
+	if s.Store == nil && s.LateStore != nil {
+		return s.LateStore()
+	}
+	return s.Store
 }
 
 func (s *server) routes() chi.Router {

@@ -17,7 +17,7 @@ func (a *app) down() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
 			spinner := a.errOut.Spin("Stopping")
-			stopped, err := daemon.Down(ctx, p.State.Path)
+			stopped, err := daemon.Down(ctx, servicePlace(p))
 			spinner.Stop()
 			switch {
 			case err != nil:

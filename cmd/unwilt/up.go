@@ -25,7 +25,7 @@ If it is running already, nothing changes; to change its flags or its environmen
 				return err
 			}
 			spinner := a.errOut.Spin("Starting")
-			info, started, err := daemon.Up(ctx, p.State.Path, flags.argv(p, "supervise"))
+			info, started, err := daemon.Up(ctx, servicePlace(p), flags.argv(p, "supervise"))
 			spinner.Stop()
 			switch {
 			case err != nil:
@@ -46,13 +46,17 @@ If it is running already, nothing changes; to change its flags or its environmen
 	return cmd
 }
 
+func servicePlace(p *project.Project) daemon.Place {
+	return daemon.Place{Project: p.Paths.Project, StateDir: p.State.Path}
+}
+
 // supervise is the process that up leaves behind.
 func (a *app) supervise() *cobra.Command {
 	var flags serviceFlags
 	cmd := &cobra.Command{
 		Use: "supervise", Hidden: true, Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
-			return daemon.Supervise(ctx, p.State.Path, flags.argv(p, "watch"))
+			return daemon.Supervise(ctx, servicePlace(p), flags.argv(p, "watch"))
 		}),
 	}
 	flags.add(cmd)

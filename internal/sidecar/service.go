@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -60,7 +61,7 @@ type service struct {
 func Watch(ctx context.Context, p *project.Project, options ServiceOptions) error {
 	s := &service{ServiceOptions: options}
 	s.Engine = NewEngine(ctx, p, Options{Options: observe.Options{Checks: observe.AsWarnings}, Record: Everything, OnEvent: s.log})
-	claim, err := daemon.Claim(p.State.Path)
+	claim, err := daemon.Claim(ctx, daemon.Place{Project: p.Paths.Project, StateDir: p.State.Path})
 	if err == nil {
 		defer claim.Release()
 	}
@@ -77,7 +78,7 @@ func Watch(ctx context.Context, p *project.Project, options ServiceOptions) erro
 		return err
 	}
 	defer listener.Close()
-	timeline := s.timeline.Store()
+	s.timeline.Store() // so that the first pass can say if it cannot be opened
 	first, err := s.Look(s.ask())
 	if err != nil {
 		return err
@@ -94,16 +95,20 @@ func Watch(ctx context.Context, p *project.Project, options ServiceOptions) erro
 	files.Watch(append(first.Snapshot.Watch, p.State.Memory()))
 
 	var servers sync.WaitGroup
-	var serveErr error
+	var serveErr, lostErr error
 	servers.Go(func() {
 		defer s.stop()
-		serveErr = web.Serve(s.ctx, listener, web.Options{Service: s, Store: timeline, Getenv: p.Getenv, Log: s.Log, Version: s.Version})
+		serveErr = web.Serve(s.ctx, listener, web.Options{Service: s, LateStore: s.timeline.Store, Getenv: p.Getenv, Log: s.Log, Version: s.Version})
 	})
-	if timeline != nil {
-		servers.Go(func() {
-			notify.Run(s.ctx, notify.Options{Store: timeline, Config: s.Config, Changed: s.Changed, Getenv: p.Getenv, Log: s.Log, Project: p.Paths.Project})
-		})
-	}
+	servers.Go(func() {
+		timeline := s.timeline.Await(s.ctx)
+		s.activity.raise()
+		notify.Run(s.ctx, notify.Options{Store: timeline, Config: s.Config, Changed: s.Changed, Getenv: p.Getenv, Log: s.Log, Project: p.Paths.Project})
+	})
+	servers.Go(func() {
+		defer s.stop()
+		lostErr = claim.Keep(s.ctx)
+	})
 	if claim != nil {
 		info := daemon.Info{PID: os.Getpid(), URL: s.url, Project: p.Paths.Project, Environment: first.Snapshot.Environment, Version: s.Version}
 		if err := claim.Announce(info); err != nil {
@@ -111,9 +116,9 @@ func Watch(ctx context.Context, p *project.Project, options ServiceOptions) erro
 		}
 	}
 	options.Ready(s.url)
-	s.loop(files)
+	s.loop(files, claim)
 	servers.Wait()
-	return serveErr
+	return cmp.Or(serveErr, lostErr, claim.Check())
 }
 
 func listen(address string) (net.Listener, error) {
@@ -136,10 +141,11 @@ func dashboardURL(address *net.TCPAddr) string {
 func (s *service) ask() diagnose.Ask { return diagnose.Ask{Background: !s.Observe} }
 
 // loop makes a pass whenever a file settles, a job ends or a deadline arrives.
-func (s *service) loop(files *watcher.Watcher) {
+func (s *service) loop(files *watcher.Watcher, claim *daemon.Claimed) {
 	tidy := time.AfterFunc(tidyAfter, debug.FreeOSMemory)
 	defer tidy.Stop()
-	for {
+	defer s.stop()
+	for claim.Check() == nil {
 		activity := s.activity.wait()
 		began := time.Now()
 		next := began.Add(longestRest)

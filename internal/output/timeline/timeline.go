@@ -4,6 +4,7 @@ package timeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -17,13 +18,23 @@ import (
 const (
 	maxWaiting   = 5000
 	writeTimeout = 15 * time.Second
+	firstRetry   = time.Second
+	slowestRetry = 15 * time.Second
 )
 
 // Writer appends to one project's store, which it opens when there is first something to write.
 type Writer struct {
-	// written is called after each write, and when writing starts to fail.
+	path string
+	// written is called after each write, when writing starts to fail, and when the store opens after all.
 	written func()
-	open    func() (*store.Store, error)
+	// opened is closed once the store is open.
+	opened chan struct{}
+
+	// opening is taken before mu. Both are held to set store.
+	opening  sync.Mutex
+	openErr  error
+	failedAt time.Time
+	closed   bool
 
 	mu sync.Mutex
 	// idle is signalled when writing becomes false.
@@ -42,22 +53,55 @@ type Writer struct {
 
 // NewWriter returns a writer for the store at path.
 func NewWriter(path string, written func()) *Writer {
-	w := &Writer{written: written, known: map[string]report.Life{}}
+	w := &Writer{path: path, written: written, known: map[string]report.Life{}, opened: make(chan struct{})}
 	w.idle = sync.NewCond(&w.mu)
-	w.open = sync.OnceValues(func() (*store.Store, error) {
-		s, err := store.Open(path)
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.store, w.err = s, err
-		return s, err
-	})
 	return w
 }
 
-// Store opens the store now. It returns nil if that fails; Problem says why.
+// Store returns the store, which it opens if need be. It returns nil if that fails; Problem says why. After a
+// failure it tries again at most once a second, so it may be called for every request.
 func (w *Writer) Store() *store.Store {
 	s, _ := w.open()
 	return s
+}
+
+// Await tries to open the store, less and less often, until it is open. It returns nil if ctx ends first.
+func (w *Writer) Await(ctx context.Context) *store.Store {
+	for delay := firstRetry; ; delay = min(2*delay, slowestRetry) {
+		if s := w.Store(); s != nil {
+			return s
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-w.opened:
+		case <-time.After(delay):
+		}
+	}
+}
+
+// open gives the last failure again while that is recent.
+func (w *Writer) open() (*store.Store, error) {
+	w.opening.Lock()
+	defer w.opening.Unlock()
+	if w.store != nil || w.closed || w.openErr != nil && time.Since(w.failedAt) < firstRetry {
+		return w.store, w.openErr
+	}
+	s, err := store.Open(w.path)
+	recovered := err == nil && w.openErr != nil
+	w.openErr, w.failedAt = err, time.Now()
+
+	w.mu.Lock()
+	w.store, w.err = s, err
+	if err == nil {
+		close(w.opened)
+		w.start()
+	}
+	w.mu.Unlock()
+	if recovered {
+		w.written()
+	}
+	return s, err
 }
 
 // Append queues events.
@@ -96,7 +140,8 @@ func (w *Writer) drain() {
 		w.mu.Lock()
 		events, lives, hooks := w.events, w.lives, w.hooks
 		w.events, w.lives = nil, nil
-		if w.writing = len(events)+len(lives) > 0; !w.writing {
+		w.writing = len(events)+len(lives) > 0
+		if !w.writing {
 			w.mu.Unlock()
 			return
 		}
@@ -105,7 +150,8 @@ func (w *Writer) drain() {
 
 		err := w.write(events, lives, hooks)
 		w.mu.Lock()
-		if w.err = err; err != nil {
+		w.err = err
+		if err != nil {
 			w.events, w.lives, w.writing = append(events, w.events...), append(lives, w.lives...), false
 		}
 		w.mu.Unlock()
@@ -156,7 +202,8 @@ func (w *Writer) Problem() (setAside string, err error) {
 func (w *Writer) Flush() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for w.start(); w.writing; {
+	w.start()
+	for w.writing {
 		w.idle.Wait()
 	}
 }
@@ -164,6 +211,9 @@ func (w *Writer) Flush() {
 // Close flushes and closes the store. Nothing may be appended afterwards.
 func (w *Writer) Close() {
 	w.Flush()
+	w.opening.Lock()
+	defer w.opening.Unlock()
+	w.closed, w.openErr = true, errors.New("the timeline is closed")
 	if w.store != nil {
 		_ = w.store.Close() // every write is already committed
 	}

@@ -1,16 +1,21 @@
-// Package daemon keeps one service per state folder, and runs it in the background under a supervisor.
+// Package daemon keeps one service per project and state folder, and runs it in the background under a supervisor.
 //
 // Whether a process is alive is told only by locks, which the kernel drops when it dies. So the files that a
 // crash or a container restart leaves behind mean nothing, and a pid read from a file is never signalled.
+//
+// The locks that name a process are in the state folder. In case that is deleted, the service and its supervisor
+// also mark the project's folder, and check both folders every second: see anchor.
 package daemon
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"sync"
 	"syscall"
 )
 
@@ -39,27 +44,66 @@ type announcement struct {
 	Launch string `json:"launch,omitempty"`
 }
 
-// Claimed is the right to be the state folder's service.
+// Place says which service is meant.
+type Place struct{ Project, StateDir string }
+
+// Claimed is the right to be the project's service.
 type Claimed struct {
-	stateDir  string
-	launch    string
-	held      *heldRole
+	stateDir string
+	launch   string
+	held     *heldRole
+	anchor   anchor
+
+	mu        sync.Mutex
 	announced *os.File
 }
 
 // Claim makes this process the service, or returns ErrRunning. The result must be kept until Release.
-func Claim(stateDir string) (*Claimed, error) {
-	held, err := service.take(stateDir)
+func Claim(ctx context.Context, at Place) (*Claimed, error) {
+	launch := os.Getenv(launchVariable)
+	held, err := service.take(at.StateDir)
+	if err == nil && launch == "" && anchored(at.Project) {
+		held.release()
+		if awaitStrays(ctx, at) && supervisor.present(at.StateDir) {
+			return nil, ErrRunning
+		}
+		held, err = service.take(at.StateDir)
+	}
 	if err != nil {
 		return nil, err
 	}
-	c := &Claimed{stateDir: stateDir, launch: os.Getenv(launchVariable), held: held}
-	if c.launch != "" {
+	anchor, err := dropAnchor(at.Project)
+	if err != nil {
+		held.release()
+		return nil, err
+	}
+	if launch != "" {
 		// Should the supervisor be killed, a write to its pipe must fail rather than end the service.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		os.Unsetenv(launchVariable)
 	}
-	return c, nil
+	return &Claimed{stateDir: at.StateDir, launch: launch, held: held, anchor: anchor}, nil
+}
+
+// Keep returns nil when ctx ends, or the error of Check within a second of there being one. The service must then
+// stop with that error. Its supervisor starts it again if only the state folder was lost.
+func (c *Claimed) Keep(ctx context.Context) error { return keep(ctx, c.Check) }
+
+// Check returns ErrProjectMoved or ErrStateLost if the claim no longer holds. It is cheap, so that a service can
+// ask before it writes anything. A nil claim always holds.
+func (c *Claimed) Check() error {
+	if c == nil {
+		return nil
+	}
+	if err := c.anchor.check(); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.announced != nil && gone(c.announced, filepath.Join(c.stateDir, announcementFile)) {
+		return stateLost(c.stateDir)
+	}
+	return c.held.check()
 }
 
 // Announce makes Running true. The file has a lock of its own, taken before it gets its name, so that a reader
@@ -70,7 +114,10 @@ func (c *Claimed) Announce(info Info) error {
 	if err != nil {
 		return fmt.Errorf("announce the service: %w", err)
 	}
-	if err = flock(file, syscall.LOCK_EX); err == nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err = flock(file, syscall.LOCK_EX)
+	if err == nil {
 		err = json.NewEncoder(file).Encode(announcement{Info: info, Launch: c.launch})
 	}
 	if err == nil {
@@ -87,7 +134,10 @@ func (c *Claimed) Announce(info Info) error {
 
 // Release gives the claim up. The files stay, since removing a lock file would let two processes lock it.
 func (c *Claimed) Release() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.withdraw()
+	c.anchor.release()
 	c.held.release()
 }
 

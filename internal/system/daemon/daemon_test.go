@@ -30,11 +30,11 @@ func TestMain(m *testing.M) {
 	var err error
 	switch os.Args[1] {
 	case "supervise":
-		err = Supervise(ctx, stateDir, argv("watch", stateDir, mode))
+		err = Supervise(ctx, place(stateDir), argv("watch", stateDir, mode))
 	case "watch":
 		err = playService(stateDir, mode)
 	case "down":
-		_, err = Down(ctx, stateDir)
+		_, err = Down(ctx, place(stateDir))
 	default:
 		err = errors.New("unknown command")
 	}
@@ -47,7 +47,7 @@ func TestMain(m *testing.M) {
 func playService(stateDir, mode string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
-	claimed, err := Claim(stateDir)
+	claimed, err := Claim(ctx, place(stateDir))
 	if err != nil {
 		return err
 	}
@@ -72,8 +72,15 @@ func playService(stateDir, mode string) error {
 	if err := claimed.Announce(Info{PID: os.Getpid(), URL: "http://" + listener.Addr().String()}); err != nil {
 		return err
 	}
-	<-ctx.Done()
+	if err := claimed.Keep(ctx); err != nil {
+		return err
+	}
 	return os.WriteFile(filepath.Join(stateDir, "finished"), nil, 0o600)
+}
+
+// place puts the project beside the state folder.
+func place(stateDir string) Place {
+	return Place{Project: filepath.Join(filepath.Dir(stateDir), "project"), StateDir: stateDir}
 }
 
 func argv(command, stateDir, mode string) []string {
@@ -85,8 +92,11 @@ func newStateDir(t *testing.T) string {
 	t.Helper()
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "state")
+	if err := os.Mkdir(place(dir).Project, 0o700); err != nil {
+		t.Fatal(err)
+	}
 	t.Cleanup(func() {
-		if _, err := Down(context.WithoutCancel(t.Context()), dir); err != nil {
+		if _, err := Down(context.WithoutCancel(t.Context()), place(dir)); err != nil {
 			t.Error(err)
 		}
 	})
@@ -95,7 +105,7 @@ func newStateDir(t *testing.T) string {
 
 func up(t *testing.T, dir string, wantStarted bool) Info {
 	t.Helper()
-	info, started, err := Up(t.Context(), dir, argv("supervise", dir, "good"))
+	info, started, err := Up(t.Context(), place(dir), argv("supervise", dir, "good"))
 	if err != nil || started != wantStarted {
 		t.Fatalf("Up: started = %v, err = %v", started, err)
 	}
@@ -104,7 +114,7 @@ func up(t *testing.T, dir string, wantStarted bool) Info {
 
 func down(t *testing.T, dir string, wantStopped bool, pids ...int) {
 	t.Helper()
-	if stopped, err := Down(t.Context(), dir); err != nil || stopped != wantStopped {
+	if stopped, err := Down(t.Context(), place(dir)); err != nil || stopped != wantStopped {
 		t.Fatalf("Down: stopped = %v, err = %v", stopped, err)
 	}
 	for _, pid := range pids {
@@ -165,11 +175,11 @@ func TestClaimIsNotDisturbedByReaders(t *testing.T) {
 		}
 	})
 	for pid := 1; pid <= 200; pid++ {
-		claimed, err := Claim(dir)
+		claimed, err := Claim(t.Context(), place(dir))
 		if err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Claim(dir); !errors.Is(err, ErrRunning) {
+		if _, err := Claim(t.Context(), place(dir)); !errors.Is(err, ErrRunning) {
 			t.Fatalf("a second claim: %v", err)
 		}
 		if old, ok := Running(dir); ok {
@@ -192,7 +202,7 @@ func TestRacingUpsStartOneService(t *testing.T) {
 	infos := make([]Info, 6)
 	for i := range infos {
 		group.Go(func() {
-			info, started, err := Up(t.Context(), dir, argv("supervise", dir, "good"))
+			info, started, err := Up(t.Context(), place(dir), argv("supervise", dir, "good"))
 			if infos[i] = info; err != nil {
 				t.Error(err)
 			} else if started {
@@ -240,7 +250,7 @@ func TestFailedStartSaysWhyAndLeavesNothing(t *testing.T) {
 		"the service did not start: the address is taken": argv("supervise", dir, "broken"),
 		"the service did not start: unknown command":      argv("typo", dir, "good"),
 	} {
-		if _, _, err := Up(t.Context(), dir, command); err == nil || err.Error() != want {
+		if _, _, err := Up(t.Context(), place(dir), command); err == nil || err.Error() != want {
 			t.Errorf("got %v, want %s", err, want)
 		}
 		down(t, dir, false)
@@ -252,7 +262,7 @@ func TestCancelledUpLeavesNothing(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	result := make(chan error)
 	go func() {
-		_, _, err := Up(ctx, dir, argv("supervise", dir, "slow"))
+		_, _, err := Up(ctx, place(dir), argv("supervise", dir, "slow"))
 		result <- err
 	}()
 	rig.Eventually(t, "the claim", func() bool { return pidOf(t, service, dir) != 0 })

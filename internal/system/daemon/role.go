@@ -27,6 +27,7 @@ const (
 
 const (
 	pollInterval = 20 * time.Millisecond
+	holderWait   = 2 * time.Second
 	// stopGrace is how long a service has after SIGTERM, to finish a write and end its children.
 	stopGrace = 30 * time.Second
 )
@@ -50,13 +51,25 @@ func (r role) take(stateDir string) (*heldRole, error) {
 		unlock(lock)
 		return nil, err
 	}
-	// This waits only for a dying holder whose other file the kernel closed first.
-	if err := syscall.FcntlFlock(holder.Fd(), syscall.F_SETLKW, &syscall.Flock_t{Type: syscall.F_WRLCK}); err != nil {
+	if err := lockHolder(holder); err != nil {
 		holder.Close()
 		unlock(lock)
 		return nil, fmt.Errorf("lock %s: %w", holder.Name(), err)
 	}
 	return &heldRole{lock: lock, holder: holder}, nil
+}
+
+// lockHolder waits only for a dying holder whose other file the kernel closed first.
+func lockHolder(file *os.File) error {
+	for deadline := time.Now().Add(holderWait); ; time.Sleep(pollInterval) {
+		err := syscall.FcntlFlock(file.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK})
+		if !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EACCES) {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return ErrRunning
+		}
+	}
 }
 
 func (h *heldRole) release() {
@@ -67,8 +80,18 @@ func (h *heldRole) release() {
 	}
 }
 
-// orphaned says that the lock's file is gone, so that nobody can find this process any more.
-func (h *heldRole) orphaned() bool { return !stillAt(h.lock, h.lock.Name()) }
+// check fails once a lock's file is gone, because nobody can find this process any more.
+func (h *heldRole) check() error {
+	if h.lock == nil {
+		return ErrStateLost
+	}
+	if gone(h.lock, h.lock.Name()) || gone(h.holder, h.holder.Name()) {
+		return stateLost(filepath.Dir(h.lock.Name()))
+	}
+	return nil
+}
+
+func stateLost(stateDir string) error { return fmt.Errorf("%w (%s)", ErrStateLost, stateDir) }
 
 // holder is the process that plays a role.
 type holder struct {
@@ -97,6 +120,11 @@ func (r role) holder(stateDir string) (holder, error) {
 	return holder{present: true, pid: int(lock.Pid)}, nil
 }
 
+func (r role) present(stateDir string) bool {
+	h, _ := r.holder(stateDir) // whoever acts on the holder meets the error again
+	return h.present
+}
+
 // stop ends the role's holder, by force after grace, and waits until it is gone.
 func (r role) stop(ctx context.Context, stateDir string, grace time.Duration) (stopped bool, err error) {
 	target, err := r.holder(stateDir)
@@ -122,18 +150,24 @@ func (r role) stop(ctx context.Context, stateDir string, grace time.Duration) (s
 	if err := handle.Signal(syscall.SIGTERM); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return false, fmt.Errorf("stop the %s (pid %d): %w", r, target.pid, err)
 	}
+	err = r.awaitEnd(ctx, handle, holds, grace)
+	return err == nil, err
+}
+
+// awaitEnd kills the process after grace, if it still holds the role.
+func (r role) awaitEnd(ctx context.Context, handle *os.Process, holds func() bool, grace time.Duration) error {
 	for start := time.Now(); holds() || alive(ctx, handle); {
 		switch waited := time.Since(start); {
 		case waited > 2*grace:
-			return false, fmt.Errorf("the %s (pid %d) does not end", r, target.pid)
+			return fmt.Errorf("the %s (pid %d) does not end", r, handle.Pid)
 		case waited > grace && holds():
 			_ = handle.Kill() // the loop sees whether it worked
 		}
 		if err := pause(ctx, pollInterval); err != nil {
-			return false, err
+			return err
 		}
 	}
-	return true, nil
+	return nil
 }
 
 // alive does not count zombies: the first process of a container often reaps none.

@@ -31,7 +31,8 @@ const (
 // Up makes sure that the service runs, and returns once it answers. Supervise is the command that calls
 // [Supervise]; it is run, in the caller's folder and environment, unless a service is there already. If the
 // start fails or ctx ends, what this call started is stopped.
-func Up(ctx context.Context, stateDir string, supervise []string) (info Info, started bool, err error) {
+func Up(ctx context.Context, at Place, supervise []string) (info Info, started bool, err error) {
+	stateDir := at.StateDir
 	ctx, cancel := context.WithTimeoutCause(ctx, startLimit,
 		fmt.Errorf("the service did not come up in %s; see %s", startLimit, logFile(stateDir)))
 	defer cancel()
@@ -41,6 +42,7 @@ func Up(ctx context.Context, stateDir string, supervise []string) (info Info, st
 	}
 	defer unlock(turn)
 
+	awaitStrays(ctx, at)
 	for {
 		info, found, err := findService(ctx, stateDir)
 		if found || err != nil {
@@ -55,13 +57,15 @@ func Up(ctx context.Context, stateDir string, supervise []string) (info Info, st
 }
 
 // Down stops the supervisor and the service, also one in the foreground, and waits until they are gone.
-func Down(ctx context.Context, stateDir string) (stopped bool, err error) {
+func Down(ctx context.Context, at Place) (stopped bool, err error) {
+	stray := awaitStrays(ctx, at)
 	// The supervisor goes first, so that it restarts nothing.
-	if stopped, err = supervisor.stop(ctx, stateDir, supervisorGrace); err != nil {
+	supervised, err := supervisor.stop(ctx, at.StateDir, supervisorGrace)
+	if err != nil {
 		return false, err
 	}
-	alone, err := service.stop(ctx, stateDir, stopGrace)
-	return stopped || alone, err
+	alone, err := service.stop(ctx, at.StateDir, stopGrace)
+	return stray || supervised || alone, err
 }
 
 // awaitTurn lets one Up at a time look and start.
