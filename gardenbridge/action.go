@@ -19,9 +19,19 @@ type action struct {
 
 func (p *Project) addActions(file configFile) {
 	for _, d := range file.documents {
+		if isProject(d) && d != p.config {
+			continue
+		}
 		d.References(p.noteOutput)
-		if kind := d.Field("kind").Written(); slices.Contains([]string{"Build", "Deploy", "Run", "Test", "Module"}, kind) {
-			p.actions = append(p.actions, action{file.path, kind, d.Field("name").Written(), d.Field("type").Written(), d})
+		switch kind := d.Field("kind").Written(); kind {
+		case "Build", "Deploy", "Run", "Test", "Module":
+			p.actions = append(p.actions, action{
+				file:       file.path,
+				kind:       kind,
+				name:       d.Field("name").Written(),
+				actionType: d.Field("type").Written(),
+				settings:   d,
+			})
 		}
 	}
 }

@@ -113,15 +113,17 @@ func (p *Project) lookup(path []string) (any, error) {
 		}
 		return nil, template.ErrAbsent
 	}
-	switch name := p.config.Field("name").Written(); strings.Join(path, ".") {
-	case "local.projectPath":
-		return p.paths.Project, nil
-	case "project.name":
-		if name != "" {
-			return name, nil
-		}
+	var value string
+	switch {
+	case len(path) == 2 && path[0] == "local":
+		value = p.local(path[1])
+	case slices.Equal(path, []string{"project", "name"}):
+		value = p.config.Field("name").Written()
 	}
-	return nil, errOnlyGarden
+	if value == "" {
+		return nil, errOnlyGarden
+	}
+	return value, nil
 }
 
 func (e *environment) lookup(path []string) (any, error) {
@@ -130,6 +132,8 @@ func (e *environment) lookup(path []string) (any, error) {
 		return e.name, nil
 	case key == "environment.namespace" && e.namespace != "":
 		return e.namespace, nil
+	case key == "environment.fullName" && e.namespace != "" && e.name != "":
+		return e.namespace + "." + e.name, nil
 	default:
 		return e.Project.lookup(path)
 	}

@@ -60,7 +60,8 @@ type Project struct {
 var errNoProject = errors.New("the project's config could not be read")
 
 // Load reads a project. It never fails: a bad file becomes a finding, and the others still count. Files that
-// Garden would not scan, and those of a nested project, are left out.
+// Garden would not scan are left out. As in Garden, the actions of a nested project count as this one's, and its
+// project document does not count at all.
 func Load(options Options) *Project {
 	p := &Project{
 		paths:          options.Paths,

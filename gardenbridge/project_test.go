@@ -139,8 +139,7 @@ func TestWhichFilesCount(t *testing.T) {
 		want     string
 	}{
 		"all":                  {"", files{}, "terraform a deep b"},
-		"a nested project":     {"", files{"a/p.garden.yml": header}, "terraform b"},
-		"a broken nested one":  {"", files{"a/p.garden.yml": header + "["}, "terraform b"},
+		"a nested project":     {"", files{"a/p.garden.yml": header}, "terraform a deep b"},
 		".gardenignore":        {"", files{".gardenignore": "b/\n", "a/.gardenignore": "/deep", "b/x.garden.yml": "["}, "terraform a"},
 		"not .gitignore":       {"", files{".gitignore": "b/\n"}, "terraform a deep b"},
 		"dotIgnoreFile":        {"dotIgnoreFile: .gitignore", files{".gitignore": "b/\n", ".gardenignore": "a"}, "terraform a deep"},

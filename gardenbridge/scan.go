@@ -26,37 +26,55 @@ func (p *Project) scan(paths []string) []configFile {
 		}
 	}
 	p.adopt(files)
+	inProject := slices.ContainsFunc(files, func(f configFile) bool { return f.marksProject })
 	ignored, scanned := p.ignoreFiles(), p.scanFilter()
-	files = slices.DeleteFunc(files, func(f configFile) bool {
-		declares := f.path == p.File || p.File == "" && f.marksProject
-		return !declares && (!scanned(filepath.Base(f.path)) || ignored.Ignores(f.path))
-	})
-	var nested []string
-	for _, path := range paths {
+	counts := func(path string) bool {
 		rel, inside := within(p.paths.Project, path)
-		if !inside || filepath.Dir(rel) == "." || !scanned(rel) || ignored.Ignores(path) {
-			continue
-		}
-		file := readConfig(path)
-		files, p.Inputs = append(files, file), append(p.Inputs, path)
-		if file.marksProject {
-			nested = append(nested, filepath.Dir(path)+"/")
+		return inside && scanned(rel) && !ignored.Ignores(path)
+	}
+	files = slices.DeleteFunc(files, func(f configFile) bool { return !p.isDeclaredBy(f) && !counts(f.path) })
+	for _, path := range paths {
+		if filepath.Dir(path) != filepath.Clean(p.paths.Project) && counts(path) {
+			files = append(files, readConfig(path))
+			p.Inputs = append(p.Inputs, path)
 		}
 	}
+	if !inProject {
+		files = withoutProjects(files)
+	}
+	p.noteFaults(files, ignored)
+	return files
+}
+
+func (p *Project) isDeclaredBy(f configFile) bool {
+	return f.path == p.File || p.File == "" && f.marksProject
+}
+
+// withoutProjects is for a folder that is no Garden project itself, so that those below it stand alone.
+func withoutProjects(files []configFile) []configFile {
+	var projects []string
+	for _, file := range files {
+		if file.marksProject {
+			projects = append(projects, filepath.Dir(file.path)+"/")
+		}
+	}
+	return slices.DeleteFunc(files, func(f configFile) bool {
+		return slices.ContainsFunc(projects, func(dir string) bool { return strings.HasPrefix(f.path, dir) })
+	})
+}
+
+func (p *Project) noteFaults(files []configFile, ignored *ignore.Tree) {
 	for path, err := range ignored.Consulted {
-		if p.Inputs = append(p.Inputs, path); err != nil {
+		p.Inputs = append(p.Inputs, path)
+		if err != nil {
 			p.unreadable(path, err)
 		}
 	}
-	files = slices.DeleteFunc(files, func(f configFile) bool {
-		return slices.ContainsFunc(nested, func(dir string) bool { return strings.HasPrefix(f.path, dir) })
-	})
 	for _, file := range files {
 		if file.err != nil && !wasDeleted(file) {
 			p.unreadable(file.path, file.err)
 		}
 	}
-	return files
 }
 
 // wasDeleted tells a file that went after it was listed from a link that dangles.

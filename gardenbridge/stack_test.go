@@ -1,7 +1,11 @@
 package gardenbridge
 
 import (
+	"errors"
 	"fmt"
+	"maps"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -89,6 +93,17 @@ func TestStacks(t *testing.T) {
 		"sources that are elsewhere": {files{
 			"garden.yml": provider(""), "a.garden.yml": deploy("a") + "source: {repository: {url: x}}", "b.garden.yml": deploy("b") + "build: x",
 		}, "dev", "terraform | a dir? findings=" + info + "a.garden.yml:1 | b dir? findings=" + info + "b.garden.yml:1"},
+		"a nested project's actions count, with the outer project's settings": {files{
+			"garden.yml": provider("variables: {root: outer}"),
+			"a/garden.yml": header + "variables: {root: inner, x: '${providers.terraform.outputs.unread}'}\n" +
+				"providers: [{name: terraform, autoApply: true}]\n---\n" +
+				deploy("a") + "spec: {root: '${var.root}', variables: {x: '${providers.terraform.outputs.read}'}}",
+		}, "dev", "terraform used=read | a dir=a/outer declares"},
+		"projects below a folder that is none stand alone": {files{"a/garden.yml": provider("---\n") + deploy("a")}, "", ""},
+		"the user and the full name": {files{
+			"garden.yml": provider("  workspace: ${local.username}-${local.usernameLowerCase}-${environment.fullName}"),
+			"$LOGNAME":   "Ada", "$USER": "other",
+		}, "ns.dev", "terraform workspace=Ada-ada-ns.dev"},
 		"Garden 0.12": {files{
 			"garden.yml":    "kind: Project\nenvironments:\n- name: dev\n  providers: [{name: terraform, initRoot: 'infra${var.x}?', workspace: '${var.x}?'}]",
 			"db/garden.yml": "kind: Module\ntype: terraform\nname: db\nroot: tf\nautoApply: true\nvariables: {a: 1}",
@@ -222,6 +237,91 @@ func TestKubeconfigInSources(t *testing.T) {
 		}
 		if f[".gardenignore"] = strings.Join(snippets, ""); check() != nil {
 			t.Errorf("%s: the snippet does not clear the finding", settings)
+		}
+	}
+}
+
+func TestThePlatformHasNodesNames(t *testing.T) {
+	want, err := exec.CommandContext(t.Context(), "node", "-p", "process.platform + '-' + process.arch").Output()
+	if errors.Is(err, exec.ErrNotFound) && os.Getenv("CI") != "true" {
+		t.Skip("node is not on PATH")
+	}
+	must(t, err)
+	p := files{"garden.yml": header + "providers: [{name: terraform, workspace: '${local.platform}-${local.arch}'}]"}.load(t)
+	if got := p.Stacks("dev")[0].Workspace; got+"\n" != string(want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestActionsRunTheProvidersTerraform(t *testing.T) {
+	for name, test := range map[string]struct{ settings, version, binary string }{
+		"none is the default":        {"", "1.4.6", ""},
+		"a number":                   {"version: 1.2.9", "1.2.9", ""},
+		"null is the one on PATH":    {"version: null", "", ""},
+		"a path":                     {"version: /opt/tofu", "", "/opt/tofu"},
+		"unresolved":                 {"version: '${secrets.v}'", "", ""},
+		"a later null is no version": {"version: 1.2.9}, {name: terraform, version: null", "1.4.6", ""},
+	} {
+		config := header + "providers: [{name: terraform, " + test.settings + "}]\n---\n" +
+			deploy("a") + "spec: {version: 1.0.5}\n---\n" + deploy("b") + "spec: {version: /opt/other}"
+		stacks := files{"garden.yml": config}.load(t).Stacks("dev")
+		for _, s := range stacks {
+			if s.Version != test.version || s.Binary != test.binary || len(stacks) != 3 {
+				t.Errorf("%s: %s has %q, %q", name, s.Name, s.Version, s.Binary)
+			}
+		}
+	}
+}
+
+func TestBackendConfig(t *testing.T) {
+	for name, test := range map[string]struct{ setting, want string }{
+		"none":                 {"null", ""},
+		"entries resolve":      {"{bucket: b, key: '${environment.name}/state'}", " bucket=b key=prod/state"},
+		"one does not":         {"{bucket: b, key: '${secrets.key}'}", " bucket=b unresolved"},
+		"the whole does not":   {"'${secrets.all}'", " unresolved"},
+		"there may be more":    {"{$merge: '${secrets.all}', key: k}", " key=k unresolved"},
+		"it is not a mapping":  {"[a]", " unresolved"},
+		"an entry is left out": {"{key: {$if: false, $then: k}}", ""},
+	} {
+		config := header + "providers: [{name: terraform, backendConfig: " + test.setting + "}]\n---\n" +
+			deploy("own") + "spec: {backendConfig: " + test.setting + "}\n---\n" + deploy("none")
+		var got []string
+		for _, s := range (files{"garden.yml": config}).load(t).Stacks("prod") {
+			var facts []any
+			for _, key := range slices.Sorted(maps.Keys(s.BackendConfig)) {
+				facts = append(facts, key, s.BackendConfig[key].Reveal())
+			}
+			got = append(got, describe("", append(facts, "unresolved", s.BackendUnresolved)...))
+		}
+		if !slices.Equal(got, []string{test.want, test.want, ""}) {
+			t.Errorf("%s: got %q", name, got)
+		}
+	}
+}
+
+func TestUsesAllOutputs(t *testing.T) {
+	for reference, want := range map[string]string{
+		"providers.terraform.outputs.a":             "",
+		"providers.terraform.outputs.a[var.key]":    "",
+		"providers.terraform.config.initRoot":       "",
+		"providers.kubernetes.outputs":              "",
+		"providers.terraform.outputs":               "terraform",
+		"jsonEncode(providers.terraform.outputs)":   "terraform",
+		"providers.terraform.outputs[var.key]":      "terraform",
+		`providers.terraform.outputs["${var.k}_a"]`: "terraform",
+		"providers.terraform":                       "terraform",
+		"actions.deploy.db.outputs":                 "db",
+		"actions.deploy.db.version":                 "",
+	} {
+		config := header + "providers: [{name: terraform}]\n---\n" + deploy("db") + "description: '${" + reference + "}'"
+		var got string
+		for _, s := range (files{"garden.yml": config}).load(t).Stacks("dev") {
+			if s.UsesAllOutputs {
+				got += s.Name
+			}
+		}
+		if got != want {
+			t.Errorf("%s: got %q", reference, got)
 		}
 	}
 }

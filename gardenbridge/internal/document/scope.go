@@ -135,6 +135,10 @@ func (s Scope) patch(n *Node) *Node {
 	var versions []*Node
 	for _, item := range slices.Backward(n.items) {
 		opened := s.Open(item)
+		// A null takes the key out, so that its default applies. Garden keeps it if the first version is null too.
+		if opened.IsNull() && item != n.items[0] && (!item.IsNull() || !n.items[0].IsNull()) {
+			return nil
+		}
 		if !opened.IsMapping() {
 			return opened
 		}

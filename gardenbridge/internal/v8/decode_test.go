@@ -79,13 +79,17 @@ const answers = JSON.parse(require("fs").readFileSync(0, "utf8")).map((source) =
 })
 process.stdout.write(JSON.stringify(answers))`
 
-func TestDecodeAgreesWithNode(t *testing.T) {
+func needNode(t *testing.T) {
 	if _, err := exec.LookPath("node"); err != nil {
 		if os.Getenv("CI") == "true" {
 			t.Fatal("node is not on PATH")
 		}
 		t.Skip("node is not on PATH")
 	}
+}
+
+func TestDecodeAgreesWithNode(t *testing.T) {
+	needNode(t)
 	generator := rapid.Custom(func(t *rapid.T) string { return jsValue(t, 4) })
 	sources := make([]string, 1500)
 	for seed := range sources {
