@@ -52,7 +52,8 @@ func (e *environment) actionScope(a action) document.Scope {
 	entries := []*document.Node{a.settings.Field("varfile")}
 	if !a.isModule() {
 		list := scope.Open(a.settings.Field("varfiles"))
-		if entries = list.Items(); list.Err() != nil {
+		entries = list.Items()
+		if list.Err() != nil {
 			level = append(level, list)
 		}
 	}
@@ -76,7 +77,8 @@ func (e *environment) actionScope(a action) document.Scope {
 func (e *environment) enabled(a action) (scope document.Scope, enabled bool, doubt error) {
 	// First what needs none of the action's varfiles, which need not exist where it is disabled.
 	only, filterErr := e.newScope().Texts(a.settings.Field("environments"))
-	if only != nil && e.name != "" && !slices.Contains(only, e.name) || a.settings.Field("disabled").Written() == "true" {
+	filteredOut := only != nil && e.name != "" && !slices.Contains(only, e.name)
+	if filteredOut || a.settings.Field("disabled").Written() == "true" {
 		return scope, false, nil
 	}
 	scope = e.actionScope(a)

@@ -48,7 +48,11 @@ func (p *Project) Clusters(env string, terraform outputs.Set) []Cluster {
 }
 
 func (e *environment) cluster(name string, settings *document.Node, terraform outputs.Set) Cluster {
-	c := Cluster{Provider: name, Where: e.where(e.File, settings), KubeconfigExpr: settings.Field("kubeconfig").Written()}
+	c := Cluster{
+		Provider:       name,
+		Where:          e.where(e.File, settings),
+		KubeconfigExpr: settings.Field("kubeconfig").Written(),
+	}
 	var readOutputs, readLive bool
 	scope := e.scope(e.variables, func(path []string) (any, error) {
 		readLive = readLive || isLiveKubeconfig(path)
@@ -61,12 +65,15 @@ func (e *environment) cluster(name string, settings *document.Node, terraform ou
 	text := func(key string) (value string, unresolved bool) {
 		value, err := scope.Text(settings.Field(key))
 		if err != nil {
-			c.Findings = append(c.Findings, e.unresolved(e.File, settings.Field(key), key+" of the "+name+" provider", err,
-				"The kubeconfigs on disk are used instead. To be sure, name the file under `kubeconfigs` in unwilt.yaml."))
+			const fix = "The kubeconfigs on disk are used instead. " +
+				"To be sure, name the file under `kubeconfigs` in unwilt.yaml."
+			subject := key + " of the " + name + " provider"
+			c.Findings = append(c.Findings, e.unresolved(e.File, settings.Field(key), subject, err, fix))
 		}
 		return value, err != nil
 	}
-	if c.Kubeconfig, c.KubeconfigUnresolved = text("kubeconfig"); c.Kubeconfig != "" {
+	c.Kubeconfig, c.KubeconfigUnresolved = text("kubeconfig")
+	if c.Kubeconfig != "" {
 		c.Kubeconfig = resolve(e.paths.Project, c.Kubeconfig)
 	}
 	c.OffersLive = readLive

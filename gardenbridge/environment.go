@@ -78,7 +78,8 @@ func (e *environment) addProviders(lists ...*document.Node) {
 		list = scope.Open(list)
 		e.hidden = cmp.Or(e.hidden, list.Err())
 		for _, entry := range list.Items() {
-			if entry = scope.Open(entry); entry == nil {
+			entry = scope.Open(entry)
+			if entry == nil {
 				continue
 			}
 			name, nameErr := scope.Text(entry.Field("name"))
@@ -167,11 +168,13 @@ func (e *environment) readVarfile(path string, optional bool, namedIn string, se
 		if err == nil {
 			file.values, err = document.ParseVarfile(path, text)
 		}
-		if file.missing = errors.Is(err, fs.ErrNotExist); err != nil && !file.missing {
+		file.missing = errors.Is(err, fs.ErrNotExist)
+		if err != nil && !file.missing {
 			e.unreadable(path, err)
 			file.values = document.Unknown(errVarfile)
 		}
-		e.varfiles[path], e.Inputs = file, append(e.Inputs, path)
+		e.varfiles[path] = file
+		e.Inputs = append(e.Inputs, path)
 		file.values.References(e.noteOutput)
 	}
 	if !file.missing || optional {

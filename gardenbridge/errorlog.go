@@ -43,9 +43,14 @@ func LastUnauthorized(project string) time.Time {
 				entry = t
 			}
 		}
-		if (strings.Contains(line, "401") || strings.Contains(line, "Unauthorized")) && unauthorized().MatchString(line) {
+		if isUnauthorized(line) {
 			last = entry
 		}
 	}
 	return last
+}
+
+// isUnauthorized looks for the words first, which is much faster than the pattern.
+func isUnauthorized(line string) bool {
+	return (strings.Contains(line, "401") || strings.Contains(line, "Unauthorized")) && unauthorized().MatchString(line)
 }

@@ -24,7 +24,9 @@ const (
 	maxConfigSize = 4 * textfile.MiB // also for varfiles and Garden's own settings
 )
 
-var kinds = []string{"Project", "Build", "Deploy", "Run", "Test", "Module", "Command", "Workflow", "ConfigTemplate", "RenderTemplate"}
+var kinds = []string{
+	"Project", "Build", "Deploy", "Run", "Test", "Module", "Command", "Workflow", "ConfigTemplate", "RenderTemplate",
+}
 
 var projectLine = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?m)^\W*kind["']?\s*:\s*["']?Project\b`)

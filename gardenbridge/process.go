@@ -91,7 +91,8 @@ func (l listing) verify(project string) (Process, bool) {
 		return Process{}, false
 	}
 	status, err := running.Status()
-	if err != nil || slices.Contains(status, process.Zombie) || !l.worksOn(project, running) || !l.isStill(running, port) {
+	alive := err == nil && !slices.Contains(status, process.Zombie)
+	if !alive || !l.worksOn(project, running) || !l.isStill(running, port) {
 		return Process{}, false
 	}
 	p := Remote(l.ServerHost, secret.New(l.ServerAuthKey))
@@ -99,7 +100,8 @@ func (l listing) verify(project string) (Process, bool) {
 	environ, err := running.Environ()
 	p.EnvironKnown = err == nil
 	p.LiveKubeconfig, p.Kubeconfig = variable(environ, liveKubeconfigVariable), variable(environ, "KUBECONFIG")
-	_, p.Environment = splitEnvironment(cmp.Or(l.EnvironmentName, l.option("--env", "-e"), variable(environ, "GARDEN_ENVIRONMENT")))
+	choice := cmp.Or(l.EnvironmentName, l.option("--env", "-e"), variable(environ, "GARDEN_ENVIRONMENT"))
+	_, p.Environment = splitEnvironment(choice)
 	return p, true
 }
 

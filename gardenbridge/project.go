@@ -57,7 +57,11 @@ type Project struct {
 	loaded           bool // from now on, no varfile is read
 }
 
-var errNoProject = errors.New("the project's config could not be read")
+var (
+	errNoProject     = errors.New("the project's config could not be read")
+	errNoEnvironment = errors.New("GARDEN_ENVIRONMENT, `garden set default-env` or defaultEnvironment " +
+		"names one that the project does not have")
+)
 
 // Load reads a project. It never fails: a bad file becomes a finding, and the others still count. Files that
 // Garden would not scan are left out. As in Garden, the actions of a nested project count as this one's, and its
@@ -105,7 +109,8 @@ func (p *Project) adopt(files []configFile) {
 			switch {
 			case !isProject(d):
 			case p.File != "":
-				p.unreadable(file.path, fmt.Errorf("line %d: the project is already declared in %s", d.Line(), p.paths.Show(p.File)))
+				err := fmt.Errorf("line %d: the project is already declared in %s", d.Line(), p.paths.Show(p.File))
+				p.unreadable(file.path, err)
 			default:
 				p.File, p.config = file.path, d
 				if d.Field("name").IsNull() {
@@ -164,10 +169,11 @@ func (p *Project) chooseEnvironment() {
 	if choice == "" {
 		p.DefaultEnvironment = p.Environments[0]
 	} else if !slices.Contains(p.Environments, p.DefaultEnvironment) {
-		err = errors.New("GARDEN_ENVIRONMENT, `garden set default-env` or defaultEnvironment names one that the project does not have")
+		err = errNoEnvironment
 	}
 	if err != nil {
-		p.Findings = append(p.Findings, p.unresolved(p.File, setting, "the default environment", err, "Name the environment with --env."))
+		finding := p.unresolved(p.File, setting, "the default environment", err, "Name the environment with --env.")
+		p.Findings = append(p.Findings, finding)
 	}
 }
 
@@ -218,7 +224,9 @@ func (p *Project) unreadable(path string, err error) {
 	})
 }
 
-func (p *Project) unresolved(file string, setting *document.Node, subject string, cause error, fix string) report.Finding {
+func (p *Project) unresolved(
+	file string, setting *document.Node, subject string, cause error, fix string,
+) report.Finding {
 	return report.Finding{
 		Code:     report.ProjectUnresolved,
 		Severity: report.Info,

@@ -294,9 +294,10 @@ func (p *Project) missingProvider() []report.Finding {
 					Severity: report.Error,
 					Where:    p.where(a.file, a.settings.Field("type")),
 					Subject:  a.name,
-					Message:  fmt.Sprintf("%s has type terraform, but environment %s has no terraform provider, so Garden does not know that type.", a, cmp.Or(name, "default")),
-					Fix:      fmt.Sprintf("Add the provider in %s.", p.paths.Show(p.File)),
-					Snippet:  "providers:\n  - name: terraform\n",
+					Message: fmt.Sprintf("%s has type terraform, but environment %s has no terraform provider, "+
+						"so Garden does not know that type.", a, cmp.Or(name, "default")),
+					Fix:     fmt.Sprintf("Add the provider in %s.", p.paths.Show(p.File)),
+					Snippet: "providers:\n  - name: terraform\n",
 				})
 			}
 		}

@@ -92,23 +92,32 @@ func (s Scope) Open(n *Node) *Node {
 
 // expand applies $if and $merge.
 func (s Scope) expand(n *Node) *Node {
-	if n.fields["$forEach"] != nil || n.fields["$concat"] != nil {
+	switch {
+	case n.fields["$forEach"] != nil || isConcat(n):
 		return n.failed(errStructure)
-	}
-	if n.fields["$if"] != nil {
-		switch condition, err := s.Value(n.fields["$if"]); {
-		case err != nil:
-			return n.failed(err)
-		case condition == true:
-			return s.Open(n.fields["$then"])
-		case condition == false:
-			return s.Open(n.fields["$else"])
-		}
-		return n.failed(errStructure)
-	}
-	if n.fields["$merge"] == nil {
+	case n.fields["$if"] != nil:
+		return s.choose(n)
+	case n.fields["$merge"] != nil:
+		return s.merge(n)
+	default:
 		return n
 	}
+}
+
+func (s Scope) choose(n *Node) *Node {
+	switch condition, err := s.Value(n.fields["$if"]); {
+	case err != nil:
+		return n.failed(err)
+	case condition == true:
+		return s.Open(n.fields["$then"])
+	case condition == false:
+		return s.Open(n.fields["$else"])
+	default:
+		return n.failed(errStructure)
+	}
+}
+
+func (s Scope) merge(n *Node) *Node {
 	merged := &Node{line: n.line, shape: mapping}
 	s.spend(len(n.keys))
 	for _, key := range n.keys {
@@ -175,7 +184,7 @@ func (s Scope) Get(n *Node, path ...string) *Node {
 			return n.failed(errType)
 		case n.shape != list:
 			n = s.Open(n.Field(key))
-		case key == "length" || slices.ContainsFunc(n.items, func(item *Node) bool { return item.fields["$concat"] != nil }):
+		case key == "length" || slices.ContainsFunc(n.items, isConcat):
 			return n.failed(errStructure)
 		case err != nil || i < 0 || i >= len(n.items):
 			return nil
@@ -185,6 +194,8 @@ func (s Scope) Get(n *Node, path ...string) *Node {
 	}
 	return n
 }
+
+func isConcat(item *Node) bool { return item.fields["$concat"] != nil }
 
 // Err returns why an opened Node is unknown, or why a mapping may have keys beyond its Keys.
 func (n *Node) Err() error {
@@ -196,7 +207,8 @@ func (n *Node) Err() error {
 
 // Value evaluates all of n to a value of encoding/json, which the caller owns.
 func (s Scope) Value(n *Node) (any, error) {
-	if n = s.Open(n); n == nil || n.err != nil {
+	n = s.Open(n)
+	if n == nil || n.err != nil {
 		return nil, n.Err()
 	}
 	if text, _ := n.value.(string); !s.spend(1 + len(text)/bytesPerStep) {
@@ -237,7 +249,8 @@ func (s Scope) Text(n *Node) (string, error) {
 
 // Texts evaluates n to a list of strings; nil if it is null or not there.
 func (s Scope) Texts(n *Node) ([]string, error) {
-	if n = s.Open(n); n.IsNull() || n.err != nil {
+	n = s.Open(n)
+	if n.IsNull() || n.err != nil {
 		return nil, n.Err()
 	}
 	if n.shape != list {
@@ -263,7 +276,8 @@ func (s Scope) Bool(n *Node) (bool, error) {
 		return false, err
 	}
 	text, _ := template.Text(value)
-	if text = strings.ToLower(text); text != "true" && text != "false" {
+	text = strings.ToLower(text)
+	if text != "true" && text != "false" {
 		return false, errType
 	}
 	return text == "true", nil

@@ -53,7 +53,8 @@ func parseJSON(text []byte) (*Node, error) {
 var assignment = sync.OnceValue(func() *regexp.Regexp {
 	quoted := func(q string) string { return q + `(?:\\` + q + `|[^` + q + `])*` + q }
 	value := quoted(`'`) + `|` + quoted(`"`) + `|` + quoted("`") + `|[^#\n]*`
-	return regexp.MustCompile(`(?m)^[ \t]*(?:export[ \t]+)?([\w.-]+)(?:[ \t]*=|:[ \t])[ \t]*(` + value + `)[ \t]*(?:#.*)?$`)
+	const name, separator, comment = `(?:export[ \t]+)?([\w.-]+)`, `(?:[ \t]*=|:[ \t])[ \t]*`, `[ \t]*(?:#.*)?`
+	return regexp.MustCompile(`(?m)^[ \t]*` + name + separator + `(` + value + `)` + comment + `$`)
 })
 
 func parseDotenv(text []byte) (*Node, error) {
@@ -65,7 +66,8 @@ func parseDotenv(text []byte) (*Node, error) {
 	for _, match := range assignment().FindAllStringSubmatch(lines, -1) {
 		value := strings.TrimSpace(match[2])
 		if last := len(value) - 1; last > 0 && value[0] == value[last] && strings.ContainsAny(value[:1], "'\"`") {
-			if value = value[1:last]; match[2][0] == '"' {
+			value = value[1:last]
+			if match[2][0] == '"' {
 				value = strings.ReplaceAll(strings.ReplaceAll(value, `\n`, "\n"), `\r`, "\r")
 			}
 		}

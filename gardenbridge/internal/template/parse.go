@@ -54,7 +54,8 @@ func (p *parser) fail(err error) {
 }
 
 func (p *parser) node(op operator, value any, operands ...*expr) *expr {
-	if p.terms++; p.terms > maxTerms {
+	p.terms++
+	if p.terms > maxTerms {
 		p.fail(errComplex)
 	}
 	return &expr{op, value, operands}
@@ -94,7 +95,8 @@ func (p *parser) template() *expr {
 		case start > 0 && p.rest[start-1] == '$':
 			escaped, rest, closed := strings.Cut(p.rest[start:], "}")
 			text := p.rest[:start-1] + escaped + "}"
-			if p.rest = rest; !closed {
+			p.rest = rest
+			if !closed {
 				p.fail(errSyntax)
 			}
 			parts = append(parts, p.node(literal, text))
@@ -131,7 +133,8 @@ func (p *parser) placeholder() *expr {
 
 func (p *parser) expression() *expr {
 	defer func() { p.depth-- }()
-	if p.depth++; p.depth > maxDepth {
+	p.depth++
+	if p.depth > maxDepth {
 		p.fail(errComplex)
 	}
 	e := p.binary(0)
@@ -168,6 +171,13 @@ func (p *parser) unary() *expr {
 		e := p.node(unsupported, nil)
 		p.unary()
 		return e
+	default:
+		return p.operand()
+	}
+}
+
+func (p *parser) operand() *expr {
+	switch {
 	case p.keyword("null"):
 		return p.node(literal, nil)
 	case p.keyword("true"):
@@ -184,14 +194,18 @@ func (p *parser) unary() *expr {
 	case p.eat("'"):
 		return p.quoted('\'')
 	case p.rest != "" && (p.rest[0] == '.' || isDigit(rune(p.rest[0]))):
-		number, err := strconv.ParseFloat(p.span(func(r rune) bool { return r == '.' || r == 'e' || isDigit(r) }), 64)
-		if err != nil {
-			p.fail(errSyntax)
-		}
-		return p.node(literal, number)
+		return p.number()
 	default:
 		return p.reference()
 	}
+}
+
+func (p *parser) number() *expr {
+	number, err := strconv.ParseFloat(p.span(func(r rune) bool { return r == '.' || r == 'e' || isDigit(r) }), 64)
+	if err != nil {
+		p.fail(errSyntax)
+	}
+	return p.node(literal, number)
 }
 
 func (p *parser) list(end string) *expr {

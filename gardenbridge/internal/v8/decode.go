@@ -85,7 +85,8 @@ func Decode(data []byte) (any, error) {
 	}
 	d := decoder{data: data[1:]}
 	if version := d.varint(); version < oldestVersion {
-		d.fail(fmt.Errorf("it has version %d of Node's serialization format; the oldest known is %d", version, oldestVersion))
+		d.fail(fmt.Errorf("it has version %d of Node's serialization format; the oldest known is %d",
+			version, oldestVersion))
 	}
 	value := orNil(d.value())
 	if len(d.data) > 0 {
