@@ -23,7 +23,7 @@ providers:
 `
 
 // garden stands in for `garden dev`. Like the real one, it keeps its outputs until it is told to reload, and
-// then reads state again only if its cache file is gone.
+// then reads state again only if its cache file is gone, too old or another config's.
 type garden struct {
 	*httptest.Server
 	ground   *ground
@@ -52,21 +52,32 @@ func (g *garden) runCommand() error {
 	if !g.reloaded.Swap(false) {
 		return nil
 	}
-	if _, err := os.Stat(fakegarden.CacheFile(g.ground.project, "terraform")); err == nil {
-		return nil
-	}
 	return g.resolve()
 }
 
 func (g *garden) resolve() error {
+	environment, err := fakegarden.Load(g.ground.project, "", os.Environ())
+	if err != nil {
+		return err
+	}
+	provider, err := environment.Terraform()
+	if err != nil {
+		return err
+	}
+	outputs, isHit := provider.Cached()
+	if isHit {
+		say("Garden's stand-in now uses %s", outputs["registry_url"])
+		return nil
+	}
+	// The playground needs no Terraform, so state is read where Garden would plan.
 	state, err := os.ReadFile(g.ground.path(stateFile))
 	if err != nil {
 		return err
 	}
-	outputs, err := fakegarden.StateOutputs(state)
+	outputs, err = fakegarden.StateOutputs(state)
 	if err != nil {
 		return err
 	}
 	say("Garden's stand-in now uses %s", outputs["registry_url"])
-	return fakegarden.WriteCache(g.ground.project, "terraform", outputs, time.Now())
+	return provider.Cache(outputs, time.Now())
 }
