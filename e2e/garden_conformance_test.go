@@ -95,7 +95,8 @@ func TestGardenItselfUsesAForeignCacheFileAndLeavesItAlone(t *testing.T) {
 	t.Parallel()
 	p := newConformanceProject(t, "version: null", "autoApply: true", "preInit: {runScript: touch pre-init}")
 	p.root.Apply("-var=url=two")
-	outputs := rig.Outputs{"url": "foreign", "more": []any{"日本 🌱", "${var.host}", -1, 0.5, nil, rig.Outputs{"7": true}}}
+	more := []any{"日本 🌱", "${var.host}", -1, 0.5, nil, rig.Outputs{"7": true}}
+	outputs := rig.Outputs{"url": "foreign", "more": more}
 	file := p.garden.WriteCache("dev", outputs, time.Now().Add(-50*time.Minute))
 	content, written := p.Read(file), p.statCache()
 
@@ -122,7 +123,8 @@ func TestGardenItselfAppliesOnAMissAndCachesInPlace(t *testing.T) {
 	p.wantCalls("validate -json", "plan -detailed-exitcode -input=false -refresh=false -lock=false",
 		"apply -auto-approve -input=false", "output -json")
 	cache := p.garden.ReadCache()
-	if cache.ConfigHash != p.garden.ConfigHash("dev") || cache.Outputs["url"] != "one" || cache.ResolvedAt.Before(start) {
+	hash := p.garden.ConfigHash("dev")
+	if cache.ConfigHash != hash || cache.Outputs["url"] != "one" || cache.ResolvedAt.Before(start) {
 		t.Errorf("it cached %+v", cache)
 	}
 	if !os.SameFile(old, p.statCache()) || !p.Exists("pre-init") || len(p.TerraformCalls()) > 0 {
@@ -254,20 +256,22 @@ func TestGardenItselfGivesEachEnvironmentItsWorkspaceAndVariables(t *testing.T) 
 		"apply -auto-approve -input=false -var-file infra/garden.tfvars.json", "output -json")
 	p.want("prod", running.Deploy("prod"), "own/é?a&b", 1, 1)
 	p.want("dev again, from memory", running.Deploy("dev"), "shared/é?a&b", 0, 0)
-	if p.garden.ReadCache().ConfigHash != p.garden.ConfigHash("prod") || p.Read("infra/.terraform/environment") != "prod" {
+	const selected = "infra/.terraform/environment"
+	if p.garden.ReadCache().ConfigHash != p.garden.ConfigHash("prod") || p.Read(selected) != "prod" {
 		t.Errorf("want the one file and the root left to prod, got %+v", p.garden.ReadCache())
 	}
 
 	running.Reload()
 	p.want("dev after a reload, with prod's file", running.Deploy("dev"), "shared/é?a&b", 1, 0)
-	if p.Read("infra/garden.tfvars.json") != `{"url":"shared/é?a&b"}` || p.Read("infra/.terraform/environment") != "dev" {
+	if p.Read("infra/garden.tfvars.json") != `{"url":"shared/é?a&b"}` || p.Read(selected) != "dev" {
 		t.Error("want dev's variables and workspace in the root")
 	}
 }
 
 func TestGardenItselfReconfiguresTheBackendOnASwitch(t *testing.T) {
 	t.Parallel()
-	p := newConformanceProject(t, "version: null", "autoApply: true", `backendConfig: {path: "${environment.name}.tfstate"}`)
+	p := newConformanceProject(t, "version: null", "autoApply: true",
+		`backendConfig: {path: "${environment.name}.tfstate"}`)
 	p.Remove("infra/terraform.tfstate")
 	p.Write("infra/backend.tf", "terraform {\n  backend \"local\" {}\n}\n")
 	p.Init(rig.Terraform, "infra", "-backend-config=path=dev.tfstate").Apply()
@@ -321,4 +325,15 @@ func TestGardenItselfAnswersOnlyKnownCommandsWithTheRightKey(t *testing.T) {
 		}
 	}
 	running.WaitForReloads(1)
+}
+
+func TestGardenItselfAlwaysAppliesAStackThatReadsAToken(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	stack := s.GKEAuth(rig.Stack{Dir: "infra"})
+	token := stack.CurrentToken()
+	d := s.GardenProject("cluster_name").Deploy("dev")
+	if d.Outputs["cluster_name"] != "dev" || d.Plans != 1 || d.Applies != 1 || stack.CurrentToken() == token {
+		t.Errorf("want a plan, an apply and a new token; got %+v", d)
+	}
 }

@@ -64,7 +64,8 @@ func (s *Sandbox) Garden() *Garden {
 	s.t.Helper()
 	g := &Garden{Key: rand.Text(), s: s}
 	g.control = filepath.Dir(s.Write(filepath.Join(s.Root, "garden-"+rand.Text(), "reloads"), ""))
-	g.Process = s.With("STAND_IN_KEY="+g.Key, "STAND_IN_CONTROL="+g.control).Start(filepath.Join(run.dir, "garden"), "dev")
+	program := filepath.Join(run.dir, "garden")
+	g.Process = s.With("STAND_IN_KEY="+g.Key, "STAND_IN_CONTROL="+g.control).Start(program, "dev")
 	g.URL = strings.Replace(g.WaitForURL(), "127.0.0.1", "localhost", 1)
 	s.ListGarden(g.PID, g.URL, g.Key)
 	return g
@@ -118,7 +119,8 @@ func playGarden() error {
 	}
 	fmt.Printf("Garden stand-in at http://%s\n", listener.Addr())
 	return http.Serve(listener, fakegarden.API(os.Getenv("STAND_IN_KEY"), func(r *http.Request) {
-		if err := json.NewEncoder(log).Encode(Reload{Time: time.Now(), CacheExisted: exists(TerraformCache)}); err != nil {
+		reload := Reload{Time: time.Now(), CacheExisted: exists(TerraformCache)}
+		if err := json.NewEncoder(log).Encode(reload); err != nil {
 			os.Exit(exitCode(err))
 		}
 		poll(func() bool { return !exists(filepath.Join(control, "hang")) || r.Context().Err() != nil })

@@ -36,6 +36,9 @@ func gardenProgram(t testing.TB) string {
 // GardenProject runs Garden in a project: the real one under [RealGarden], else the stand-in. The name of a test
 // that uses it starts with TestGarden, which is how `make test-garden` finds it.
 //
+// Only the real Garden resolves a kubernetes provider. Give that provider a kubeconfig, or Garden downloads kubectl.
+// A preInit script can call unwilt once the test has called [Binary].
+//
 // An environment is given as --env takes it; "" is the default one.
 type GardenProject struct {
 	s *Sandbox

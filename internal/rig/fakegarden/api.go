@@ -14,7 +14,7 @@ type commands map[string]func(*http.Request, request) error
 
 // API answers as the server of `garden dev` does, and calls reload before it answers that command.
 func API(key string, reload func(*http.Request)) http.Handler {
-	return commands{"reload": func(r *http.Request, _ request) error {
+	return commands{"reload": func(r *http.Request, _ request) error { //nolint:unparam // other commands fail
 		reload(r)
 		return nil
 	}}.handler(key)

@@ -9,6 +9,10 @@ import (
 	"strings"
 )
 
+var providerDefaults = object{
+	"allowDestroy": false, "autoApply": false, "streamLogsToCloud": false, "dependencies": []any{}, "version": "1.4.6",
+}
+
 // Provider is the resolved config of the terraform provider.
 type Provider struct {
 	// Hash is the configHash of its status file.
@@ -32,9 +36,7 @@ func (e *Environment) Terraform() (*Provider, error) {
 		return nil, err
 	}
 	config["path"] = e.Root
-	for key, fallback := range (object{
-		"allowDestroy": false, "autoApply": false, "streamLogsToCloud": false, "dependencies": []any{}, "version": "1.4.6",
-	}) {
+	for key, fallback := range providerDefaults {
 		value, isSet := config[key]
 		_, wantsBool := fallback.(bool)
 		switch {

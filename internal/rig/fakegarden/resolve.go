@@ -17,7 +17,7 @@ func (p *Provider) Resolve() (Outputs, error) {
 		return outputs, nil
 	}
 	if p.PreInit.RunScript != "" {
-		if _, err := run(p.Path, nil, "bash", "-e", "-c", p.PreInit.RunScript); err != nil {
+		if _, err := run(p.Path, nil, "/bin/sh", "-c", p.PreInit.RunScript); err != nil {
 			return nil, fmt.Errorf("preInit: %w", err)
 		}
 	}
