@@ -1,6 +1,7 @@
 package gardenbridge
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"maps"
@@ -222,5 +223,26 @@ func TestEncodeRefusesWhatCouldNotBeReadBack(t *testing.T) {
 		if _, err := status.Encode(); err == nil || !strings.Contains(err.Error(), test.cause) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: error = %v", name, err)
 		}
+	}
+}
+
+func TestGardenUsesAWrittenCache(t *testing.T) {
+	needGarden(t)
+	const value = `{"443":[0.5,-7,null,true,[],{}],"text":"日本語 🌱"}`
+	project := files{
+		"garden.yml": header + "providers: [{name: terraform, initRoot: infra, autoApply: true, version: null}]\n" +
+			"outputs: [{name: value, value: '${jsonEncode(providers.terraform.outputs.value)}'}]",
+		"infra/main.tf": "any run of Terraform fails",
+	}
+	dir, err := filepath.EvalSymlinks(project.write(t))
+	must(t, err)
+	status := newStatus(value)
+	status.ConfigHash = project.loadFrom(t, dir).Stacks("dev")[0].ConfigHashes[0]
+	status.ResolvedAt = time.Now()
+	must(t, CreateCache(CachePath(dir, "terraform"), status))
+	var answer struct{ Result struct{ Value string } }
+	must(t, json.Unmarshal([]byte(runGarden(t, dir, "get", "outputs", "--output", "json")), &answer))
+	if answer.Result.Value != value {
+		t.Errorf("got %s", answer.Result.Value)
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
 	"github.com/unwilt/unwilt/gardenbridge/internal/stablejson"
@@ -83,12 +82,8 @@ func providerSetting(scope document.Scope, key string, setting *document.Node) (
 		fits = is[string](value)
 	case "version":
 		fits = value == nil || is[string](value)
-	case "environments":
+	case "environments", "dependencies":
 		fits = is[[]any](value)
-	case "dependencies":
-		var names []any
-		names, fits = value.([]any)
-		value = slices.DeleteFunc(names, func(name any) bool { return name == nil })
 	case "variables", "backendConfig", "preInit":
 		fits = is[map[string]any](value)
 	default:

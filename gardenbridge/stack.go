@@ -2,13 +2,13 @@ package gardenbridge
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
+	"github.com/unwilt/unwilt/gardenbridge/internal/stablejson"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
@@ -190,17 +190,15 @@ func (r stackReader) readVersion() {
 func (r stackReader) readVariables() {
 	declared := r.scope.Open(r.settings.Field("variables"))
 	r.HasVariables = len(declared.Keys()) > 0 || declared.Err() != nil
-	resolved := map[string]json.RawMessage{}
+	resolved := map[string]any{}
 	for _, name := range declared.Keys() {
 		variable := r.scope.Open(declared.Field(name))
 		if value, err := r.scope.Value(variable); err == nil && variable != nil {
-			if text, err := json.Marshal(value); err == nil {
-				resolved[name] = text
-			}
+			resolved[name] = value
 		}
 	}
-	if text, err := json.Marshal(resolved); err == nil && len(resolved) > 0 {
-		r.Variables = secret.New(string(text))
+	if len(resolved) > 0 {
+		r.Variables = secret.New(string(stablejson.Append(nil, resolved)))
 	}
 }
 

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -115,29 +113,6 @@ func pairUp(y *yaml.Node, items []*Node) (*Node, error) {
 		}
 	}
 	return n, nil
-}
-
-// scalarOf follows YAML 1.2, as Garden does. The library also knows dates, 1_000, 0b1 and the octal 010.
-func scalarOf(y *yaml.Node) any {
-	switch y.ShortTag() {
-	case "!!null":
-		return nil
-	case "!!bool":
-		return strings.EqualFold(y.Value, "true")
-	case "!!int", "!!float":
-		if strings.Contains(y.Value, "_") {
-			break
-		}
-		if strings.HasPrefix(y.Value, "0x") || strings.HasPrefix(y.Value, "0o") {
-			if n, err := strconv.ParseUint(y.Value, 0, 64); err == nil {
-				return float64(n)
-			}
-		}
-		if f, err := strconv.ParseFloat(y.Value, 64); err == nil {
-			return f
-		}
-	}
-	return y.Value
 }
 
 // fromValue wraps a value of encoding/json.
