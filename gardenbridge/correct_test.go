@@ -226,6 +226,22 @@ func TestEncodeRefusesWhatCouldNotBeReadBack(t *testing.T) {
 	}
 }
 
+// unsafeNumbers says for each output whether Garden 0.14.20 ignored a cache that held it.
+var unsafeNumbers = map[string]bool{
+	`9007199254740993`: true,
+	`{"a":[1e21]}`:     true,
+	`{"443":1e21}`:     false,
+	`[9007199254740991,1e-300,0.1234567890123456]`: false,
+}
+
+func TestEncodeRefusesNumbersThatGardenWould(t *testing.T) {
+	for value, want := range unsafeNumbers {
+		if _, err := newStatus(value).Encode(); errors.Is(err, ErrUnsafeNumber) != want || (err != nil) != want {
+			t.Errorf("%s: error = %v", value, err)
+		}
+	}
+}
+
 func TestGardenUsesAWrittenCache(t *testing.T) {
 	needGarden(t)
 	const value = `{"443":[0.5,-7,null,true,[],{}],"text":"日本語 🌱"}`

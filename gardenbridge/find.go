@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode"
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
 	"github.com/unwilt/unwilt/internal/system/textfile"
@@ -103,7 +102,7 @@ func checkKind(d *document.Node) error {
 			return fmt.Errorf("line %d: the kind must be written %s", d.Field("kind").Line(), known)
 		}
 	}
-	if strings.ContainsFunc(kind, func(r rune) bool { return r > unicode.MaxASCII || !unicode.IsLetter(r) }) {
+	if strings.ContainsFunc(kind, func(r rune) bool { return !isASCIILetter(r) }) {
 		return fmt.Errorf("line %d: the kind must be one of %s", d.Field("kind").Line(), strings.Join(kinds, ", "))
 	}
 	return nil

@@ -178,7 +178,7 @@ func TestABadFileIsNamedAndTheOthersCount(t *testing.T) {
 		"wide letters":    {text("kind: Ｄeploy"), ":1", "one of"},
 		"an alias bomb":   {text(string(bomb)), "", "limit"},
 		"too large":       {text(strings.Repeat("#", maxConfigSize+1)), "", "limit"},
-		"unmarked UTF-16": {text("k\x00i\x00n\x00d\x00"), "", "UTF-16"},
+		"unmarked UTF-16": {text("k\x00i\x00n\x00d\x00"), "", "not UTF-8"},
 		"a pipe":          {func(path string) error { return syscall.Mkfifo(path, 0o600) }, "", "pipe"},
 		"a link loop":     {func(path string) error { return os.Symlink(path, path) }, "", "links"},
 	} {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,10 @@ import (
 	"github.com/unwilt/unwilt/internal/system/textfile"
 	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )
+
+// ErrUnsafeNumber says that an output holds a number for which Garden throws its whole cache file away, so that it
+// runs Terraform on every command whatever is written there.
+var ErrUnsafeNumber = errors.New("it holds a number of 2^53 or more, and Garden uses no cache that has one")
 
 var errIncomplete = errors.New("a provider's status needs a config hash and a time")
 
@@ -25,7 +30,8 @@ type Status struct {
 	ResolvedAt time.Time
 }
 
-// Encode returns the content of a cache file, which holds the outputs in clear.
+// Encode returns the content of a cache file, which holds the outputs in clear. It refuses what Garden would not
+// use, since writing that would be the same as deleting the file.
 func (s Status) Encode() ([]byte, error) {
 	if s.ConfigHash == "" || s.ResolvedAt.IsZero() {
 		return nil, errIncomplete
@@ -37,6 +43,9 @@ func (s Status) Encode() ([]byte, error) {
 		var value any
 		if decoder.Decode(&value) != nil {
 			return nil, fmt.Errorf("the output %s is not JSON", name)
+		}
+		if hasUnsafeNumber(map[string]any{name: value}) {
+			return nil, fmt.Errorf("the output %s cannot be cached: %w", name, ErrUnsafeNumber)
 		}
 		values[name] = value
 	}
@@ -52,6 +61,26 @@ func (s Status) Encode() ([]byte, error) {
 	}
 	return data, err
 }
+
+// hasUnsafeNumber follows Garden's schema for outputs, which looks only under keys with a letter in them.
+func hasUnsafeNumber(value any) bool {
+	switch v := value.(type) {
+	case json.Number:
+		number, _ := v.Float64() // beyond its range, an infinity
+		return math.Abs(number) >= 1<<53
+	case []any:
+		return slices.ContainsFunc(v, hasUnsafeNumber)
+	case map[string]any:
+		for key, field := range v {
+			if strings.ContainsFunc(key, isASCIILetter) && hasUnsafeNumber(field) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func isASCIILetter(r rune) bool { return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' }
 
 // fitsStatus reports whether a Status can hold all that a decoded cache file does, given that it has a date.
 func fitsStatus(file map[string]any) bool {
