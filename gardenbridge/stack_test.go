@@ -314,13 +314,13 @@ func TestUsesAllOutputs(t *testing.T) {
 		"actions.deploy.db.version":                 "",
 	} {
 		config := header + "providers: [{name: terraform}]\n---\n" + deploy("db") + "description: '${" + reference + "}'"
-		var got string
+		var users []string
 		for _, s := range (files{"garden.yml": config}).load(t).Stacks("dev") {
 			if s.UsesAllOutputs {
-				got += s.Name
+				users = append(users, s.Name)
 			}
 		}
-		if got != want {
+		if got := strings.Join(users, " "); got != want {
 			t.Errorf("%s: got %q", reference, got)
 		}
 	}
