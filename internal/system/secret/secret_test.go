@@ -33,9 +33,10 @@ func TestAValueCannotBePrintedByAccident(t *testing.T) {
 }
 
 func TestFingerprintsDependOnTheKey(t *testing.T) {
+	token := New("token")
 	fingerprint := func(key string) Fingerprint {
 		UseKey([]byte(key))
-		return New("token").Fingerprint()
+		return token.Fingerprint()
 	}
 	if a, b, again := fingerprint("a"), fingerprint("b"), fingerprint("a"); a == b || a != again {
 		t.Errorf("keys a, b, a gave %s, %s, %s", a, b, again)
