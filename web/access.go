@@ -75,10 +75,7 @@ func hostName(host string) string {
 }
 
 func (s *server) answersTo(name string) bool {
-	if ip, err := netip.ParseAddr(name); err == nil && (ip.IsLoopback() || !onLoopback(s.addr)) {
-		return true
-	}
-	if name == "localhost" || strings.HasSuffix(name, ".localhost") {
+	if _, err := netip.ParseAddr(name); isLocal(name) || err == nil && !onLoopback(s.addr) {
 		return true
 	}
 	return slices.ContainsFunc(s.Service.Config().Dashboard.Hosts, func(pattern string) bool {
@@ -97,7 +94,7 @@ func checkOrigin() func(http.Handler) http.Handler {
 
 func (s *server) checkToken(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if onLoopback(s.addr) || s.presentsToken(r) {
+		if !s.needsToken(r) || s.presentsToken(r) {
 			next.ServeHTTP(w, r)
 			return
 		}
@@ -108,6 +105,33 @@ func (s *server) checkToken(next http.Handler) http.Handler {
 		}
 		refuse(http.StatusUnauthorized, "send the value of %s as \"Authorization: Bearer TOKEN\"", tokenEnv(s.Service.Config())).send(w)
 	})
+}
+
+// needsToken goes by the request too, because a tunnel or a proxy brings other machines to a loopback listener.
+func (s *server) needsToken(r *http.Request) bool {
+	return !onLoopback(s.addr) || forwarded(r) && !token(s.Service.Config(), s.Getenv).Empty()
+}
+
+// forwarded reports whether a request names another host or client than this machine. Some proxies pass the public
+// name on as Host; others put localhost there, and the name in a header of their own.
+func forwarded(r *http.Request) bool {
+	names := []string{r.Host}
+	for _, header := range []string{"X-Forwarded-Host", "X-Original-Host", "X-Forwarded-For", "X-Real-Ip"} {
+		names = append(names, strings.FieldsFunc(strings.Join(r.Header.Values(header), ","), isSeparator)...)
+	}
+	for pair := range strings.FieldsFuncSeq(strings.Join(r.Header.Values("Forwarded"), ","), isSeparator) {
+		if key, value, _ := strings.Cut(strings.ToLower(pair), "="); key == "host" || key == "for" {
+			names = append(names, strings.Trim(value, `"`))
+		}
+	}
+	return slices.ContainsFunc(names, func(name string) bool { return !isLocal(name) && !isLocal(hostName(name)) })
+}
+
+func isSeparator(r rune) bool { return r == ',' || r == ';' || r == ' ' }
+
+func isLocal(name string) bool {
+	ip, err := netip.ParseAddr(name)
+	return err == nil && ip.IsLoopback() || name == "localhost" || strings.HasSuffix(name, ".localhost")
 }
 
 func (s *server) presentsToken(r *http.Request) bool {

@@ -43,7 +43,7 @@ func TestHosts(t *testing.T) {
 	s.expect(http.StatusForbidden, "GET /healthz", "", "Host", "shop-7373.app.github.dev")
 	service.change(func() { service.config.Dashboard.Hosts = []string{"*.app.github.dev", "Unwilt:7373"} })
 	for _, host := range []string{"localhost", "LOCALHOST.:49152", "shop.localhost:1", "127.0.0.1:80", "[::1]:9", "shop-7373.app.github.dev", "unwilt:80"} {
-		s.expect(http.StatusOK, "GET /api/v1/status", "", "Host", host)
+		s.expect(http.StatusOK, "GET /api/v1/status", "", "Host", host, "Authorization", "Bearer "+plantedToken)
 	}
 	for _, host := range []string{"localhost.other.example", "127.0.0.1.other.example", "192.0.2.1", "notlocalhost", "app.github.dev", "a.app.github.dev.other.example"} {
 		contains(t, s.expect(http.StatusForbidden, "GET /api/v1/status", "", "Host", host).body, "dashboard.hosts")
@@ -103,6 +103,34 @@ func TestOffLoopbackNeedsTheToken(t *testing.T) {
 	s.expect(http.StatusUnauthorized, "GET /", "", "Cookie", cookie.Name+"="+cookie.Value)
 	s.expect(http.StatusUnauthorized, "GET /", "", "Authorization", "Bearer ")
 	s.expect(http.StatusUnauthorized, "POST /signin", "token=", "Content-Type", form)
+}
+
+func TestOnLoopbackAForwardedRequestNeedsTheToken(t *testing.T) {
+	const public = "shop-7373.app.github.dev"
+	for name, c := range map[string]struct {
+		header []string
+		status int
+	}{
+		"a request from this machine needs none":      {[]string{"Host", "localhost:7373"}, http.StatusOK},
+		"nor does one through a local proxy":          {[]string{"X-Forwarded-For", "::1, 127.0.0.1"}, http.StatusOK},
+		"nor one that Forwarded calls local":          {[]string{"Forwarded", `for="[::1]:9";proto=http`}, http.StatusOK},
+		"the public name is the Host":                 {[]string{"Host", public}, http.StatusUnauthorized},
+		"the proxy puts the name in X-Forwarded-Host": {[]string{"X-Forwarded-Host", public}, http.StatusUnauthorized},
+		"the proxy puts the name in Forwarded":        {[]string{"Forwarded", "proto=https; Host=" + public}, http.StatusUnauthorized},
+		"the proxy names only the client":             {[]string{"X-Forwarded-For", "127.0.0.1, 192.0.2.1"}, http.StatusUnauthorized},
+	} {
+		t.Run(name, func(t *testing.T) {
+			service := newStandIn(emptyScene().report)
+			service.config.Dashboard.Hosts = []string{"*.app.github.dev"}
+			s := serve(t, service, nil)
+			s.expect(c.status, "GET /api/v1/status", "", c.header...)
+			s.expect(c.status, "POST /api/v1/fix", "", c.header...)
+			s.expect(http.StatusOK, "GET /healthz", "", c.header...)
+			s.expect(http.StatusOK, "GET /api/v1/status", "", append(c.header, "Authorization", "Bearer "+plantedToken)...)
+			service.change(func() { service.config.Dashboard.TokenEnv = "UNSET" })
+			s.expect(http.StatusOK, "GET /api/v1/status", "", c.header...)
+		})
+	}
 }
 
 func TestListenersThatNeedAToken(t *testing.T) {
