@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 // The longest texts that an event keeps, in bytes.
@@ -36,10 +37,12 @@ func (s *Store) Append(ctx context.Context, events ...report.Event) error {
 			if e.Time.IsZero() {
 				e.Time = now
 			}
-			if _, err := insert.ExecContext(ctx, nanos(e.Time), e.Type, cmp.Or(e.Severity, report.Info),
-				shorten(e.Subject, maxField), shorten(e.Message, maxField), e.Code, shorten(e.Cause, maxField),
-				shorten(e.Before, maxField), shorten(e.After, maxField), e.DurationMS, shorten(e.Output, maxOutput),
-			); err != nil {
+			// A command's complaint may be at either end of a text.
+			field := func(text string) string { return words.ClipMiddle(text, maxField) }
+			_, err := insert.ExecContext(ctx, nanos(e.Time), e.Type, cmp.Or(e.Severity, report.Info),
+				field(e.Subject), field(e.Message), e.Code, field(e.Cause), field(e.Before), field(e.After),
+				e.DurationMS, words.ClipMiddle(e.Output, maxOutput))
+			if err != nil {
 				return err
 			}
 		}
@@ -48,14 +51,6 @@ func (s *Store) Append(ctx context.Context, events ...report.Event) error {
 		}
 		return pruneEvents(ctx, tx, now)
 	})
-}
-
-// shorten keeps both ends, since a command's complaint may be at either.
-func shorten(s string, limit int) string {
-	if len(s) <= limit {
-		return s
-	}
-	return strings.ToValidUTF8(s[:limit/2]+" […] "+s[len(s)-limit/2:], "")
 }
 
 // nanos is UnixNano, held at the ends of its range.

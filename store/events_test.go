@@ -98,7 +98,7 @@ func TestLongOutputKeepsBothEnds(t *testing.T) {
 	got, err := s.Events(t.Context(), Query{})
 	must(t, err)
 	out := got[0].Output
-	if len(out) > maxOutput+10 || !strings.HasPrefix(out, "first") || !strings.HasSuffix(out, "last!") || !utf8.ValidString(out) {
+	if utf8.RuneCountInString(out) > maxOutput || !strings.HasPrefix(out, "first") || !strings.HasSuffix(out, "last!") || !utf8.ValidString(out) {
 		t.Errorf("kept %d bytes: %.20q", len(out), out)
 	}
 }

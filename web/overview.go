@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 // shownRows is how many credentials, outputs or lanes are shown before the healthy rest is folded away.
@@ -131,16 +132,16 @@ func (o overview) verdict() verdict {
 		}
 	}
 	errors, warnings := counts[report.Error], counts[report.Warning]
-	watching := fmt.Sprintf("Watching %s and %s.", plural(len(o.inUse), "credential"), plural(len(o.outputs), "output"))
+	watching := fmt.Sprintf("Watching %s and %s.", words.Plural(len(o.inUse), "credential"), words.Plural(len(o.outputs), "output"))
 	switch {
 	case o.CheckedAt.IsZero():
 		return verdict{unsure, "Checking the project", "The first pass is under way."}
 	case errors > 0 && automatic == errors:
-		return verdict{bad, plural(errors, "problem") + " found", "unwilt can make the repair."}
+		return verdict{bad, words.Plural(errors, "problem") + " found", "unwilt can make the repair."}
 	case errors > 0:
-		return verdict{bad, plural(errors, "problem") + " found", fmt.Sprintf("%d cannot be repaired without you.", errors-automatic)}
+		return verdict{bad, words.Plural(errors, "problem") + " found", fmt.Sprintf("%d cannot be repaired without you.", errors-automatic)}
 	case warnings > 0:
-		return verdict{warning, "Working, with " + plural(warnings, "warning"), watching}
+		return verdict{warning, "Working, with " + words.Plural(warnings, "warning"), watching}
 	case len(o.inUse)+len(o.outputs)+len(o.Roots) == 0:
 		return verdict{idle, "Nothing to watch yet", "No Terraform root or kubeconfig is in use here."}
 	default:
@@ -156,11 +157,4 @@ func (o overview) laneName(c credentialRow) string {
 		return c.ID
 	}
 	return c.User
-}
-
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

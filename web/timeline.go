@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/words"
 	"github.com/unwilt/unwilt/store"
 )
 
@@ -120,9 +121,9 @@ func summarize(history store.Lane) string {
 	case history.Count == 0:
 		return "No history"
 	case len(history.Gaps) == 0:
-		return plural(history.Count, "token") + ", no gaps"
+		return words.Plural(history.Count, "token") + ", no gaps"
 	default:
-		return plural(history.Count, "token") + ", with gaps"
+		return words.Plural(history.Count, "token") + ", with gaps"
 	}
 }
 
@@ -137,7 +138,7 @@ func (t timeline) bars(history store.Lane) []bar {
 		if i+1 < len(history.Lives) {
 			next := history.Lives[i+1].From
 			if history.Count > len(history.Lives) {
-				class, title, end = "life many", plural(history.Count-1, "token")+", too many to draw apart", next
+				class, title, end = "life many", words.Plural(history.Count-1, "token")+", too many to draw apart", next
 			} else if next.Before(end) {
 				end = next
 			}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 // anchor makes an element's id from any text, so that a live update knows the element again.
@@ -97,9 +98,5 @@ func expiryLabel(c report.Credential, now time.Time) string {
 // elide drops the middle of a long name, since generated names differ at their ends.
 func elide(name string) string {
 	const head, tail = 8, 14
-	letters := []rune(name)
-	if len(letters) <= head+tail+1 {
-		return name
-	}
-	return string(letters[:head]) + "…" + string(letters[len(letters)-tail:])
+	return words.ClipAfter(name, head+1+tail, head)
 }

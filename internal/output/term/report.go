@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 func mark(severity report.Severity) Span {
@@ -75,7 +76,7 @@ func (p Printer) Inventory(r report.Report, now time.Time) {
 		}
 	}
 	if unused > 0 {
-		row("Not in use", plural(unused, "other credential")+", left alone")
+		row("Not in use", words.Plural(unused, "other credential")+", left alone")
 	}
 	for _, g := range r.Gardens {
 		row("Garden", "running at "+g.URL)
@@ -122,13 +123,6 @@ func describe(c report.Credential, now time.Time) string {
 	return strings.Join(parts, ", ")
 }
 
-func plural(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // tally words the errors and warnings, and returns the worst severity; Info if there are none.
 func tally(r report.Report) (string, report.Severity) {
 	var parts []string
@@ -144,7 +138,7 @@ func tally(r report.Report) (string, report.Severity) {
 			worst = severity
 		}
 		if n > 0 {
-			parts = append(parts, plural(n, string(severity)))
+			parts = append(parts, words.Plural(n, string(severity)))
 		}
 	}
 	return strings.Join(parts, ", "), worst

@@ -18,16 +18,16 @@ func Plural(n int, noun string) string {
 }
 
 // Clip keeps the start of a text that is longer than limit.
-func Clip(text string, limit int) string { return clip(text, limit, limit-1) }
+func Clip(text string, limit int) string { return ClipAfter(text, limit, limit-1) }
 
 // ClipStart keeps the end of a text that is longer than limit.
-func ClipStart(text string, limit int) string { return clip(text, limit, 0) }
+func ClipStart(text string, limit int) string { return ClipAfter(text, limit, 0) }
 
 // ClipMiddle keeps both ends of a text that is longer than limit.
-func ClipMiddle(text string, limit int) string { return clip(text, limit, (limit-1)/2) }
+func ClipMiddle(text string, limit int) string { return ClipAfter(text, limit, (limit-1)/2) }
 
-// clip keeps head characters before the cut, and gives the rest of the limit to those after it.
-func clip(text string, limit, head int) string {
+// ClipAfter keeps head characters before the cut, and gives the rest of the limit to those after it.
+func ClipAfter(text string, limit, head int) string {
 	if limit <= 0 {
 		return ""
 	}
