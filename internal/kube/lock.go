@@ -22,6 +22,8 @@ import (
 const (
 	ownerPrefix = "unwilt:"
 	lockWait    = 2 * time.Second
+	lockPoll    = 5 * time.Millisecond
+	removerWait = 500 * time.Millisecond
 	// A write holds the lock for milliseconds. Age settles it when the pid is reused or in another container.
 	abandonedAfter = 30 * time.Second
 )
@@ -74,7 +76,7 @@ func lock(ctx context.Context, path string) (unlock func(), err error) {
 		select {
 		case <-ctx.Done():
 			return nil, errLocked
-		case <-time.After(5 * time.Millisecond):
+		case <-time.After(lockPoll):
 		}
 	}
 }
@@ -123,7 +125,8 @@ func abandoned(path string) bool {
 	}
 	number, space, _ := strings.Cut(owner, "@")
 	pid, err := strconv.Atoi(number)
-	return time.Since(since) > abandonedAfter || err == nil && pid > 0 && space == pidSpace() && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
+	dead := err == nil && pid > 0 && space == pidSpace() && errors.Is(syscall.Kill(pid, 0), syscall.ESRCH)
+	return dead || time.Since(since) > abandonedAfter
 }
 
 func removeAbandoned(path string) {
@@ -136,7 +139,14 @@ func removeAbandoned(path string) {
 		return
 	}
 	defer dir.Close()
-	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) && abandoned(path) {
+	// Another remover is done in a moment. Whoever holds the folder for longer is not one: on macOS, a service's
+	// lock on its project's folder counts too.
+	for deadline := time.Now().Add(removerWait); time.Now().Before(deadline); time.Sleep(lockPoll) {
+		if !errors.Is(syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+			break
+		}
+	}
+	if abandoned(path) {
 		_ = os.Remove(tempName(path))
 		_ = os.Remove(LockPath(path))
 	}

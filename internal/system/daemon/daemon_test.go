@@ -299,6 +299,63 @@ func TestForegroundServiceIsFoundAndStopped(t *testing.T) {
 	watch.Wait().OK()
 }
 
+func TestALostStateFolderLeavesOneService(t *testing.T) {
+	for name, lose := range map[string]func(dir string) error{
+		"it is deleted":                    os.RemoveAll,
+		"it is moved":                      func(dir string) error { return os.Rename(dir, dir+".old") },
+		"only the announcement is deleted": func(dir string) error { return os.Remove(filepath.Join(dir, announcementFile)) },
+	} {
+		lost := func(t *testing.T) (dir string, old Info, boss int) {
+			dir = newStateDir(t)
+			old, boss = up(t, dir, true), pidOf(t, supervisor, dir)
+			if err := lose(dir); err != nil {
+				t.Fatal(err)
+			}
+			return dir, old, boss
+		}
+		t.Run(name+", and the service is restarted", func(t *testing.T) {
+			dir, old, boss := lost(t)
+			rig.Eventually(t, "a restart", func() bool { info, ok := Running(dir); return ok && info.PID != old.PID })
+			if isAlive(t, old.PID) || pidOf(t, supervisor, dir) != boss {
+				t.Error("want a new service under the same supervisor")
+			}
+		})
+		t.Run(name+", and down follows at once", func(t *testing.T) {
+			dir, old, boss := lost(t)
+			down(t, dir, true, old.PID, boss)
+		})
+		t.Run(name+", and up follows at once", func(t *testing.T) {
+			dir, old, boss := lost(t)
+			info, _, err := Up(t.Context(), place(dir), argv("supervise", dir, "good"))
+			if err != nil || isAlive(t, old.PID) {
+				t.Errorf("Up gave %v, or left the old service", err)
+			}
+			down(t, dir, true, info.PID, boss)
+		})
+	}
+}
+
+func TestAMovedProjectEndsTheServiceAndItsSupervisor(t *testing.T) {
+	dir := newStateDir(t)
+	info, boss, project := up(t, dir, true), pidOf(t, supervisor, dir), place(dir).Project
+	if err := errors.Join(os.Rename(project, project+".new"), os.Mkdir(project, 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	rig.Eventually(t, "the end of both", func() bool { return !isAlive(t, info.PID) && !isAlive(t, boss) })
+	if log := strings.Join(logLines(t, dir, -1), ""); !strings.Contains(log, ErrProjectMoved.Error()) {
+		t.Errorf("the log does not say why:\n%s", log)
+	}
+}
+
+func TestAServiceWithAnotherStateFolderIsLeftAlone(t *testing.T) {
+	dir := newStateDir(t)
+	info := up(t, dir, true)
+	down(t, dir+".other", false)
+	if !get(info.URL) {
+		t.Error("the service was stopped")
+	}
+}
+
 func TestReusedPIDIsLeftAlone(t *testing.T) {
 	dir := newStateDir(t)
 	info := up(t, dir, true)

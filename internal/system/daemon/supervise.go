@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -127,11 +128,12 @@ func (s *supervision) restartOnCrash(ctx context.Context) error {
 		began, name, first := time.Now(), rand.Text(), !s.launched
 		s.launched = true
 		lastWords, err := launch(ctx, s.watch, name, s.log)
+		// The announcement shows that it started, unless losing that is why it ended.
 		last, _ := readAnnouncement(s.stateDir)
 		switch {
 		case ctx.Err() != nil || err == nil || s.check() != nil:
 			return nil
-		case first && last.Launch != name:
+		case first && last.Launch != name && !strings.Contains(lastWords, ErrStateLost.Error()):
 			return s.didNotStart(cmp.Or(lastWords, err.Error()), err)
 		case time.Since(began) > steadyAfter:
 			delays.Reset()
