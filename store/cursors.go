@@ -29,7 +29,8 @@ func (s *Store) Cursor(ctx context.Context, name string) (Cursor, error) {
 			return found[0], nil
 		}
 		if err := s.write(ctx, func(tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, "INSERT OR IGNORE INTO cursors VALUES (?, (SELECT coalesce(max(id), 0) FROM events), '')", name)
+			_, err := tx.ExecContext(ctx,
+				"INSERT OR IGNORE INTO cursors VALUES (?, (SELECT coalesce(max(id), 0) FROM events), '')", name)
 			return err
 		}); err != nil {
 			return Cursor{}, err

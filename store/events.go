@@ -82,7 +82,8 @@ func (s *Store) Events(ctx context.Context, q Query) ([]report.Event, error) {
 		order = " ORDER BY id"
 	}
 	// Walking by id stops at the limit, where an index would have to sort all that it matches.
-	return read(ctx, s, scanEvent, `SELECT id, time, type, severity, subject, message, code, cause, before, after, duration_ms, output
+	return read(ctx, s, scanEvent,
+		`SELECT id, time, type, severity, subject, message, code, cause, before, after, duration_ms, output
 		FROM events NOT INDEXED WHERE `+where+order+" LIMIT ?", append(args, cmp.Or(q.Limit, -1))...)
 }
 

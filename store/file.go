@@ -135,7 +135,8 @@ func (s *Store) moveAside() error {
 
 func (s *Store) disconnect() error {
 	db := s.db
-	if s.db = nil; db == nil {
+	s.db = nil
+	if db == nil {
 		return nil
 	}
 	return db.Close()

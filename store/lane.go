@@ -50,7 +50,8 @@ func (s *Store) Lane(ctx context.Context, subject string, w Window) (Lane, error
 		query = "SELECT subject, fingerprint, start, until, expiry FROM lives WHERE subject = ?1" +
 			" AND replaced IN ((SELECT min(replaced)" + inWindow + "), (SELECT max(replaced)" + inWindow + "))"
 	}
-	if lane.Lives, err = read(ctx, s, scanLife, query+" ORDER BY replaced", subject, from); err != nil {
+	lane.Lives, err = read(ctx, s, scanLife, query+" ORDER BY replaced", subject, from)
+	if err != nil {
 		return Lane{}, err
 	}
 	lane.Gaps, err = s.gaps(ctx, subject, w)
@@ -70,7 +71,8 @@ func scanLife(rows *sql.Rows) (report.Life, error) {
 
 // gaps hops through the index, one step at a time.
 func (s *Store) gaps(ctx context.Context, subject string, w Window) ([]Gap, error) {
-	const next = `SELECT id FROM lives INDEXED BY lives_lapsed WHERE subject = ?1 AND until > 0 AND until < replaced AND replaced > `
+	const next = `SELECT id FROM lives INDEXED BY lives_lapsed
+		WHERE subject = ?1 AND until > 0 AND until < replaced AND replaced > `
 	return read(ctx, s, func(rows *sql.Rows) (Gap, error) {
 		var from, to int64
 		err := rows.Scan(&from, &to)
@@ -86,7 +88,9 @@ func (s *Store) gaps(ctx context.Context, subject string, w Window) ([]Gap, erro
 
 // Marks returns the ID, Time and Type of the first event of one type in each step of the window.
 // An empty subject stands for any.
-func (s *Store) Marks(ctx context.Context, subject string, eventType report.EventType, w Window) ([]report.Event, error) {
+func (s *Store) Marks(
+	ctx context.Context, subject string, eventType report.EventType, w Window,
+) ([]report.Event, error) {
 	next := "SELECT id FROM events INDEXED BY events_by_subject WHERE subject = ?1 AND"
 	if subject == "" {
 		next = "SELECT id FROM events INDEXED BY events_by_type WHERE"

@@ -51,7 +51,8 @@ func putLife(ctx context.Context, tx *sql.Tx, life report.Life, now time.Time) e
 	case err != nil:
 		return err
 	case fingerprint == life.Fingerprint:
-		_, err := tx.ExecContext(ctx, "UPDATE lives SET until = ?1, expiry = ?2 WHERE id = ?3 AND (until != ?1 OR expiry != ?2)",
+		_, err := tx.ExecContext(ctx,
+			"UPDATE lives SET until = ?1, expiry = ?2 WHERE id = ?3 AND (until != ?1 OR expiry != ?2)",
 			until, life.Expiry, id)
 		return err
 	default:
@@ -64,7 +65,8 @@ func putLife(ctx context.Context, tx *sql.Tx, life report.Life, now time.Time) e
 			return err
 		}
 	}
-	_, err = tx.ExecContext(ctx, "INSERT INTO lives (subject, fingerprint, start, until, replaced, expiry) VALUES (?, ?, ?, ?, ?, ?)",
+	_, err = tx.ExecContext(ctx,
+		"INSERT INTO lives (subject, fingerprint, start, until, replaced, expiry) VALUES (?, ?, ?, ?, ?, ?)",
 		life.Subject, life.Fingerprint, start, until, notReplaced, life.Expiry)
 	return err
 }

@@ -39,7 +39,8 @@ func migrate(db *sql.DB, lastID int64) error {
 		return err
 	}
 	if int(version) > len(names) {
-		return fmt.Errorf("it was written by a newer unwilt (schema %d; this one knows %d): upgrade, or move the file away",
+		return fmt.Errorf(
+			"it was written by a newer unwilt (schema %d; this one knows %d): upgrade, or move the file away",
 			version, len(names))
 	}
 	if _, err := db.Exec("PRAGMA journal_mode = WAL"); err != nil || int(version) == len(names) {

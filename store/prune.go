@@ -29,7 +29,8 @@ func pruneEvents(ctx context.Context, tx *sql.Tx, now time.Time) error {
 		nanos(now.Add(-maxAge)), last-minEvents); err != nil || size <= maxBytes {
 		return err
 	}
-	_, err := tx.ExecContext(ctx, "DELETE FROM events WHERE id < (SELECT min(id) + (?1 - min(id)) / 10 FROM events)", last)
+	_, err := tx.ExecContext(ctx,
+		"DELETE FROM events WHERE id < (SELECT min(id) + (?1 - min(id)) / 10 FROM events)", last)
 	return err
 }
 

@@ -125,7 +125,9 @@ func transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
 }
 
 // read runs a query and scans each of its rows.
-func read[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), query string, args ...any) ([]T, error) {
+func read[T any](
+	ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), query string, args ...any,
+) ([]T, error) {
 	var items []T
 	err := s.use(func(db *sql.DB) error {
 		items = []T{}

@@ -91,7 +91,9 @@ func (s *fileSet) replace(patterns []string) {
 	for dir, f := range folders {
 		if old := s.folders[dir]; old != nil {
 			f.entries = old.entries
-			maps.DeleteFunc(f.entries, func(path string, _ entry) bool { return !matches(f.elements, filepath.Base(path)) })
+			maps.DeleteFunc(f.entries, func(path string, _ entry) bool {
+				return !matches(f.elements, filepath.Base(path))
+			})
 		}
 	}
 	s.folders = folders

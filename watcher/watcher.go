@@ -155,17 +155,24 @@ func (w *Watcher) run(stop <-chan struct{}, clock clock) {
 			pending = burst{}
 		case <-ticker.C:
 			ticks++
-			jumped := clock.jumped()
-			if jumped {
+			if clock.jumped() {
 				raise(ClockJumped)
-			}
-			if jumped || ticks%ticksPerReview == 0 {
 				pending.extend(false)
-			} else if ticks%ticksPerPoll == 0 || !w.events.working() {
-				if changed, moved := files.scan(false); changed || moved {
-					pending.extend(changed)
-				}
+			} else {
+				w.poll(ticks, &files, &pending)
 			}
+		}
+	}
+}
+
+// poll looks for the changes that gave no event, if this is a tick at which to look.
+func (w *Watcher) poll(ticks int, files *fileSet, pending *burst) {
+	switch {
+	case ticks%ticksPerReview == 0:
+		pending.extend(false)
+	case ticks%ticksPerPoll == 0 || !w.events.working():
+		if changed, moved := files.scan(false); changed || moved {
+			pending.extend(changed)
 		}
 	}
 }

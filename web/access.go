@@ -25,8 +25,8 @@ func CheckListener(addr net.Addr, cfg config.Config, getenv func(string) string)
 	if onLoopback(addr) || !token(cfg, getenv).Empty() {
 		return nil
 	}
-	return fmt.Errorf("%s can be reached from other machines, so it needs a token: set %s to a long random value, or listen on 127.0.0.1",
-		addr, tokenEnv(cfg))
+	return fmt.Errorf("%s can be reached from other machines, so it needs a token: "+
+		"set %s to a long random value, or listen on 127.0.0.1", addr, tokenEnv(cfg))
 }
 
 func onLoopback(addr net.Addr) bool {
@@ -46,7 +46,8 @@ const policy = "default-src 'none'; base-uri 'none'; form-action 'self'; frame-a
 func harden(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
-		h.Set("Content-Security-Policy", policy+"script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'")
+		h.Set("Content-Security-Policy",
+			policy+"script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'")
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Cross-Origin-Resource-Policy", "same-origin")
 		// Under no-referrer, browsers send "Origin: null" with the sign-in form.
@@ -61,7 +62,8 @@ func harden(next http.Handler) http.Handler {
 func (s *server) checkHost(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if name := hostName(r.Host); !s.answersTo(name) {
-			refuse(http.StatusForbidden, "unwilt does not answer to the name %q; to allow it, add it to dashboard.hosts in %s",
+			refuse(http.StatusForbidden,
+				"unwilt does not answer to the name %q; to allow it, add it to dashboard.hosts in %s",
 				name, config.FileName).send(w)
 			return
 		}
@@ -103,7 +105,8 @@ func (s *server) checkToken(next http.Handler) http.Handler {
 			s.handle(s.askForToken(false))(w, r)
 			return
 		}
-		refuse(http.StatusUnauthorized, "send the value of %s as \"Authorization: Bearer TOKEN\"", tokenEnv(s.Service.Config())).send(w)
+		variable := tokenEnv(s.Service.Config())
+		refuse(http.StatusUnauthorized, `send the value of %s as "Authorization: Bearer TOKEN"`, variable).send(w)
 	})
 }
 
@@ -183,7 +186,8 @@ func (s *server) askForToken(wrong bool) handler {
 			return err
 		}
 		digest := sha256.Sum256(css)
-		w.Header().Set("Content-Security-Policy", policy+"img-src data:; style-src 'sha256-"+base64.StdEncoding.EncodeToString(digest[:])+"'")
+		hash := base64.StdEncoding.EncodeToString(digest[:])
+		w.Header().Set("Content-Security-Policy", policy+"img-src data:; style-src 'sha256-"+hash+"'")
 		sendPage(w, r, http.StatusUnauthorized, signInPage(string(css), tokenEnv(s.Service.Config()), wrong))
 		return nil
 	}

@@ -14,7 +14,8 @@ import (
 // cut short may lose a rotated refresh token.
 func (s *server) act(w http.ResponseWriter, action func(context.Context) error) error {
 	if !s.actions.take() {
-		return refuse(http.StatusTooManyRequests, "%d requests are already at work; try again when they are done", maxActions)
+		return refuse(http.StatusTooManyRequests,
+			"%d requests are already at work; try again when they are done", maxActions)
 	}
 	defer func() { <-s.actions }()
 	ctx, cancel := context.WithTimeout(s.lifetime, actionTimeout)

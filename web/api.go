@@ -104,43 +104,75 @@ func (s *server) event(w http.ResponseWriter, r *http.Request) error {
 }
 
 // parseQuery reads the event filters that the API and the dashboard share.
-func parseQuery(params url.Values, now time.Time) (q store.Query, err error) {
-	q.Subject, q.Text = params.Get("subject"), strings.TrimSpace(params.Get("q"))
+func parseQuery(params url.Values, now time.Time) (store.Query, error) {
+	q := store.Query{
+		Subject:  params.Get("subject"),
+		Text:     strings.TrimSpace(params.Get("q")),
+		Severity: report.Severity(params.Get("severity")),
+	}
 	if len([]rune(q.Text)) > maxSearch {
 		return q, refuse(http.StatusBadRequest, "q is longer than %d characters", maxSearch)
 	}
-	for name, id := range map[string]*int64{"after": &q.AfterID, "before": &q.BeforeID} {
-		if *id, err = strconv.ParseInt(cmp.Or(params.Get(name), "0"), 10, 64); err != nil || *id < 0 {
-			return q, refuse(http.StatusBadRequest, "%s must be an event's id", name)
-		}
-	}
-	if q.Limit, err = strconv.Atoi(cmp.Or(params.Get("limit"), strconv.Itoa(defaultLimit))); err != nil || q.Limit < 1 || q.Limit > maxLimit {
-		return q, refuse(http.StatusBadRequest, "limit must be from 1 to %d", maxLimit)
-	}
-	if since := params.Get("since"); since != "" {
-		if ago, err := time.ParseDuration(since); err == nil && ago >= 0 {
-			q.Since = now.Add(-ago)
-		} else if q.Since, err = time.Parse(time.RFC3339, since); err != nil {
-			return q, refuse(http.StatusBadRequest, "since must be a duration such as 90m, or an RFC 3339 time")
-		}
-	}
-	q.Severity = report.Severity(params.Get("severity"))
 	if !slices.Contains([]report.Severity{"", report.Error, report.Warning, report.Info}, q.Severity) {
 		return q, refuse(http.StatusBadRequest, "severity must be error, warning or info")
 	}
-	order := params.Get("order")
-	if q.Oldest = order == "oldest"; !q.Oldest && order != "" && order != "newest" {
-		return q, refuse(http.StatusBadRequest, "order must be newest or oldest")
+	err := parsePaging(params, &q)
+	if err != nil {
+		return q, err
 	}
-	for pattern := range strings.FieldsFuncSeq(strings.Join(params["type"], ","), func(r rune) bool { return r == ',' }) {
+	q.Since, err = parseSince(params.Get("since"), now)
+	if err != nil {
+		return q, err
+	}
+	q.Types, err = parseTypes(params["type"])
+	return q, err
+}
+
+func parsePaging(params url.Values, q *store.Query) (err error) {
+	for name, id := range map[string]*int64{"after": &q.AfterID, "before": &q.BeforeID} {
+		*id, err = strconv.ParseInt(cmp.Or(params.Get(name), "0"), 10, 64)
+		if err != nil || *id < 0 {
+			return refuse(http.StatusBadRequest, "%s must be an event's id", name)
+		}
+	}
+	q.Limit, err = strconv.Atoi(cmp.Or(params.Get("limit"), strconv.Itoa(defaultLimit)))
+	if err != nil || q.Limit < 1 || q.Limit > maxLimit {
+		return refuse(http.StatusBadRequest, "limit must be from 1 to %d", maxLimit)
+	}
+	order := cmp.Or(params.Get("order"), "newest")
+	if order != "newest" && order != "oldest" {
+		return refuse(http.StatusBadRequest, "order must be newest or oldest")
+	}
+	q.Oldest = order == "oldest"
+	return nil
+}
+
+func parseSince(since string, now time.Time) (time.Time, error) {
+	if since == "" {
+		return time.Time{}, nil
+	}
+	if ago, err := time.ParseDuration(since); err == nil && ago >= 0 {
+		return now.Add(-ago), nil
+	}
+	at, err := time.Parse(time.RFC3339, since)
+	if err != nil {
+		return at, refuse(http.StatusBadRequest, "since must be a duration such as 90m, or an RFC 3339 time")
+	}
+	return at, nil
+}
+
+// parseTypes returns the event types that match lists of patterns, such as "garden.*,output.changed".
+func parseTypes(lists []string) ([]report.EventType, error) {
+	var all []report.EventType
+	for pattern := range strings.FieldsFuncSeq(strings.Join(lists, ","), func(r rune) bool { return r == ',' }) {
 		types := slices.DeleteFunc(slices.Clone(report.EventTypes), func(t report.EventType) bool {
 			matched, _ := path.Match(pattern, string(t)) // A bad pattern matches nothing.
 			return !matched
 		})
 		if len(types) == 0 {
-			return q, refuse(http.StatusBadRequest, "type %q matches no event type", pattern)
+			return nil, refuse(http.StatusBadRequest, "type %q matches no event type", pattern)
 		}
-		q.Types = slices.Compact(slices.Sorted(slices.Values(append(q.Types, types...))))
+		all = slices.Compact(slices.Sorted(slices.Values(append(all, types...))))
 	}
-	return q, nil
+	return all, nil
 }

@@ -29,7 +29,8 @@ func (s *server) refreshHook(w http.ResponseWriter, r *http.Request) error {
 	}
 	switch err := verifier.Verify(body, r.Header); {
 	case errors.Is(err, standardwebhooks.ErrRequiredHeaders), errors.Is(err, standardwebhooks.ErrInvalidHeaders):
-		return refuse(http.StatusUnauthorized, "send webhook-id, webhook-timestamp (in Unix seconds) and webhook-signature")
+		return refuse(http.StatusUnauthorized,
+			"send webhook-id, webhook-timestamp (in Unix seconds) and webhook-signature")
 	case errors.Is(err, standardwebhooks.ErrMessageTooOld), errors.Is(err, standardwebhooks.ErrMessageTooNew):
 		return refuse(http.StatusUnauthorized, "webhook-timestamp is more than five minutes from this machine's clock")
 	case err != nil:
@@ -46,11 +47,13 @@ func (s *server) refreshHook(w http.ResponseWriter, r *http.Request) error {
 func (s *server) hookVerifier() (*standardwebhooks.Webhook, error) {
 	name := s.Service.Config().Hooks.SecretEnv
 	if name == "" || s.Getenv(name) == "" {
-		return nil, refuse(http.StatusNotFound, "the hook is off; set hooks.secretEnv in %s, and the variable that it names", config.FileName)
+		return nil, refuse(http.StatusNotFound,
+			"the hook is off; set hooks.secretEnv in %s, and the variable that it names", config.FileName)
 	}
 	verifier, err := standardwebhooks.NewWebhook(s.Getenv(name))
 	if err != nil {
-		return nil, refuse(http.StatusServiceUnavailable, "$%s is not a signing secret, which is whsec_ followed by base64", name)
+		return nil, refuse(http.StatusServiceUnavailable,
+			"$%s is not a signing secret, which is whsec_ followed by base64", name)
 	}
 	return verifier, nil
 }

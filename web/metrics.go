@@ -45,7 +45,8 @@ func (s *server) metrics(w http.ResponseWriter, r *http.Request) {
 	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(m)
-	promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true}).ServeHTTP(w, r)
+	options := promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, DisableCompression: true}
+	promhttp.HandlerFor(registry, options).ServeHTTP(w, r)
 }
 
 // samples is a collector of values that are already known.
@@ -71,7 +72,8 @@ func (m *samples) gauge(name, help string, value float64, labels prometheus.Labe
 }
 
 func (m *samples) counter(name, help string, value uint64, labels prometheus.Labels) {
-	*m = append(*m, prometheus.MustNewConstMetric(describe(name, help, labels), prometheus.CounterValue, float64(value)))
+	metric := prometheus.MustNewConstMetric(describe(name, help, labels), prometheus.CounterValue, float64(value))
+	*m = append(*m, metric)
 }
 
 func (m *samples) timestamp(name, help string, t time.Time, labels prometheus.Labels) {
@@ -82,11 +84,13 @@ func (m *samples) timestamp(name, help string, t time.Time, labels prometheus.La
 
 func (m *samples) addReport(r report.Report) {
 	m.gauge("healthy", "1 if there is no error finding.", oneIf(r.Healthy), nil)
-	m.gauge("paused", "1 if repairs are paused or the service only observes.", oneIf(r.Pause != nil || r.Observing), nil)
+	m.gauge("paused", "1 if repairs are paused or the service only observes.",
+		oneIf(r.Pause != nil || r.Observing), nil)
 	m.timestamp("last_check", "When the last pass ran.", r.CheckedAt, nil)
 	for _, c := range r.Credentials {
 		m.timestamp("credential_expiry", "When the credential expires.", c.ExpiresAt, prometheus.Labels{
-			"file": c.File, "user": c.User, "kind": string(c.Kind), "expiry": string(c.Expiry), "in_use": strconv.FormatBool(c.InUse),
+			"file": c.File, "user": c.User, "kind": string(c.Kind), "expiry": string(c.Expiry),
+			"in_use": strconv.FormatBool(c.InUse),
 		})
 		m.timestamp("credential_next_renewal", "When the credential will be renewed.", c.NextRenewalAt,
 			prometheus.Labels{"file": c.File, "user": c.User})
@@ -101,14 +105,16 @@ func (m *samples) addReport(r report.Report) {
 		}
 		m.gauge("findings", "Open findings.", all, prometheus.Labels{"severity": string(severity)})
 		for code, n := range byCode {
-			m.gauge("findings_by_code", "Open findings of one code.", n, prometheus.Labels{"severity": string(severity), "code": string(code)})
+			m.gauge("findings_by_code", "Open findings of one code.", n,
+				prometheus.Labels{"severity": string(severity), "code": string(code)})
 		}
 	}
 }
 
 func (m *samples) addTotals(totals map[report.EventType]store.Total) {
 	for eventType, total := range totals {
-		m.counter("events_total", "Events put on the timeline.", total.Count, prometheus.Labels{"type": string(eventType)})
+		m.counter("events_total", "Events put on the timeline.", total.Count,
+			prometheus.Labels{"type": string(eventType)})
 	}
 	for _, kind := range repairKinds {
 		total, labels := totals[kind.event], prometheus.Labels{"type": kind.repair, "outcome": kind.outcome}
@@ -117,8 +123,8 @@ func (m *samples) addTotals(totals map[report.EventType]store.Total) {
 		for bound, n := range total.Within {
 			buckets[bound.Seconds()] = n
 		}
-		*m = append(*m, prometheus.MustNewConstHistogram(describe("repair_duration_seconds", "How long repairs took.", labels),
-			total.Count, total.Duration.Seconds(), buckets))
+		about := describe("repair_duration_seconds", "How long repairs took.", labels)
+		*m = append(*m, prometheus.MustNewConstHistogram(about, total.Count, total.Duration.Seconds(), buckets))
 	}
 }
 

@@ -132,14 +132,16 @@ func (o overview) verdict() verdict {
 		}
 	}
 	errors, warnings := counts[report.Error], counts[report.Warning]
-	watching := fmt.Sprintf("Watching %s and %s.", words.Plural(len(o.inUse), "credential"), words.Plural(len(o.outputs), "output"))
+	watching := fmt.Sprintf("Watching %s and %s.",
+		words.Plural(len(o.inUse), "credential"), words.Plural(len(o.outputs), "output"))
 	switch {
 	case o.CheckedAt.IsZero():
 		return verdict{unsure, "Checking the project", "The first pass is under way."}
 	case errors > 0 && automatic == errors:
 		return verdict{bad, words.Plural(errors, "problem") + " found", "unwilt can make the repair."}
 	case errors > 0:
-		return verdict{bad, words.Plural(errors, "problem") + " found", fmt.Sprintf("%d cannot be repaired without you.", errors-automatic)}
+		manual := fmt.Sprintf("%d cannot be repaired without you.", errors-automatic)
+		return verdict{bad, words.Plural(errors, "problem") + " found", manual}
 	case warnings > 0:
 		return verdict{warning, "Working, with " + words.Plural(warnings, "warning"), watching}
 	case len(o.inUse)+len(o.outputs)+len(o.Roots) == 0:
@@ -153,7 +155,8 @@ func (o overview) name() string { return filepath.Base(cmp.Or(o.Project, "unwilt
 
 // laneName is the user, with its file where another has the same name.
 func (o overview) laneName(c credentialRow) string {
-	if slices.ContainsFunc(o.inUse, func(other credentialRow) bool { return other.User == c.User && other.ID != c.ID }) {
+	namesake := func(other credentialRow) bool { return other.User == c.User && other.ID != c.ID }
+	if slices.ContainsFunc(o.inUse, namesake) {
 		return c.ID
 	}
 	return c.User

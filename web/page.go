@@ -108,4 +108,6 @@ const (
 	gardenTypes = "garden.*"
 )
 
-var severityChoices = []choice{{"", "Any severity"}, {"error", "Errors"}, {"warning", "Warnings"}, {"info", "Information"}}
+var severityChoices = []choice{
+	{"", "Any severity"}, {"error", "Errors"}, {"warning", "Warnings"}, {"info", "Information"},
+}

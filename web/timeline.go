@@ -50,7 +50,10 @@ var markKinds = map[report.EventType]struct{ shape, label string }{
 	report.GardenReloadFailed: {"failure", "Reload failed"},
 }
 
-var legend = []choice{{"renewal", "Renewal"}, {"change", "Change"}, {"eviction", "Eviction"}, {"reload", "Reload"}, {"failure", "Failure"}}
+var legend = []choice{
+	{"renewal", "Renewal"}, {"change", "Change"}, {"eviction", "Eviction"}, {"reload", "Reload"},
+	{"failure", "Failure"},
+}
 
 type timeline struct {
 	span   span
@@ -81,7 +84,8 @@ func drawTimeline(ctx context.Context, s *store.Store, p *page) (timeline, error
 	if i := slices.IndexFunc(spans, func(s span) bool { return s.name == p.params.Get("range") }); i >= 0 {
 		t.span = spans[i]
 	}
-	t.window = store.Window{From: p.now.Add(-t.span.length), To: p.now, Steps: min(max(allSteps/(len(rows)+2), minSteps), maxSteps)}
+	steps := min(max(allSteps/(len(rows)+2), minSteps), maxSteps)
+	t.window = store.Window{From: p.now.Add(-t.span.length), To: p.now, Steps: steps}
 
 	add := func(l lane, subject string, types ...report.EventType) error {
 		for _, eventType := range types {
@@ -103,15 +107,23 @@ func drawTimeline(ctx context.Context, s *store.Store, p *page) (timeline, error
 		}
 		l := lane{key: c.ID, name: p.laneName(c), summary: summarize(history), bars: t.bars(history),
 			link: p.link("subject", c.ID, "type", "", "before", "")}
-		if err := add(l, c.ID, report.CredentialChanged, report.CredentialCopied, report.CredentialRenewed, report.RenewalFailed); err != nil {
+		err = add(l, c.ID,
+			report.CredentialChanged, report.CredentialCopied, report.CredentialRenewed, report.RenewalFailed)
+		if err != nil {
 			return t, err
 		}
 	}
-	outputs := lane{key: "outputs", name: "Outputs", summary: "Changes in state", link: p.link("type", outputTypes, "subject", "", "before", "")}
+	outputs := lane{
+		key: "outputs", name: "Outputs", summary: "Changes in state",
+		link: p.link("type", outputTypes, "subject", "", "before", ""),
+	}
 	if err := add(outputs, "", report.OutputRefreshed, report.OutputChanged); err != nil {
 		return t, err
 	}
-	garden := lane{key: "garden", name: "Garden", summary: "Evictions and reloads", link: p.link("type", gardenTypes, "subject", "", "before", "")}
+	garden := lane{
+		key: "garden", name: "Garden", summary: "Evictions and reloads",
+		link: p.link("type", gardenTypes, "subject", "", "before", ""),
+	}
 	err := add(garden, "", report.GardenEvicted, report.GardenReloaded, report.GardenReloadFailed)
 	return t, err
 }
@@ -148,8 +160,9 @@ func (t timeline) bars(history store.Lane) []bar {
 		}
 	}
 	for _, gap := range history.Gaps {
-		bars = append(bars, t.bar("gap", gap.From, gap.To,
-			fmt.Sprintf("No working credential for %s, from %s", report.Span(gap.To.Sub(gap.From)), t.relative(gap.From))))
+		title := fmt.Sprintf("No working credential for %s, from %s",
+			report.Span(gap.To.Sub(gap.From)), t.relative(gap.From))
+		bars = append(bars, t.bar("gap", gap.From, gap.To, title))
 	}
 	return bars
 }

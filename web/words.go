@@ -52,8 +52,9 @@ func placeName(p report.Place) string {
 
 func kindName(k report.Kind) string {
 	return cmp.Or(map[report.Kind]string{
-		report.JWT: "JWT", report.EKS: "EKS token", report.Google: "Google token", report.DigitalOcean: "DigitalOcean token",
-		report.OpenShift: "OpenShift token", report.Opaque: "Token", report.Certificate: "Certificate",
+		report.JWT: "JWT", report.EKS: "EKS token", report.Google: "Google token",
+		report.DigitalOcean: "DigitalOcean token",
+		report.OpenShift:    "OpenShift token", report.Opaque: "Token", report.Certificate: "Certificate",
 		report.Plugin: "Exec plugin", report.Basic: "Password", report.None: "No credential",
 	}[k], string(k))
 }

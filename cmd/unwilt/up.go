@@ -31,9 +31,11 @@ If it is running already, nothing changes; to change its flags or its environmen
 			case err != nil:
 				return err
 			case info.Project != p.Paths.Project:
-				return fmt.Errorf("the state folder %s is in use by the service of %s; give each project its own", p.State.Path, info.Project)
+				return fmt.Errorf("the state folder %s is in use by the service of %s; give each project its own",
+					p.State.Path, info.Project)
 			case p.Environment != "" && info.Environment != p.Environment:
-				return fmt.Errorf("the service is already running for environment %s; run `unwilt down` first", info.Environment)
+				return fmt.Errorf("the service is already running for environment %s; run `unwilt down` first",
+					info.Environment)
 			case started:
 				a.out.Say("unwilt is running. Dashboard: " + info.URL)
 			default:

@@ -35,7 +35,8 @@ type Identity struct {
 func identify(server string, ca []byte) Identity {
 	var id Identity
 	if u := parseServer(server); u != nil {
-		id.Server = u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), ":443") + strings.TrimRight(u.Path, "/")
+		host := strings.TrimSuffix(strings.ToLower(u.Host), ":443")
+		id.Server = u.Scheme + "://" + host + strings.TrimRight(u.Path, "/")
 	}
 	if len(ca) == 0 {
 		return id

@@ -25,6 +25,10 @@ func (u *User) field(value secret.Value, path ...string) Field {
 	return Field{"users", u.Name, append([]string{"user"}, path...), value}
 }
 
+func (c *Cluster) field(value secret.Value, key string) Field {
+	return Field{"clusters", c.Name, []string{"cluster", key}, value}
+}
+
 func encoded(data string) secret.Value {
 	return secret.New(base64.StdEncoding.EncodeToString([]byte(data)))
 }
@@ -102,14 +106,14 @@ func (u *User) SetRefreshToken(token secret.Value) Field {
 func (c *Cluster) Move(server string, ca []byte) ([]Field, error) {
 	var fields []Field
 	if server != "" && server != c.Server {
-		fields = append(fields, Field{"clusters", c.Name, []string{"cluster", "server"}, secret.New(server)})
+		fields = append(fields, c.field(secret.New(server), "server"))
 	}
 	if len(ca) > 0 && identify("", ca).CA != c.Identity.CA {
 		if c.entry.CertificateAuthority != "" {
 			return nil, errors.New("the cluster keeps its CA in another file, and unwilt writes only kubeconfigs")
 		}
 		if !c.entry.InsecureSkipTLSVerify { // clients refuse a CA beside it
-			fields = append(fields, Field{"clusters", c.Name, []string{"cluster", "certificate-authority-data"}, encoded(string(ca))})
+			fields = append(fields, c.field(encoded(string(ca)), "certificate-authority-data"))
 		}
 	}
 	return fields, nil
@@ -138,7 +142,8 @@ func Apply(data []byte, fields []Field) ([]byte, error) {
 // tree is a YAML mapping as kubectl's parser gives it, with aliases and merges expanded.
 type tree = map[string]any
 
-var errUnsafeEdit = errors.New("the change would alter more than that value; write the entry out in full, without YAML anchors")
+var errUnsafeEdit = errors.New(
+	"the change would alter more than that value; write the entry out in full, without YAML anchors")
 
 func verify(before, after []byte, f Field) error {
 	var want, got tree
@@ -171,7 +176,8 @@ func verify(before, after []byte, f Field) error {
 func sameClusters(f *File, user, other string) bool {
 	own := f.ClusterOf(user, Identity{})
 	for _, name := range f.index().contextsOf[other] {
-		if theirs := f.Clusters[f.Contexts[name].Cluster]; own == nil || theirs == nil || theirs.Identity != own.Identity {
+		theirs := f.clusterIn(name)
+		if own == nil || theirs == nil || theirs.Identity != own.Identity {
 			return false
 		}
 	}

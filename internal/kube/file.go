@@ -4,6 +4,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -115,7 +116,8 @@ func Parse(path string, data []byte) (*File, error) {
 	}
 	for name, entry := range config.Clusters {
 		c := &Cluster{Name: name, File: path, Server: entry.Server, entry: entry}
-		c.CA = f.inlineOrFile(entry.CertificateAuthorityData, "certificate-authority", entry.CertificateAuthority, &c.Broken)
+		c.CA = f.inlineOrFile(entry.CertificateAuthorityData, "certificate-authority", entry.CertificateAuthority,
+			&c.Broken)
 		c.Identity = identify(c.Server, c.CA)
 		f.Clusters[name] = c
 	}
@@ -127,35 +129,37 @@ func Parse(path string, data []byte) (*File, error) {
 
 func (f *File) user(name string, entry *api.AuthInfo) *User {
 	u := &User{Name: name, File: f.Path, Basic: entry.Username != "", entry: entry}
-	token := entry.Token
-	if entry.TokenFile != "" {
-		// client-go prefers the file, and falls back on the inline token.
-		if fromFile := bytes.TrimSpace(f.inlineOrFile(nil, "tokenFile", entry.TokenFile, &u.Broken)); len(fromFile) > 0 {
-			token = string(fromFile)
-		}
-	}
+	// client-go prefers the file, and falls back on the inline token.
+	fromFile := bytes.TrimSpace(f.inlineOrFile(nil, "tokenFile", entry.TokenFile, &u.Broken))
+	token := cmp.Or(string(fromFile), entry.Token)
 	if provider := entry.AuthProvider; provider != nil {
 		u.Provider = provider.Name
-		if settings := provider.Config; provider.Name == "oidc" {
-			ca, _ := base64.StdEncoding.DecodeString(settings["idp-certificate-authority-data"]) // a bad CA fails the renewal
-			u.OIDC = &OIDC{
-				Issuer: settings["idp-issuer-url"], ClientID: settings["client-id"],
-				ClientSecret: secret.New(settings["client-secret"]), RefreshToken: secret.New(settings["refresh-token"]),
-				CA:          f.inlineOrFile(ca, "idp-certificate-authority", settings["idp-certificate-authority"], &u.Broken),
-				ExtraScopes: strings.Fields(strings.ReplaceAll(settings["extra-scopes"], ",", " ")),
-			}
-			token = settings["id-token"]
+		if provider.Name == "oidc" {
+			u.OIDC = f.oidc(provider.Config, &u.Broken)
+			token = provider.Config["id-token"]
 		}
 	}
+	certificate := f.inlineOrFile(entry.ClientCertificateData, "client-certificate", entry.ClientCertificate, &u.Broken)
+	key := f.inlineOrFile(entry.ClientKeyData, "client-key", entry.ClientKey, &u.Broken)
 	u.Credential = credential.Credential{
-		Token:       secret.New(token),
-		Certificate: secret.New(string(f.inlineOrFile(entry.ClientCertificateData, "client-certificate", entry.ClientCertificate, &u.Broken))),
-		Key:         secret.New(string(f.inlineOrFile(entry.ClientKeyData, "client-key", entry.ClientKey, &u.Broken))),
+		Token: secret.New(token), Certificate: secret.New(string(certificate)), Key: secret.New(string(key)),
 	}
 	if entry.Exec != nil && u.Credential.Empty() {
 		u.Plugin = newPlugin(entry.Exec, filepath.Dir(f.Path))
 	}
 	return u
+}
+
+func (f *File) oidc(settings map[string]string, broken *[]Reference) *OIDC {
+	ca, _ := base64.StdEncoding.DecodeString(settings["idp-certificate-authority-data"]) // a bad CA fails the renewal
+	return &OIDC{
+		Issuer:       settings["idp-issuer-url"],
+		ClientID:     settings["client-id"],
+		ClientSecret: secret.New(settings["client-secret"]),
+		RefreshToken: secret.New(settings["refresh-token"]),
+		CA:           f.inlineOrFile(ca, "idp-certificate-authority", settings["idp-certificate-authority"], broken),
+		ExtraScopes:  strings.Fields(strings.ReplaceAll(settings["extra-scopes"], ",", " ")),
+	}
 }
 
 func (f *File) inlineOrFile(inline []byte, key, name string, broken *[]Reference) []byte {

@@ -29,7 +29,7 @@ func (f *File) index() *index {
 	f.indexOnce.Do(func() {
 		f.indexed = index{map[string][]string{}, map[clusterQuery]string{}, map[pairing]string{}}
 		for _, name := range slices.Backward(slices.Sorted(maps.Keys(f.Contexts))) {
-			f.indexed.add(name, f.Contexts[name].User, f.Clusters[f.Contexts[name].Cluster])
+			f.indexed.add(name, f.Contexts[name].User, f.clusterIn(name))
 		}
 	})
 	return &f.indexed
@@ -56,23 +56,27 @@ func (x *index) add(context, user string, cluster *Cluster) {
 func (f *File) ClusterOf(user string, like Identity) *Cluster {
 	x := f.index()
 	if name, ok := x.exact[pairing{user, like}]; ok {
-		return f.Clusters[f.Contexts[name].Cluster]
+		return f.clusterIn(name)
 	}
 	var same []string
 	if name, ok := x.first[clusterQuery{user: user, ca: like.CA}]; ok && like.CA != "" {
 		same = append(same, name)
 	}
-	if name, ok := x.first[clusterQuery{user: user, server: like.Server, withoutCA: like.CA != ""}]; ok && like.Server != "" {
+	// The server counts only where one of the two has no CA.
+	byServer := clusterQuery{user: user, server: like.Server, withoutCA: like.CA != ""}
+	if name, ok := x.first[byServer]; ok && like.Server != "" {
 		same = append(same, name)
 	}
 	if len(same) > 0 {
-		return f.Clusters[f.Contexts[slices.Min(same)].Cluster]
+		return f.clusterIn(slices.Min(same))
 	}
 	if name, ok := x.first[clusterQuery{user: user}]; ok {
-		return f.Clusters[f.Contexts[name].Cluster]
+		return f.clusterIn(name)
 	}
 	return nil
 }
+
+func (f *File) clusterIn(context string) *Cluster { return f.Clusters[f.Contexts[context].Cluster] }
 
 // setNames is the answer of ContextNames for a set. The set's first file keeps the latest.
 type setNames struct {

@@ -48,7 +48,10 @@ func (l *Live) Add(t Target, args []string) error {
 		user.Exec = t.User.Plugin.config.DeepCopy()
 		user.Exec.Command, user.Exec.Args, user.Exec.Env = l.Command, args, l.env()
 	case t.User.Static():
-		user.Exec = &api.ExecConfig{APIVersion: execV1, Command: l.Command, Args: args, Env: l.env(), InteractiveMode: api.NeverExecInteractiveMode}
+		user.Exec = &api.ExecConfig{
+			APIVersion: execV1, Command: l.Command, Args: args, Env: l.env(),
+			InteractiveMode: api.NeverExecInteractiveMode,
+		}
 	default:
 		return errors.New("its user has a password or an obsolete auth-provider, which no plugin can serve")
 	}
@@ -86,5 +89,6 @@ func (l *Live) Bytes() ([]byte, error) {
 		l.config.CurrentContext = l.Current
 	}
 	data, err := clientcmd.Write(*l.config)
-	return append([]byte("# Written by `unwilt kubeconfig`, and rewritten when its sources change. It holds no secrets.\n"), data...), err
+	const header = "# Written by `unwilt kubeconfig`, and rewritten when its sources change. It holds no secrets.\n"
+	return append([]byte(header), data...), err
 }

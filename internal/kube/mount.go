@@ -16,7 +16,8 @@ func mountedIn(table, path string) bool {
 	const mountPoint = 4
 	escaped := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace(path)
 	for line := range strings.Lines(table) {
-		if fields := strings.SplitN(line, " ", mountPoint+2); len(fields) > mountPoint && fields[mountPoint] == escaped {
+		fields := strings.SplitN(line, " ", mountPoint+2)
+		if len(fields) > mountPoint && fields[mountPoint] == escaped {
 			return true
 		}
 	}

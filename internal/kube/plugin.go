@@ -58,7 +58,9 @@ func (p *Plugin) Env() []string {
 func (p *Plugin) Request(c *Cluster) string {
 	request := clientauth.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: p.APIVersion, Kind: "ExecCredential"}}
 	if p.config.ProvideClusterInfo && c != nil {
-		request.Spec.Cluster = &clientauth.Cluster{Server: c.Server, TLSServerName: c.entry.TLSServerName, CertificateAuthorityData: c.CA}
+		request.Spec.Cluster = &clientauth.Cluster{
+			Server: c.Server, TLSServerName: c.entry.TLSServerName, CertificateAuthorityData: c.CA,
+		}
 	}
 	data, _ := json.Marshal(request) // plain data
 	return ExecVariable + "=" + string(data)
@@ -66,10 +68,10 @@ func (p *Plugin) Request(c *Cluster) string {
 
 // holdsSecret reports whether copying the entry would copy a secret.
 func (p *Plugin) holdsSecret() bool {
-	return len(secret.FromEnviron(p.Env())) > 0 || slices.ContainsFunc(p.config.Args, func(arg string) bool {
-		flag, _, _ := strings.Cut(arg, "=")
-		return strings.HasPrefix(arg, "-") && secret.IsName(flag) || secret.Redact(arg) != arg
-	})
+	return len(secret.FromEnviron(p.Env())) > 0 || len(secretsOfArgs(p.config.Args)) > 0 ||
+		slices.ContainsFunc(p.config.Env, func(v api.ExecEnvVar) bool {
+			return secret.Why(v.Name, secret.New(v.Value)) != "" && !strings.HasPrefix(v.Value, "/")
+		})
 }
 
 // RequestedVersion returns the protocol version that a client asks for in ExecVariable. Garden's client sets
@@ -94,8 +96,10 @@ func EncodeExecCredential(version string, c credential.Credential, until time.Ti
 	return json.Marshal(clientauth.ExecCredential{
 		TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "ExecCredential"},
 		Status: &clientauth.ExecCredentialStatus{
-			ExpirationTimestamp: &metav1.Time{Time: until},
-			Token:               c.Token.Reveal(), ClientCertificateData: c.Certificate.Reveal(), ClientKeyData: c.Key.Reveal(),
+			ExpirationTimestamp:   &metav1.Time{Time: until},
+			Token:                 c.Token.Reveal(),
+			ClientCertificateData: c.Certificate.Reveal(),
+			ClientKeyData:         c.Key.Reveal(),
 		},
 	})
 }

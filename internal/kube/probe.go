@@ -78,12 +78,12 @@ func Probe(ctx context.Context, cluster *Cluster, c credential.Credential, names
 	}
 	defer p.client.CloseIdleConnections()
 
-	self := authenticationv1.SelfSubjectReview{TypeMeta: metav1.TypeMeta{APIVersion: "authentication.k8s.io/v1", Kind: "SelfSubjectReview"}}
+	self := authenticationv1.SelfSubjectReview{TypeMeta: kindIn("authentication", "SelfSubjectReview")}
 	status, err := review(ctx, p, self.TypeMeta, &self)
 	user := self.Status.UserInfo.Username
 	if err == nil && !p.anonymous && (status == http.StatusNotFound || status == http.StatusForbidden) {
 		// Before 1.28 there is no such review, but an access review authenticates just as well.
-		_, status, err = p.may(ctx, authorizationv1.ResourceAttributes{Verb: "get", Resource: "namespaces"})
+		_, status, err = p.may(ctx, question{Verb: "get", Resource: "namespaces"})
 	}
 	answer := Answer{Verdict: Accepted, User: secret.Hide(user, c.Token), Skew: p.skew}
 	switch {
@@ -137,7 +137,12 @@ func newProber(cluster *Cluster, c credential.Credential) (*prober, error) {
 	}
 	// client-go's transport would add the token to a redirected request too.
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &prober{client: &http.Client{Transport: transport, CheckRedirect: stay}, server: strings.TrimRight(server.String(), "/")}, nil
+	client := &http.Client{Transport: transport, CheckRedirect: stay}
+	return &prober{client: client, server: strings.TrimRight(server.String(), "/")}, nil
+}
+
+func kindIn(group, kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: group + ".k8s.io/v1", Kind: kind}
 }
 
 // review posts an object and reads the answer back into it.
@@ -163,7 +168,8 @@ func review[T any](ctx context.Context, p *prober, kind metav1.TypeMeta, object 
 			p.skew = skew.Round(time.Second)
 		}
 	}
-	if body, err = io.ReadAll(io.LimitReader(response.Body, textfile.MiB)); err != nil {
+	body, err = io.ReadAll(io.LimitReader(response.Body, textfile.MiB))
+	if err != nil {
 		return 0, err
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
@@ -174,8 +180,10 @@ func review[T any](ctx context.Context, p *prober, kind metav1.TypeMeta, object 
 	return response.StatusCode, nil
 }
 
-func (p *prober) may(ctx context.Context, what authorizationv1.ResourceAttributes) (allowed bool, status int, err error) {
-	access := authorizationv1.SelfSubjectAccessReview{TypeMeta: metav1.TypeMeta{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectAccessReview"}}
+type question = authorizationv1.ResourceAttributes
+
+func (p *prober) may(ctx context.Context, what question) (allowed bool, status int, err error) {
+	access := authorizationv1.SelfSubjectAccessReview{TypeMeta: kindIn("authorization", "SelfSubjectAccessReview")}
 	access.Spec.ResourceAttributes = &what
 	status, err = review(ctx, p, access.TypeMeta, &access)
 	return access.Status.Allowed, status, err
@@ -183,12 +191,12 @@ func (p *prober) may(ctx context.Context, what authorizationv1.ResourceAttribute
 
 // powerless reports whether the server clearly allows the user nothing. Any doubt counts for the user.
 func (p *prober) powerless(ctx context.Context, namespaces []string) bool {
-	questions := []authorizationv1.ResourceAttributes{{Verb: "list", Resource: "namespaces"}}
+	questions := []question{{Verb: "list", Resource: "namespaces"}}
 	for _, namespace := range namespaces {
-		questions = append(questions, authorizationv1.ResourceAttributes{Verb: "list", Resource: "pods", Namespace: namespace})
+		questions = append(questions, question{Verb: "list", Resource: "pods", Namespace: namespace})
 	}
-	for _, question := range questions {
-		if allowed, status, err := p.may(ctx, question); allowed || err != nil || status >= http.StatusMultipleChoices {
+	for _, what := range questions {
+		if allowed, status, err := p.may(ctx, what); allowed || err != nil || status >= http.StatusMultipleChoices {
 			return false
 		}
 	}
@@ -197,9 +205,10 @@ func (p *prober) powerless(ctx context.Context, namespaces []string) bool {
 		return slices.ContainsFunc(rule.Resources, func(r string) bool { return !strings.HasPrefix(r, "selfsubject") })
 	}
 	for _, namespace := range namespaces {
-		rules := authorizationv1.SelfSubjectRulesReview{TypeMeta: metav1.TypeMeta{APIVersion: "authorization.k8s.io/v1", Kind: "SelfSubjectRulesReview"}}
+		rules := authorizationv1.SelfSubjectRulesReview{TypeMeta: kindIn("authorization", "SelfSubjectRulesReview")}
 		rules.Spec.Namespace = namespace
-		if _, err := review(ctx, p, rules.TypeMeta, &rules); err != nil || slices.ContainsFunc(rules.Status.ResourceRules, grantsMore) {
+		_, err := review(ctx, p, rules.TypeMeta, &rules)
+		if err != nil || slices.ContainsFunc(rules.Status.ResourceRules, grantsMore) {
 			return false
 		}
 	}
@@ -233,7 +242,8 @@ func failed(err error, c credential.Credential) Answer {
 		answer.Verdict = WrongName
 	case isInvalid && invalid.Reason == x509.Expired:
 		answer.Verdict = OutOfDate
-		answer.Detail = "it is valid from " + invalid.Cert.NotBefore.Format(time.RFC3339) + " to " + invalid.Cert.NotAfter.Format(time.RFC3339)
+		answer.Detail = "it is valid from " + invalid.Cert.NotBefore.Format(time.RFC3339) +
+			" to " + invalid.Cert.NotAfter.Format(time.RFC3339)
 	case errors.Is(err, syscall.ECONNREFUSED):
 		answer.Verdict, answer.Detail = Refused, "connection refused"
 	case errors.Is(err, context.DeadlineExceeded):

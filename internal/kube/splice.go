@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -31,7 +32,7 @@ func splice(text string, f Field) (string, error) {
 	}
 	i := slices.IndexFunc(list.Content, func(entry *yaml.Node) bool {
 		name := valueOf(entry, "name")
-		return name != nil && (name.Alias == nil && name.Value == f.name || name.Alias != nil && name.Alias.Value == f.name)
+		return name != nil && cmp.Or(name.Alias, name).Value == f.name
 	})
 	if i < 0 {
 		return "", errors.New("the file has no such entry")
@@ -207,7 +208,8 @@ func quoted(value string) string {
 // plainOrQuoted leaves value bare if it reads back as the same string, in a block and in a flow.
 func plainOrQuoted(value string) string {
 	var back []any
-	if sigsyaml.Unmarshal([]byte("["+value+"]"), &back) == nil && len(back) == 1 && back[0] == value && !strings.HasSuffix(value, ":") {
+	err := sigsyaml.Unmarshal([]byte("["+value+"]"), &back)
+	if err == nil && len(back) == 1 && back[0] == value && !strings.HasSuffix(value, ":") {
 		return value
 	}
 	return quoted(value)

@@ -47,9 +47,8 @@ func decode(text []byte) (*api.Config, error) {
 	if len(documents) == 0 {
 		return api.NewConfig(), nil // only comments
 	}
-	if !slices.ContainsFunc([]string{"apiVersion", "clusters", "users", "contexts", "current-context"}, func(key string) bool {
-		return valueOf(documents[0], key) != nil
-	}) {
+	has := func(key string) bool { return valueOf(documents[0], key) != nil }
+	if !slices.ContainsFunc([]string{"apiVersion", "clusters", "users", "contexts", "current-context"}, has) {
 		return nil, errNotKubeconfig
 	}
 	config, err := clientcmd.Load(text)
@@ -66,13 +65,15 @@ func decode(text []byte) (*api.Config, error) {
 	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
 		return nil, errors.New("a key that ends in -data holds something other than base64")
 	}
-	return nil, errors.New("kubectl would not accept it: check its apiVersion (v1), its kind (Config) and the shape of its lists")
+	return nil, errors.New(
+		"kubectl would not accept it: check its apiVersion (v1), its kind (Config) and the shape of its lists")
 }
 
 // explainUnreadable recognises the usual ways in which exporting a kubeconfig goes wrong.
 func explainUnreadable(text []byte, cause error) *Unreadable {
 	trimmed := bytes.TrimSpace(text)
 	decoded, _ := base64.StdEncoding.DecodeString(string(bytes.Trim(trimmed, `"`)))
+	const withoutRaw = ", as `terraform output` prints it without -raw"
 	const unmarked = "it is UTF-16 without a byte order mark, which kubectl cannot read"
 	switch {
 	case startsAsUTF16(text, 1):
@@ -80,15 +81,15 @@ func explainUnreadable(text []byte, cause error) *Unreadable {
 	case startsAsUTF16(text, 0):
 		return &Unreadable{unmarked, FromUTF16BE}
 	case bytes.HasPrefix(trimmed, []byte("<<")) || regexp.MustCompile(`^\w+ = <<`).Match(trimmed):
-		return &Unreadable{"it is wrapped in <<EOT, as `terraform output` prints it without -raw", ExportRaw}
+		return &Unreadable{"it is wrapped in <<EOT" + withoutRaw, ExportRaw}
 	case MayBeKubeconfig(string(decoded)):
 		return &Unreadable{"the whole file is base64", Unbase64}
 	case inQuotes(trimmed):
-		return &Unreadable{"it is wrapped in quotes, as `terraform output` prints it without -raw", ExportRaw}
+		return &Unreadable{"it is wrapped in quotes" + withoutRaw, ExportRaw}
 	case bytes.Contains(trimmed, []byte("No outputs found")):
 		return &Unreadable{`it holds only Terraform's warning "No outputs found"`, ApplyFirst}
 	case bytes.Equal(trimmed, []byte("<sensitive>")):
-		return &Unreadable{"it holds only the word <sensitive>, as `terraform output` prints it without -raw", ExportRaw}
+		return &Unreadable{"it holds only the word <sensitive>" + withoutRaw, ExportRaw}
 	}
 	if line := junkAtEnd(trimmed); line > 0 && strings.HasPrefix(cause.Error(), "it is not valid YAML") {
 		line += bytes.Count(text[:len(text)-len(bytes.TrimLeft(text, blanks))], []byte("\n"))
@@ -148,5 +149,6 @@ func pairOf(mapping *yaml.Node, key string) (k, v *yaml.Node) {
 
 // MayBeKubeconfig is a quick test of whether text is worth parsing.
 func MayBeKubeconfig(text string) bool {
-	return len(text) <= maxSize && strings.Contains(text, "clusters") && strings.Contains(text, "users") && strings.Contains(text, "server")
+	return len(text) <= maxSize &&
+		strings.Contains(text, "clusters") && strings.Contains(text, "users") && strings.Contains(text, "server")
 }

@@ -134,7 +134,9 @@ func (c *courier) wants(e report.Event) bool {
 
 // deliver tries until the event is accepted or given up, then moves the cursor past it.
 func (c *courier) deliver(ctx context.Context, signer *standardwebhooks.Webhook, e report.Event) error {
-	waits := &backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, MaxInterval: maxWait, RandomizationFactor: 0.2}
+	waits := &backoff.ExponentialBackOff{
+		InitialInterval: time.Second, Multiplier: 2, MaxInterval: maxWait, RandomizationFactor: 0.2,
+	}
 	for try := 1; ; try++ {
 		refused := c.post(ctx, signer, e)
 		if refused == nil {
@@ -144,7 +146,8 @@ func (c *courier) deliver(ctx context.Context, signer *standardwebhooks.Webhook,
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if err := c.fail(ctx, deliveryFailure, fmt.Sprintf("Could not deliver to %s: %s.", origin(c.hook.URL), refused.cause)); err != nil {
+		message := fmt.Sprintf("Could not deliver to %s: %s.", origin(c.hook.URL), refused.cause)
+		if err := c.fail(ctx, deliveryFailure, message); err != nil {
 			return err
 		}
 		if refused.final || try == maxTries {
@@ -167,9 +170,11 @@ func (c *courier) fail(ctx context.Context, failure, message string) error {
 		return nil
 	}
 	c.Log.Warn(message)
-	if err := c.Store.Append(context.WithoutCancel(ctx), report.Event{
-		Time: time.Now(), Type: report.WebhookFailed, Subject: origin(c.hook.URL), Message: message, Severity: report.Error,
-	}); err != nil {
+	event := report.Event{
+		Time: time.Now(), Type: report.WebhookFailed, Subject: origin(c.hook.URL),
+		Message: message, Severity: report.Error,
+	}
+	if err := c.Store.Append(context.WithoutCancel(ctx), event); err != nil {
 		return err
 	}
 	c.appended.raise()

@@ -86,7 +86,9 @@ func run(ctx context.Context, o Options, client *http.Client) {
 		}
 		for name, hook := range wanted {
 			if couriers[name] == nil {
-				c := &courier{Options: o, name: name, hook: hook, client: client, wake: make(signal, 1), appended: appended}
+				c := &courier{
+					Options: o, name: name, hook: hook, client: client, wake: make(signal, 1), appended: appended,
+				}
 				c.start(ctx, &running)
 				couriers[name] = c
 			}

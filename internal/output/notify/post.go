@@ -25,7 +25,9 @@ const postTimeout = 15 * time.Second
 
 func newClient() *http.Client {
 	return &http.Client{
-		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10},
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10,
+		},
 		// A redirect would take a signed event to a host that the user never named.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
@@ -79,7 +81,9 @@ func (c *courier) post(ctx context.Context, signer *standardwebhooks.Webhook, e 
 	return refused
 }
 
-func (c *courier) request(ctx context.Context, signer *standardwebhooks.Webhook, e report.Event) (*http.Request, error) {
+func (c *courier) request(
+	ctx context.Context, signer *standardwebhooks.Webhook, e report.Event,
+) (*http.Request, error) {
 	body, err := json.Marshal(payload{
 		Type: e.Type, Timestamp: e.Time, Project: c.Project, Text: fmt.Sprintf("%s: %s", e.Subject, e.Message), Data: e,
 	})

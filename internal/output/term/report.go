@@ -43,7 +43,8 @@ func (p Printer) Report(r report.Report, now time.Time) {
 func (p Printer) Findings(findings []report.Finding) {
 	for _, f := range findings {
 		p.Line()
-		p.Line(mark(f.Severity), Span{Bold, f.Where + ": "}, Span{Text: f.Message}, Span{Dim, " [" + string(f.Code) + "]"})
+		p.Line(mark(f.Severity), Span{Bold, f.Where + ": "}, Span{Text: f.Message},
+			Span{Dim, " [" + string(f.Code) + "]"})
 		p.Line(Span{Text: "  " + strings.TrimSuffix(f.Fix, f.Command())}, Span{Cyan, f.Command()})
 		p.Block("      ", Cyan, f.Snippet)
 	}
@@ -51,12 +52,11 @@ func (p Printer) Findings(findings []report.Finding) {
 
 // Inventory writes what was found.
 func (p Printer) Inventory(r report.Report, now time.Time) {
-	row := func(label, text string) { p.Line(Span{Dim, fmt.Sprintf("%-12s", label)}, Span{Text: text}) }
 	project := r.Project
 	if r.Environment != "" {
 		project += " (environment " + r.Environment + ")"
 	}
-	row("Project", project)
+	p.row("Project", project)
 	for _, root := range r.Roots {
 		state := root.Backend + " backend"
 		if root.State != "" {
@@ -65,37 +65,45 @@ func (p Printer) Inventory(r report.Report, now time.Time) {
 		if root.Busy {
 			state += "; Terraform is at work, so nothing here is judged or touched"
 		}
-		row("Root", fmt.Sprintf("%s (%s, workspace %s): %s", root.Dir, root.Tool, root.Workspace, state))
+		p.row("Root", fmt.Sprintf("%s (%s, workspace %s): %s", root.Dir, root.Tool, root.Workspace, state))
 	}
 	unused := 0
 	for _, c := range r.Credentials {
 		if c.InUse {
-			row("Credential", fmt.Sprintf("%s in %s: %s", c.User, c.File, describe(c, now)))
+			p.row("Credential", fmt.Sprintf("%s in %s: %s", c.User, c.File, describe(c, now)))
 		} else {
 			unused++
 		}
 	}
 	if unused > 0 {
-		row("Not in use", words.Plural(unused, "other credential")+", left alone")
+		p.row("Not in use", words.Plural(unused, "other credential")+", left alone")
 	}
 	for _, g := range r.Gardens {
-		row("Garden", "running at "+g.URL)
+		p.row("Garden", "running at "+g.URL)
 	}
 	if len(r.Roots) == 0 && unused == len(r.Credentials) {
-		row("Watching", "no Terraform root, and no credential in use")
+		p.row("Watching", "no Terraform root, and no credential in use")
 	}
+	p.serviceRows(r, now)
+}
+
+func (p Printer) row(label, text string) {
+	p.Line(Span{Dim, fmt.Sprintf("%-12s", label)}, Span{Text: text})
+}
+
+func (p Printer) serviceRows(r report.Report, now time.Time) {
 	switch {
 	case r.Dashboard == "":
-		row("Service", "not running; start it with: unwilt up")
+		p.row("Service", "not running; start it with: unwilt up")
 	case r.Observing:
-		row("Service", r.Dashboard+" (observing only)")
+		p.row("Service", r.Dashboard+" (observing only)")
 	default:
-		row("Service", r.Dashboard)
+		p.row("Service", r.Dashboard)
 	}
 	if r.Pause != nil && r.Pause.Until.IsZero() {
-		row("Repairs", "paused; restart them with: unwilt resume")
+		p.row("Repairs", "paused; restart them with: unwilt resume")
 	} else if r.Pause != nil {
-		row("Repairs", "paused; they restart "+report.Relative(r.Pause.Until, now))
+		p.row("Repairs", "paused; they restart "+report.Relative(r.Pause.Until, now))
 	}
 }
 
@@ -166,7 +174,8 @@ func (p Printer) Short(r report.Report) {
 
 // Event writes one line of the timeline, and below it the values and a failed command's output.
 func (p Printer) Event(e report.Event) {
-	p.Line(Span{Dim, e.Time.Local().Format(time.DateTime) + " "}, mark(e.Severity), Span{Cyan, fmt.Sprintf("%-21s", e.Type)}, Span{Text: e.Message})
+	p.Line(Span{Dim, e.Time.Local().Format(time.DateTime) + " "}, mark(e.Severity),
+		Span{Cyan, fmt.Sprintf("%-21s", e.Type)}, Span{Text: e.Message})
 	indent := strings.Repeat(" ", len(time.DateTime)+3)
 	if e.Before != "" && e.After != "" {
 		p.Line(Span{Dim, indent + e.Before + " → " + e.After})

@@ -49,7 +49,8 @@ func (p Printer) Spin(label string) *Spinner {
 			case <-time.After(wait):
 			}
 			s.mu.Lock()
-			fmt.Fprintf(p.w, "\r\x1b[K%c %.*s (%.0f s)", frames[i%len(frames)], longestLabel, report.Printable(s.label), time.Since(start).Seconds())
+			fmt.Fprintf(p.w, "\r\x1b[K%c %.*s (%.0f s)",
+				frames[i%len(frames)], longestLabel, report.Printable(s.label), time.Since(start).Seconds())
 			s.mu.Unlock()
 		}
 	}()

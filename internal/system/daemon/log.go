@@ -101,23 +101,9 @@ func CopyLog(ctx context.Context, w io.Writer, stateDir string, lines int, follo
 	if err != nil {
 		return err
 	}
-	entries, _ := os.ReadDir(stateDir) // sorted by name, which is by age
-	for _, entry := range slices.Backward(entries) {
-		if name := entry.Name(); (lines < 0 || len(tail) < lines) && strings.HasPrefix(name, rotatedPrefix) && strings.HasSuffix(name, ".log") {
-			rotated := &logReader{path: filepath.Join(stateDir, name)}
-			if current.file != nil && stillAt(current.file, rotated.path) {
-				continue // rotated since it was opened
-			}
-			older, err := rotated.next()
-			rotated.close()
-			if err != nil {
-				return err
-			}
-			tail = append(older, tail...)
-		}
-	}
-	if lines >= 0 {
-		tail = tail[max(0, len(tail)-lines):]
+	tail, err = current.withOlder(tail, lines)
+	if err != nil {
+		return err
 	}
 	for {
 		for _, line := range tail {
@@ -134,6 +120,34 @@ func CopyLog(ctx context.Context, w io.Writer, stateDir string, lines int, follo
 	}
 }
 
+// withOlder returns the last lines of the rotated files and tail: all of them if lines is negative.
+func (r *logReader) withOlder(tail [][]byte, lines int) ([][]byte, error) {
+	folder := filepath.Dir(r.path)
+	entries, _ := os.ReadDir(folder) // sorted by name, which is by age
+	for _, entry := range slices.Backward(entries) {
+		if lines >= 0 && len(tail) >= lines {
+			break
+		}
+		if !strings.HasPrefix(entry.Name(), rotatedPrefix) || !strings.HasSuffix(entry.Name(), ".log") {
+			continue
+		}
+		rotated := &logReader{path: filepath.Join(folder, entry.Name())}
+		if r.file != nil && stillAt(r.file, rotated.path) {
+			continue // rotated since it was opened
+		}
+		older, err := rotated.next()
+		rotated.close()
+		if err != nil {
+			return nil, err
+		}
+		tail = append(older, tail...)
+	}
+	if lines >= 0 {
+		tail = tail[max(0, len(tail)-lines):]
+	}
+	return tail, nil
+}
+
 // logReader reads the whole lines of whichever file has a path.
 type logReader struct {
 	path    string
@@ -144,9 +158,11 @@ type logReader struct {
 // next returns the lines that were finished since the last call.
 func (r *logReader) next() (lines [][]byte, err error) {
 	if r.file == nil {
-		if r.file, err = os.Open(r.path); errors.Is(err, fs.ErrNotExist) {
+		r.file, err = os.Open(r.path)
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -155,7 +171,8 @@ func (r *logReader) next() (lines [][]byte, err error) {
 	for reader := bufio.NewReader(r.file); err == nil; {
 		var piece []byte
 		piece, err = reader.ReadBytes('\n')
-		if r.partial = append(r.partial, piece...); err == nil {
+		r.partial = append(r.partial, piece...)
+		if err == nil {
 			lines, r.partial = append(lines, r.partial), nil
 		}
 	}

@@ -43,13 +43,15 @@ func isStructure(line string) bool {
 		strings.HasSuffix(line, ":") || strings.HasSuffix(line, ": {") || strings.HasSuffix(line, ": [")
 }
 
+var withoutHTMLEscapes = strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
+
 // escaped returns text as it appears between the quotes of a shell, JSON or Go, and in a URL.
 func escaped(text string) []string {
 	if !strings.ContainsFunc(text, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("-_.", r) }) {
 		return nil
 	}
 	inGo, inJSON, inQuery := unquoted(strconv.Quote(text)), jsonEscaped(text), url.QueryEscape(text)
-	plainJSON := strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(inJSON)
+	plainJSON := withoutHTMLEscapes.Replace(inJSON)
 	return []string{
 		strings.ReplaceAll(text, "'", `'\''`),         // set -x in bash and zsh
 		strings.ReplaceAll(text, "'", `'"'"'`),        // set -x in BusyBox, and Python's shlex

@@ -61,7 +61,8 @@ var patterns = sync.OnceValue(func() []pattern {
 	add(hasPassword, []string{"password", "pwd"},
 		`(?i);\s*(?:password|pwd)\s*=\s*(?:\{([^}\n]+)\}|([^;"'\s][^;"\n]*))|`+
 			`(?:^|[\s?&])password=([^\s&"';]+)`)
-	add(hasPassword, keyHints, `(?i)`+secretKey+`(?:\\?["']\s*[=:]\s*|\s*=\s*)(?:`+quotedValue+`|\\?["']?`+bareValue+`)`)
+	add(hasPassword, keyHints,
+		`(?i)`+secretKey+`(?:\\?["']\s*[=:]\s*|\s*=\s*)(?:`+quotedValue+`|\\?["']?`+bareValue+`)`)
 	// After a colon or a space there may be prose, so only a value with a digit counts.
 	add(hasPassword, keyHints, `(?i)`+secretKey+`:? +["']?((?:[^\s"'#:][^\s"':]*)?\d[^\s"':]{7,})`)
 	return all

@@ -47,7 +47,8 @@ func YAMLDocuments(text []byte) ([]*yaml.Node, error) {
 func leastNodes(text []byte) int {
 	n := 0
 	for i, c := range text {
-		if c == ',' || c == '[' || c == '{' || (c == '-' || c == ':' || c == '?') && i+1 < len(text) && text[i+1] <= ' ' {
+		beforeBlank := i+1 < len(text) && text[i+1] <= ' '
+		if c == ',' || c == '[' || c == '{' || (c == '-' || c == ':' || c == '?') && beforeBlank {
 			n++
 		}
 	}
@@ -70,7 +71,8 @@ func syntaxError(text []byte, cause string) error {
 	}
 	number := 0
 	for content := range bytes.Lines(text) {
-		if number++; number < line-1 || number > line+1 {
+		number++
+		if number < line-1 || number > line+1 {
 			continue
 		}
 		switch indented := bytes.TrimLeft(content, " "); {
@@ -95,7 +97,8 @@ func (e *expansion) add(n *yaml.Node, depth int) error {
 	case depth > maxYAMLDepth:
 		return fmt.Errorf("line %d: it nests deeper than the limit of %d levels", n.Line, maxYAMLDepth)
 	case e.nodes > maxYAMLNodes || e.bytes > maxYAMLBytes:
-		return fmt.Errorf("with its aliases expanded it passes the limit of %d values or %d MiB", maxYAMLNodes, maxYAMLBytes/MiB)
+		return fmt.Errorf("with its aliases expanded it passes the limit of %d values or %d MiB",
+			maxYAMLNodes, maxYAMLBytes/MiB)
 	case n.Alias != nil:
 		return e.add(n.Alias, depth+1)
 	}
