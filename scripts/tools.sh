@@ -17,6 +17,7 @@ terraform-provider-external=2.4.0
 terraform-provider-kubernetes=3.1.0
 terraform-provider-local=2.9.0
 terraform-provider-null=3.3.0
+terragrunt=1.0.6
 "
 # The Kubernetes client inside Garden 0.14.
 client_node=1.4.0

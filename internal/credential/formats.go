@@ -16,6 +16,9 @@ const (
 	eksPrefix = "k8s-aws-v1."
 	// EKS accepts a signature for 15 minutes, whatever its X-Amz-Expires says.
 	eksLifetime = 15 * time.Minute
+	// ecrLoginPrefix is how "AWS:" starts in base64.
+	ecrLoginPrefix = "QVdTO"
+	ecrLifetime = 12 * time.Hour
 	// JSON cannot carry a time past the year 9999.
 	lastSecond = 253402300799 - 24*60*60
 )
@@ -32,9 +35,29 @@ func inspectToken(token string) Info {
 		return Info{Kind: report.DigitalOcean, Expiry: report.Unknown}
 	case strings.HasPrefix(token, "sha256~"):
 		return Info{Kind: report.OpenShift, Expiry: report.Unknown}
+	case strings.HasPrefix(token, "eyJ") && !strings.Contains(token, "."), strings.HasPrefix(token, ecrLoginPrefix):
+		return inspectECR(token)
 	default:
 		return inspectJWT(token)
 	}
+}
+
+// inspectECR reads a registry password, which is JSON in base64, or an authorization token, which is "AWS:" and
+// such a password in base64 again.
+func inspectECR(token string) Info {
+	data, _ := base64.StdEncoding.DecodeString(token)
+	if password, ok := strings.CutPrefix(string(data), "AWS:"); ok {
+		data, _ = base64.StdEncoding.DecodeString(password)
+	}
+	var fields struct {
+		Payload    string
+		Expiration json.Number
+	}
+	if json.Unmarshal(data, &fields) != nil || fields.Payload == "" || fields.Expiration == "" {
+		return Info{Kind: report.Opaque, Expiry: report.Unknown}
+	}
+	end := unixTime(fields.Expiration)
+	return Info{Kind: report.Opaque, Expiry: report.Exact, IssuedAt: end.Add(-ecrLifetime), ExpiresAt: end}
 }
 
 func unbase64(s string) []byte {

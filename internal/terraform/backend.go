@@ -1,14 +1,16 @@
 package terraform
 
 import (
-	"maps"
-	"slices"
+	"regexp"
+	"strings"
+	"sync"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
+// backendSettings returns nil if there is no record.
 func backendSettings(record []byte) map[string]secret.Value {
 	config := gjson.GetBytes(record, "backend.config")
 	if !config.IsObject() {
@@ -32,12 +34,35 @@ func (f *Folder) HasBackend(config map[string]secret.Value) bool {
 	return true
 }
 
+// placeSettings are the settings, of any backend, that say where state is. The others say how to get in, and change
+// with every login.
+var placeSettings = []string{
+	"address", "bucket", "config_context", "conn_str", "container", "container_name", "endpoint", "endpoints",
+	"host", "hostname", "key", "namespace", "organization", "path", "prefix", "schema_name", "secret_suffix",
+	"storage_account_name", "table_name", "workspace_dir", "workspace_key_prefix", "workspaces",
+}
+
+// loginInAddress matches the password or the signature in a URL or a connection string.
+var loginInAddress = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)[^/@\s]*@|(password|token|sig|signature)=[^&\s]*`)
+})
+
 // BackendID stays the same for as long as the settings that say where state is do.
 func (f *Folder) BackendID() secret.Fingerprint {
 	parts := []string{f.Backend}
-	for _, name := range slices.Sorted(maps.Keys(f.settings)) {
-		if value := f.settings[name]; !value.Empty() && !secret.IsName(name) {
-			parts = append(parts, name, value.Reveal())
+	for _, name := range placeSettings {
+		text := f.settings[name].Reveal()
+		switch {
+		case text == "":
+		case name == "endpoints" || name == "workspaces":
+			// Versions of Terraform differ in which null members they record.
+			for path, leaf := range leaves(gjson.Parse(text), noString) {
+				parts = append(parts, name+"."+strings.Join(path, "."), leaf.String())
+			}
+		case name == "address" || name == "conn_str":
+			parts = append(parts, name, loginInAddress().ReplaceAllString(text, ""))
+		default:
+			parts = append(parts, name, text)
 		}
 	}
 	return secret.Digest(parts...)

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // GardenVarFile is where Garden writes its `variables` before it runs Terraform.
@@ -66,4 +68,8 @@ func under(dir string, names []string) []string {
 }
 
 // Declares reports whether the code still has the resource at address. It is true if that cannot be told.
-func (f *Folder) Declares(string) bool { return true }
+func (f *Folder) Declares(address string) bool {
+	return tfcode.Open(f.Dir, f.installed, f.Tool == OpenTofu).Declares(address)
+}
+
+func (r Root) code() *tfcode.Root { return tfcode.Open(r.Dir, r.installed, r.usesTofu()) }

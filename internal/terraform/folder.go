@@ -58,6 +58,8 @@ type Folder struct {
 	Err    error
 
 	statePath, workspaceDir string
+	// installed has the folder of every module, by its key.
+	installed map[string]string
 	// settings are those of the backend record, by name.
 	settings map[string]secret.Value
 }
@@ -113,17 +115,20 @@ func Inspect(dir string, getenv func(string) string) *Folder {
 	}
 	f.Tool = toolIn(string(f.read(filepath.Join(dir, lockName))))
 	f.readModules()
+	f.findTerragrunt()
 	return f
 }
 
 func (f *Folder) readModules() {
 	var manifest struct {
-		Modules []struct{ Dir string }
+		Modules []struct{ Key, Dir string }
 	}
 	// Without a readable manifest Terraform cannot plan either, and says so when it is run.
 	_ = json.Unmarshal(f.read(filepath.Join(f.DataDir, "modules", "modules.json")), &manifest)
+	f.installed = map[string]string{}
 	for _, m := range manifest.Modules {
 		dir := f.abs(m.Dir)
+		f.installed[m.Key] = dir
 		if dir != f.Dir && !strings.HasPrefix(dir, f.DataDir+"/") && !slices.Contains(f.Modules, dir) {
 			f.Modules = append(f.Modules, dir)
 		}

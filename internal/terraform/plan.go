@@ -4,61 +4,21 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 	tfjson "github.com/hashicorp/terraform-json"
-	"github.com/tidwall/gjson"
 
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/command"
-	"github.com/unwilt/unwilt/internal/system/secret"
-	"github.com/unwilt/unwilt/internal/system/textfile"
 )
-
-// Mint has Terraform read a token's source again, and returns what it gave. Nothing else runs, and state
-// stays as it is: this is the one form of plan that gets a new token while changes are pending.
-func (run Runner) Mint(ctx context.Context, r Root, s *Source) (token secret.Value, expiresAt time.Time, err error) {
-	plan, err := run.plan(ctx, r, "-refresh-only", "-target="+s.Address)
-	if err != nil {
-		return secret.Value{}, time.Time{}, err
-	}
-	return s.readPlan(plan)
-}
-
-func (s *Source) readPlan(plan []byte) (token secret.Value, expiresAt time.Time, err error) {
-	resource := resourceIn(gjson.GetBytes(plan, "prior_state.values.root_module"), s.Address)
-	if !resource.Exists() {
-		return secret.Value{}, time.Time{}, fmt.Errorf("the plan did not read %s; if it was renamed or is waiting for an apply, apply first", s.Address)
-	}
-	// An unapplied edit, or a variable that was only on the apply's command line, can point it at another cluster.
-	if now := clusterIn(resource.Get("values")); s.Data && now != s.cluster {
-		return secret.Value{}, time.Time{}, fmt.Errorf("the plan read %s with %s, but the last apply with %s, so its token may be for another cluster; apply first, or name your varFiles in unwilt.yaml",
-			s.Address, secret.Redact(now), secret.Redact(s.cluster))
-	}
-	token, expiresAt = s.read(resource.Get("values"))
-	return token, expiresAt, nil
-}
-
-func resourceIn(module gjson.Result, address string) gjson.Result {
-	for _, resource := range module.Get("resources").ForEach {
-		if resource.Get("address").Str == address {
-			return resource
-		}
-	}
-	for _, child := range module.Get("child_modules").ForEach {
-		if resource := resourceIn(child, address); resource.Exists() {
-			return resource
-		}
-	}
-	return gjson.Result{}
-}
 
 // Plan returns what an apply would do. Without refresh it is the plan that Garden makes.
 func (run Runner) Plan(ctx context.Context, r Root, refresh bool) (*tfjson.Plan, error) {
@@ -68,48 +28,69 @@ func (run Runner) Plan(ctx context.Context, r Root, refresh bool) (*tfjson.Plan,
 	}
 	var plan tfjson.Plan
 	if json.Unmarshal(data, &plan) != nil {
-		return nil, errors.New("the plan's JSON is in a format that unwilt does not know")
+		return nil, errPlanFormat
 	}
 	return &plan, nil
 }
 
+// plan returns a plan as JSON.
 func (run Runner) plan(ctx context.Context, r Root, flags ...string) ([]byte, error) {
-	release, err := run.admit(ctx)
+	j, err := run.start(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	defer release()
-	workspace, err := run.workspace(ctx, r)
+	defer j.finish()
+	if err := j.loadVariables(ctx); err != nil {
+		return nil, err
+	}
+	workspace, err := j.workspace(ctx)
 	if err != nil {
 		return nil, err
 	}
-	dir, remove, err := privateFolder(run.Plans)
+	file := filepath.Join(j.private, "plan")
+	args := slices.Concat([]string{"plan", "-lock=false", "-input=false", "-json", "-out=" + file}, flags, j.varFlags)
+	spec := j.spec(workspace, args...)
+	messages, err := j.execute(ctx, spec)
+	if targets := wantedTargets(messages); err != nil && len(targets) > 0 {
+		spec = j.spec(workspace, slices.Concat(args, targets)...)
+		messages, err = j.execute(ctx, spec)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot make a folder for the plan under %s: %w", run.Plans, textfile.Cause(err))
-	}
-	defer remove()
-	varFiles, err := r.varFiles(dir)
-	if err != nil {
-		return nil, fmt.Errorf("cannot write under %s: %w", run.Plans, textfile.Cause(err))
-	}
-	file := filepath.Join(dir, "plan")
-	args := slices.Concat([]string{"plan", "-lock=false", "-input=false", "-json", "-out=" + file}, flags)
-	for _, path := range varFiles {
-		args = append(args, "-var-file="+path)
-	}
-	spec, err := run.spec(r, workspace, args...)
-	if err != nil {
-		return nil, err
-	}
-	if messages, err := run.execute(ctx, spec); err != nil {
 		return nil, withDiagnostics(err, messages, func(text string) string { return spec.Redact(run.redact(text)) })
 	}
-	spec.Args = []string{spec.Args[0], "show", "-no-color", "-json", file}
-	plan, err := run.execute(ctx, spec)
-	if err != nil {
-		return nil, withSummary(err)
+	return j.read(ctx, workspace, []string{"show", "-no-color", "-json"}, file)
+}
+
+// errorsIn yields the errors among the messages of plan -json.
+func errorsIn(messages []byte) iter.Seq[*tfjson.Diagnostic] {
+	return func(yield func(*tfjson.Diagnostic) bool) {
+		for line := range bytes.Lines(messages) {
+			var message struct{ Diagnostic *tfjson.Diagnostic }
+			if json.Unmarshal(line, &message) != nil || message.Diagnostic == nil {
+				continue
+			}
+			if message.Diagnostic.Severity == tfjson.DiagnosticSeverityError && !yield(message.Diagnostic) {
+				return
+			}
+		}
 	}
-	return plan, nil
+}
+
+// wantedTargets returns the flags that a targeted plan asks for while a move is waiting for an apply.
+func wantedTargets(messages []byte) []string {
+	var flags []string
+	for d := range errorsIn(messages) {
+		if d.Summary != "Moved resource instances excluded by targeting" {
+			continue
+		}
+		for line := range strings.Lines(d.Detail) {
+			quoted, isTarget := strings.CutPrefix(strings.TrimSpace(line), "-target=")
+			if address, err := strconv.Unquote(quoted); isTarget && err == nil {
+				flags = append(flags, "-target="+address)
+			}
+		}
+	}
+	return flags
 }
 
 // varFiles returns the files to pass, in rising precedence. Garden's own file knows values that unwilt cannot
@@ -136,17 +117,12 @@ func (r Root) varFiles(private string) ([]string, error) {
 // withDiagnostics names the cause of a failed plan. It takes the errors from -json and leaves their source
 // snippets and values behind.
 func withDiagnostics(err error, messages []byte, redact func(string) string) error {
-	if failure, ok := errors.AsType[*command.Error](err); ok && failure.TimedOut {
+	if timedOut(err) {
 		return err
 	}
 	var cause string
 	var output strings.Builder
-	for line := range bytes.Lines(messages) {
-		var message struct{ Diagnostic *tfjson.Diagnostic }
-		if json.Unmarshal(line, &message) != nil || message.Diagnostic == nil || message.Diagnostic.Severity != tfjson.DiagnosticSeverityError {
-			continue
-		}
-		d := message.Diagnostic
+	for d := range errorsIn(messages) {
 		heading := d.Summary
 		if d.Range != nil {
 			heading = report.At(d.Range.Filename, d.Range.Start.Line) + ": " + heading
@@ -179,14 +155,22 @@ func gist(detail string) string {
 	return " (" + strings.TrimSuffix(detail, ".") + ")"
 }
 
+// sweepPatience bounds the wait for SweepPlans, which takes a moment unless its process is suspended.
+const sweepPatience = 10 * time.Second
+
 // privateFolder makes a 0700 folder for one plan, whose file is 0644 and holds secrets. While any such folder
 // is in use its owner shares a lock, which tells SweepPlans to keep off.
-func privateFolder(plans string) (dir string, remove func(), err error) {
+func privateFolder(ctx context.Context, plans string) (dir string, remove func(), err error) {
 	if err := os.MkdirAll(plans, 0o700); err != nil {
 		return "", nil, err
 	}
 	inUse := flock.New(plans+".lock", flock.SetPermissions(0o600))
-	if err := inUse.RLock(); err != nil {
+	waiting, cancel := context.WithTimeout(ctx, sweepPatience)
+	defer cancel()
+	if _, err := inUse.TryRLockContext(waiting, 10*time.Millisecond); err != nil {
+		if ctx.Err() == nil && waiting.Err() != nil {
+			err = fmt.Errorf("another process has held %s for more than %s", inUse.Path(), sweepPatience)
+		}
 		return "", nil, err
 	}
 	if dir, err = os.MkdirTemp(plans, "run-"); err != nil {

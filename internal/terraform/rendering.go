@@ -29,36 +29,40 @@ func rendersFile(kind string) bool { return kind == "local_file" || kind == "loc
 
 func (s *State) findRenderings(instances []instance, dir string) {
 	for _, in := range instances {
-		if in.data || !rendersFile(in.kind) {
-			continue
+		if !in.data && rendersFile(in.kind) {
+			s.addRenderedFile(in, dir)
 		}
-		attributes := fields(gjson.Parse(in.attributes))
-		content := cmp.Or(attributes["content"].Str, attributes["sensitive_content"].Str, unbase64(attributes["content_base64"].Str))
-		file := strings.Clone(attributes["filename"].Str)
-		if file == "" {
-			continue
-		}
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(dir, file)
-		}
-		s.addRendering(filepath.Clean(file), in.address(), content)
 	}
 	for _, name := range s.Outputs.Names() {
-		value := gjson.Parse(s.Outputs[name].Reveal())
-		if value.IsObject() && value.Get("clusters").IsArray() {
-			s.addRendering("", name, value.Raw)
+		value := s.Outputs[name].Reveal()
+		if strings.HasPrefix(value, "{") && gjson.Get(value, "clusters").IsArray() {
+			s.addRendering("", name, value)
 		}
-		for _, text := range leaves(value, false) {
+		for text := range stringsIn(value) {
 			s.addRendering("", name, cmp.Or(unbase64(text), text))
 		}
 	}
 	for _, r := range s.Renderings {
 		for name, user := range r.Config.Users {
-			if source := findSource(instances, user.Credential.Token, r.Content); source != nil {
+			if source := s.findSource(instances, user.Credential.Token, r.Content); source != nil {
 				r.Sources[name] = source
 			}
 		}
 	}
+}
+
+func (s *State) addRenderedFile(in instance, dir string) {
+	attributes := fields(gjson.Parse(in.attributes))
+	file := strings.Clone(attributes["filename"].Str)
+	if file == "" {
+		return
+	}
+	if !filepath.IsAbs(file) {
+		file = filepath.Join(dir, file)
+	}
+	content := cmp.Or(
+		attributes["content"].Str, attributes["sensitive_content"].Str, unbase64(attributes["content_base64"].Str))
+	s.addRendering(filepath.Clean(file), in.address(), content)
 }
 
 func (s *State) addRendering(file, name, content string) {

@@ -16,7 +16,7 @@ import (
 	"github.com/unwilt/unwilt/internal/system/command"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
-	"github.com/unwilt/unwilt/internal/terraform/tfcheck"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // Root is one workspace of a folder, with what it takes to run Terraform there as the user does.
@@ -123,37 +123,129 @@ func (run Runner) binary(r Root) (string, error) {
 	return "", errors.New("neither terraform nor tofu is on PATH; install one, or name it as binary in unwilt.yaml")
 }
 
-func (run Runner) spec(r Root, workspace string, args ...string) (command.Spec, error) {
+func (r Root) usesTofu() bool {
+	if r.Binary != "" {
+		return strings.HasPrefix(filepath.Base(r.Binary), string(OpenTofu))
+	}
+	return r.Tool == OpenTofu
+}
+
+// job is the runs of Terraform that one plan or pull takes.
+type job struct {
+	Runner
+	root   Root
+	binary string
+	env    []string
+	// varFlags pass the root's variables; they are set by loadVariables.
+	varFlags []string
+	// private is a folder that only this job uses; it is made by loadVariables.
+	private string
+	cleanUp []func()
+}
+
+// start waits for the job's turn. The caller must call finish.
+func (run Runner) start(ctx context.Context, r Root) (*job, error) {
 	binary, err := run.binary(r)
 	if err != nil {
-		return command.Spec{}, err
+		return nil, err
+	}
+	release, err := run.admit(ctx)
+	if err != nil {
+		return nil, err
 	}
 	env := slices.Clone(run.Environ)
 	for _, pair := range r.Env {
 		env = append(env, pair.Reveal())
 	}
-	// TF_CLI_ARGS can turn a plan into a destroy, and TF_LOG writes tokens to a file.
-	env = slices.DeleteFunc(env, func(pair string) bool {
-		return strings.HasPrefix(pair, "TF_CLI_ARGS") || strings.HasPrefix(pair, "TF_LOG") ||
-			strings.HasPrefix(pair, "TF_TEMP_LOG_PATH=") || strings.HasPrefix(pair, "TF_WORKSPACE=")
+	return &job{Runner: run, root: r, binary: binary, env: env, cleanUp: []func(){release}}, nil
+}
+
+func (j *job) finish() {
+	for _, do := range slices.Backward(j.cleanUp) {
+		do()
+	}
+}
+
+// unsafeVariables start the names of variables that no run inherits. TF_CLI_ARGS can turn a plan into a destroy,
+// TF_LOG writes tokens to a file, and TF_WORKSPACE creates a workspace.
+var unsafeVariables = []string{"TF_CLI_ARGS", "TF_LOG", "TF_TEMP_LOG_PATH=", "TF_WORKSPACE="}
+
+func without(env, starts []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
+		return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(pair, start) })
 	})
-	env = append(env, "TF_IN_AUTOMATION=1", "TF_INPUT=0", "CHECKPOINT_DISABLE=1")
+}
+
+// spec describes a run of Terraform, in a workspace unless that is "".
+func (j *job) spec(workspace string, args ...string) command.Spec {
+	env := append(without(j.env, unsafeVariables), "TF_IN_AUTOMATION=1", "TF_INPUT=0", "CHECKPOINT_DISABLE=1")
 	// Without it, a plan on a cloud or remote backend uploads the folder and creates a run that can be applied.
 	env = append(env, "TF_FORCE_LOCAL_BACKEND=1")
 	if workspace != "" {
 		env = append(env, "TF_WORKSPACE="+workspace)
 	}
 	return command.Spec{
-		Args: append([]string{binary}, args...), Dir: r.Dir, Env: env,
-		Timeout: run.Timeout, MaxOutput: maxStateSize,
-		Known: sync.OnceValue(func() []secret.Value { return slices.Concat(run.Known, r.Secrets(env)) }),
-	}, nil
+		Args: append([]string{j.binary}, args...), Dir: j.root.Dir, Env: env,
+		Timeout: j.Timeout, MaxOutput: maxStateSize,
+		Known: sync.OnceValue(func() []secret.Value { return slices.Concat(j.Known, j.root.Secrets(env)) }),
+	}
+}
+
+// loadVariables gets the variables with which the user, Garden or Terragrunt runs the root.
+func (j *job) loadVariables(ctx context.Context) error {
+	if j.private != "" {
+		return nil
+	}
+	if err := j.addTerragruntInputs(ctx); err != nil {
+		return err
+	}
+	dir, remove, err := privateFolder(ctx, j.Plans)
+	if err != nil {
+		return fmt.Errorf("cannot make a folder for the plan under %s: %w", j.Plans, textfile.Cause(err))
+	}
+	j.private, j.cleanUp = dir, append(j.cleanUp, remove)
+	files, err := j.root.varFiles(dir)
+	if err != nil {
+		return fmt.Errorf("cannot write under %s: %w", j.Plans, textfile.Cause(err))
+	}
+	for _, path := range files {
+		j.varFlags = append(j.varFlags, "-var-file="+path)
+	}
+	return nil
+}
+
+// read runs a command that takes no variables in Terraform, and in OpenTofu before 1.8. A later OpenTofu needs those
+// that its encryption or its backend uses, so there a failed command is run again with them.
+func (j *job) read(ctx context.Context, workspace string, args []string, operands ...string) ([]byte, error) {
+	first := j.spec(workspace, slices.Concat(args, operands)...)
+	output, err := j.execute(ctx, first)
+	if err == nil || timedOut(err) || ctx.Err() != nil || !j.root.usesTofu() || !j.root.hasVariables() {
+		return output, withSummary(err)
+	}
+	if err := j.loadVariables(ctx); err != nil {
+		return nil, err
+	}
+	output, again := j.execute(ctx, j.spec(workspace, slices.Concat(args, j.varFlags, operands)...))
+	if failure, ok := errors.AsType[*command.Error](again); ok && strings.Contains(failure.Output, "not defined: -var") {
+		again = err
+	}
+	return output, withSummary(again)
+}
+
+func (r Root) hasVariables() bool {
+	_, err := os.Stat(filepath.Join(r.Dir, GardenVarFile))
+	return len(r.VarFiles) > 0 || !r.Garden.JSON.Empty() || r.Terragrunt != "" || err == nil
+}
+
+func timedOut(err error) bool {
+	failure, ok := errors.AsType[*command.Error](err)
+	return ok && failure.TimedOut
 }
 
 // Secrets returns the root's secret variables and backend settings, and every value of its env file.
 func (r Root) Secrets(environ []string) []secret.Value {
 	sources := r.Sources()
-	found := tfcheck.NewSecrets(sources.Code)
+	found := tfcode.NewSecrets(sources.Code)
 	found.AddEnviron(environ)
 	for _, pair := range r.Env {
 		_, value, _ := strings.Cut(pair.Reveal(), "=")
@@ -174,7 +266,8 @@ var ErrNoWorkspace = errors.New("the workspace does not exist")
 
 // workspace returns the value for TF_WORKSPACE, once it is sure that the workspace exists: even plan and
 // state pull would create it.
-func (run Runner) workspace(ctx context.Context, r Root) (string, error) {
+func (j *job) workspace(ctx context.Context) (string, error) {
+	r := j.root
 	hosted := r.Backend == "cloud" || r.Backend == "remote"
 	switch {
 	case r.Backend == LocalBackend && r.Workspace != DefaultWorkspace:
@@ -191,13 +284,9 @@ func (run Runner) workspace(ctx context.Context, r Root) (string, error) {
 	if hosted {
 		listIn = ""
 	}
-	spec, err := run.spec(r, listIn, "workspace", "list", "-no-color")
+	list, err := j.read(ctx, listIn, []string{"workspace", "list", "-no-color"})
 	if err != nil {
 		return "", err
-	}
-	list, err := run.execute(ctx, spec)
-	if err != nil {
-		return "", withSummary(err)
 	}
 	if !slices.Contains(strings.Fields(string(list)), r.Workspace) {
 		return "", ErrNoWorkspace
@@ -207,22 +296,18 @@ func (run Runner) workspace(ctx context.Context, r Root) (string, error) {
 
 // Pull reads remote or encrypted state. The text stays in memory.
 func (run Runner) Pull(ctx context.Context, r Root) (*State, error) {
-	release, err := run.admit(ctx)
+	j, err := run.start(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	defer release()
-	workspace, err := run.workspace(ctx, r)
+	defer j.finish()
+	workspace, err := j.workspace(ctx)
 	if err != nil {
 		return nil, err
 	}
-	spec, err := run.spec(r, workspace, "state", "pull", "-no-color")
+	text, err := j.read(ctx, workspace, []string{"state", "pull", "-no-color"})
 	if err != nil {
 		return nil, err
-	}
-	text, err := run.execute(ctx, spec)
-	if err != nil {
-		return nil, withSummary(err)
 	}
 	return parseState(bytes.NewReader(text), r.Dir)
 }

@@ -8,14 +8,25 @@ import (
 	"slices"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
-const maxStateDepth = 1000
+const (
+	maxStateDepth = 1000
+	// maxOutputSize bounds one output as state writes it, with its type and its indentation.
+	maxOutputSize = 16 * textfile.MiB
+)
 
 var errInvalidJSON = errors.New("it is not valid JSON")
 
-// A managed resource that has none of these words neither renders a kubeconfig nor can give a new token.
-var telling = [][]byte{[]byte("token"), []byte("kube_config"), []byte("kubeconfig"), []byte(`"local_`), []byte("master_auth")}
+// A managed resource that has none of these words neither renders a kubeconfig nor holds a token.
+var tokenWords = [][]byte{
+	[]byte("token"), []byte("kube_config"), []byte("kubeconfig"), []byte(`"local_`), []byte("master_auth"),
+	// These start with a rare letter, which makes the search faster: expires_at or expiration, lease_duration,
+	// a JWT, Google's token and EKS's.
+	[]byte("xpir"), []byte("_duration"), []byte("yJ"), []byte("ya29."), []byte("k8s-aws-v1."),
+}
 
 // slimmer copies a state's JSON as it streams past, with {} in place of each resource that is of no interest, so
 // that memory does not grow with the state. It also bounds nesting before a recursive parser sees it.
@@ -61,49 +72,105 @@ func slim(r io.Reader) ([]byte, error) {
 	}
 }
 
+// itemDepth is that of a resource or an output: in its list or object, in the state.
+const itemDepth = 3
+
 func (s *slimmer) add(text []byte) error {
-	const itemDepth = 3 // the state, its list of resources, one resource
 	copied := 0
-	for i, c := range text {
+	for i := 0; i < len(text); i++ {
 		if s.inString {
-			s.inString, s.escaped = c != '"' || s.escaped, c == '\\' && !s.escaped
+			i += s.skipString(text[i:])
 			continue
 		}
-		switch c {
+		var err error
+		switch c := text[i]; c {
 		case '"':
 			s.inString = true
 		case '{', '[':
-			switch s.depth++; {
-			case s.depth == itemDepth-1:
-				s.inList = c == '['
-			case s.depth == itemDepth:
-				s.start = len(s.out) + i - copied
-			case s.depth > maxStateDepth:
-				return fmt.Errorf("it nests deeper than the limit of %d levels", maxStateDepth)
-			}
+			err = s.open(c, len(s.out)+i-copied)
 		case '}', ']':
-			if s.depth--; s.depth < 0 {
-				return errInvalidJSON
-			}
-			if s.depth == itemDepth-1 && s.inList {
+			if s.depth == itemDepth {
 				s.out, copied = append(s.out, text[copied:i+1]...), i+1
-				if item := s.out[s.start:]; s.dull(item) && gjson.ValidBytes(item) {
-					s.out = append(s.out[:s.start], "{}"...)
-				}
 			}
+			err = s.close()
+		}
+		if err != nil {
+			return err
 		}
 	}
 	s.out = append(s.out, text[copied:]...)
+	if s.depth >= itemDepth {
+		return s.checkOutputSize()
+	}
 	return nil
 }
 
-func (s *slimmer) dull(item []byte) bool {
-	if gjson.GetBytes(item, "mode").Str != "managed" {
+// skipString returns the index of the last byte of text that belongs to the open string.
+func (s *slimmer) skipString(text []byte) int {
+	if s.escaped {
+		s.escaped = false
+		return 0
+	}
+	quote := bytes.IndexByte(text, '"')
+	body := text
+	if quote >= 0 {
+		body = text[:quote]
+	}
+	escapesNext := (len(body)-len(bytes.TrimRight(body, `\`)))%2 == 1
+	if quote < 0 {
+		s.escaped = escapesNext
+		return len(text) - 1
+	}
+	s.inString = escapesNext
+	return quote
+}
+
+// open takes a bracket that will be at this place in out.
+func (s *slimmer) open(bracket byte, at int) error {
+	s.depth++
+	switch {
+	case s.depth == itemDepth-1:
+		s.inList = bracket == '['
+	case s.depth == itemDepth:
+		s.start = at
+	case s.depth > maxStateDepth:
+		return fmt.Errorf("it nests deeper than the limit of %d levels", maxStateDepth)
+	}
+	return nil
+}
+
+func (s *slimmer) close() error {
+	s.depth--
+	switch {
+	case s.depth < 0:
+		return errInvalidJSON
+	case s.depth != itemDepth-1:
+	case !s.inList:
+		return s.checkOutputSize()
+	case s.canDrop(s.out[s.start:]) && gjson.ValidBytes(s.out[s.start:]):
+		s.out = append(s.out[:s.start], "{}"...)
+	}
+	return nil
+}
+
+// checkOutputSize refuses the item at the end of out if it is an output, and too large.
+func (s *slimmer) checkOutputSize() error {
+	if s.inList || len(s.out)-s.start <= maxOutputSize {
+		return nil
+	}
+	key := bytes.TrimRight(s.out[:s.start], ": \t\r\n\"")
+	name := key[bytes.LastIndexByte(key, '"')+1:]
+	return fmt.Errorf("its output %.100q is larger than the limit of %d MiB", name, maxOutputSize/textfile.MiB)
+}
+
+// canDrop reports whether a resource is of no interest.
+func (s *slimmer) canDrop(resource []byte) bool {
+	if gjson.GetBytes(resource, "mode").Str != "managed" {
 		return false
 	}
-	if tool := toolIn(gjson.GetBytes(item, "provider").Str); !slices.Contains(s.tools, tool) {
+	if tool := toolIn(gjson.GetBytes(resource, "provider").Str); !slices.Contains(s.tools, tool) {
 		s.tools = append(s.tools, tool)
 		return false
 	}
-	return !slices.ContainsFunc(telling, func(word []byte) bool { return bytes.Contains(item, word) })
+	return !slices.ContainsFunc(tokenWords, func(word []byte) bool { return bytes.Contains(resource, word) })
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
@@ -66,7 +67,8 @@ func parseState(r io.Reader, dir string) (*State, error) {
 	if err != nil {
 		return nil, textfile.Cause(err)
 	}
-	top := fields(gjson.ParseBytes(text))
+	// Nothing else refers to the text, and a copy would double the memory that a large state takes.
+	top := fields(gjson.Parse(unsafe.String(unsafe.SliceData(text), len(text))))
 	if top["encrypted_data"].Exists() {
 		return nil, ErrEncrypted
 	}
@@ -88,6 +90,7 @@ func parseState(r io.Reader, dir string) (*State, error) {
 	}
 	s.findRenderings(instances, dir)
 	s.findEvidence(instances)
+	s.findOutputTokens(instances)
 	return s, nil
 }
 
@@ -131,21 +134,27 @@ func (s *State) readResources(resources gjson.Result) []instance {
 				list = value
 			}
 		}
-		for _, item := range list.ForEach {
-			in, deposed := common, false
-			for key, value := range item.ForEach {
-				switch key.Str {
-				case "index_key":
-					in.key = value
-				case "attributes", "attributes_flat":
-					in.attributes = value.Raw
-				case "deposed":
-					deposed = true
-				}
+		instances = appendInstances(instances, common, list)
+	}
+	return instances
+}
+
+// appendInstances appends the current instances in a resource's list; common has what they share.
+func appendInstances(instances []instance, common instance, list gjson.Result) []instance {
+	for _, item := range list.ForEach {
+		in, deposed := common, false
+		for key, value := range item.ForEach {
+			switch key.Str {
+			case "index_key":
+				in.key = value
+			case "attributes", "attributes_flat":
+				in.attributes = value.Raw
+			case "deposed":
+				deposed = true
 			}
-			if !deposed && strings.HasPrefix(in.attributes, "{") {
-				instances = append(instances, in)
-			}
+		}
+		if !deposed && strings.HasPrefix(in.attributes, "{") {
+			instances = append(instances, in)
 		}
 	}
 	return instances
@@ -160,12 +169,16 @@ func (s *State) readModules(modules gjson.Result) []instance {
 		}
 		for address, resource := range module.Get("resources").ForEach {
 			if kind, name, _ := strings.Cut(address.Str, "."); rendersFile(kind) {
-				instances = append(instances, instance{kind: kind, name: name, attributes: resource.Get("primary.attributes").Raw})
+				attributes := resource.Get("primary.attributes").Raw
+				instances = append(instances, instance{kind: kind, name: name, attributes: attributes})
 			}
 		}
 	}
 	return instances
 }
+
+// templateEscapes keeps HCL from taking a string for a template.
+var templateEscapes = strings.NewReplacer("${", "$${", "%{", "%%{")
 
 // address returns the instance's address, as -target takes it.
 func (in instance) address() string {
@@ -180,7 +193,7 @@ func (in instance) address() string {
 	case gjson.Number:
 		address += "[" + in.key.Raw + "]"
 	case gjson.String:
-		address += fmt.Sprintf("[%q]", strings.NewReplacer("${", "$${", "%{", "%%{").Replace(in.key.Str))
+		address += fmt.Sprintf("[%q]", templateEscapes.Replace(in.key.Str))
 	default:
 	}
 	return address

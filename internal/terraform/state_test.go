@@ -12,8 +12,12 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 const kubeconfig = `apiVersion: v1
@@ -107,8 +111,11 @@ func TestATokenThatThePlanGotForAnotherClusterIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	for cluster, want := range map[string]string{"prod": "fresh", "dev": ""} {
-		token, _, err := s.Renderings[0].Sources["dev"].readPlan(fmt.Appendf(nil, `{"prior_state": {"values": {"root_module": {"resources":
+		source := s.Renderings[0].Sources["dev"]
+		plan := gjson.Parse(fmt.Sprintf(`{"prior_state": {"values": {"root_module": {"resources":
 			[{"address": "data.aws_eks_cluster_auth.x", "values": {"name": %q, "token": "fresh"}}]}}}}`, cluster))
+		minted, err := readMinted(plan, source, tfcode.Open(t.TempDir(), nil, false), time.Time{})
+		token, _, _ := minted.Token(source)
 		if token.Reveal() != want || (err != nil) != (want == "") {
 			t.Errorf("for %s: got %q, %v", cluster, token.Reveal(), err)
 		}
@@ -116,15 +123,15 @@ func TestATokenThatThePlanGotForAnotherClusterIsRefused(t *testing.T) {
 }
 
 func TestResourcesOfNoInterestAreNotHeldButAreStillChecked(t *testing.T) {
-	dull := `{"mode": "managed", "provider": "registry.opentofu.org/a/b", "instances": [{"attributes": {"id": "}\\\\"}}]}`
-	many := append(slices.Repeat([]string{dull}, 1000), rendered)
+	plain := `{"mode": "managed", "provider": "registry.opentofu.org/a/b", "instances": [{"attributes": {"id": "}\\\\"}}]}`
+	many := append(slices.Repeat([]string{plain}, 1000), rendered)
 	if text, err := slim(bytes.NewReader(state("", many...))); err != nil || len(text) > 5000 {
 		t.Errorf("%d bytes are held: %v", len(text), err)
 	}
 	if s, err := parse(state("", many...), "/root"); err != nil || s.Tool != OpenTofu || len(s.Renderings) != 1 {
 		t.Errorf("got %+v, %v", s, err)
 	}
-	if _, err := parse(state("", dull, strings.Replace(dull, `"id":`, `"id"`, 1)), "/root"); !errors.Is(err, errInvalidJSON) {
+	if _, err := parse(state("", plain, strings.Replace(plain, `"id":`, `"id"`, 1)), "/root"); !errors.Is(err, errInvalidJSON) {
 		t.Errorf("a broken resource gave %v", err)
 	}
 }

@@ -3,6 +3,7 @@
 package outputs
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -16,16 +17,14 @@ type Set map[string]secret.Value
 
 // Put adds an output given as JSON. A null output is left out, as Garden leaves it out.
 func (s Set) Put(name string, value []byte) {
-	var tree any
-	if err := json.Unmarshal(value, &tree); err != nil {
-		s[name] = secret.New(string(value)) // a number beyond float64
+	if string(bytes.TrimSpace(value)) == "null" {
 		return
 	}
-	if tree == nil {
-		return
+	text, ok := canonical(value)
+	if !ok {
+		text = value // a number beyond float64
 	}
-	canonical, _ := json.Marshal(tree) // cannot fail: the tree came from JSON
-	s[name] = secret.New(string(canonical))
+	s[name] = secret.New(string(text))
 }
 
 // Text returns an output that is a string.
@@ -40,9 +39,19 @@ func (s Set) Names() []string { return slices.Sorted(maps.Keys(s)) }
 
 // Differences returns, in order, the names of the outputs that differ or that only one set has.
 func (s Set) Differences(other Set) []string {
-	names := slices.Concat(s.Names(), other.Names())
+	var names []string
+	for name, value := range s {
+		if !value.Equal(other[name]) {
+			names = append(names, name)
+		}
+	}
+	for name, value := range other {
+		if _, shared := s[name]; !shared && !value.Empty() {
+			names = append(names, name)
+		}
+	}
 	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return s[name].Equal(other[name]) })
+	return names
 }
 
 // Fingerprint stands for the whole set. It is never empty.

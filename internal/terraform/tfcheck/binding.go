@@ -15,10 +15,10 @@ const (
 
 // anonymousBinding finds rights that are granted to requests with no credential.
 func anonymousBinding(r resource) []report.Finding {
-	if r.kind != "resource" {
+	if r.Kind != "resource" {
 		return nil
 	}
-	switch strings.TrimSuffix(r.labels[0], "_v1") {
+	switch strings.TrimSuffix(r.Labels[0], "_v1") {
 	case "kubernetes_cluster_role_binding", "kubernetes_role_binding":
 		if name, found := anonymousSubject(r.section, "role_ref", "subject"); found {
 			return r.bindingFinding(name, enclose("subject", set("kind", "User"), set("name", someoneReal)))
@@ -42,7 +42,7 @@ func (r resource) bindingFinding(at term, corrected string) []report.Finding {
 		Code: report.TerraformAnonymousBinding, Severity: report.Warning, Where: r.scope.st.where(at.expr.Range()), Subject: r.address(),
 		Message: r.address() + " grants a role to system:anonymous. Anyone who can reach the API server gets it, with no credential.",
 		Fix:     r.scope.advise(bindingFix),
-		Snippet: snippet(r.edit(corrected)),
+		Snippet: snippet(edit(r.Block, corrected)),
 	}}
 }
 

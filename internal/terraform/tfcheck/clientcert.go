@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // clientCertNotIssued finds a provider whose only credential is a certificate that GKE does not issue.
@@ -23,7 +24,7 @@ func clientCertNotIssued(p provider) []report.Finding {
 	if state := p.scope.st.in.State; state != nil {
 		issued, inState = state.ClientCerts[cluster.address()]
 	}
-	if issued || cluster.kind == "data" && !inState || cluster.kind == "resource" && mayAskForCert(cluster.section) {
+	if issued || cluster.Kind == "data" && !inState || cluster.Kind == "resource" && mayAskForCert(cluster.section) {
 		return nil
 	}
 	cause := "GKE issues none unless asked"
@@ -31,12 +32,12 @@ func clientCertNotIssued(p provider) []report.Finding {
 		cause = "state shows that it has none"
 	}
 	var blocks []string
-	i := slices.IndexFunc(p.scope.blocks, func(b *block) bool {
-		return b.kind == "data" && b.labels[0] == "google_client_config" && !b.repeats() && b.attrs["depends_on"] == nil
+	i := slices.IndexFunc(p.scope.Blocks, func(b *tfcode.Block) bool {
+		return b.Kind == "data" && b.Labels[0] == "google_client_config" && !b.Repeats() && b.Attrs["depends_on"] == nil
 	})
 	name := p.scope.freeName("data.google_client_config.", "default")
 	if i >= 0 {
-		name = p.scope.blocks[i].labels[1]
+		name = p.scope.Blocks[i].Labels[1]
 	} else {
 		blocks = append(blocks, `data "google_client_config" `+quote(name)+" {}")
 	}

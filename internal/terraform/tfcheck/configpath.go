@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // kubeconfigPaths are the files that a provider loads.
@@ -123,7 +124,7 @@ func noSettings(p provider) []report.Finding {
 		return nil // it may be meant to run elsewhere, such as in a pod
 	}
 	return []report.Finding{{
-		Code: report.TerraformConfigPathMissing, Severity: report.Warning, Where: st.where(p.at), Subject: p.address(),
+		Code: report.TerraformConfigPathMissing, Severity: report.Warning, Where: st.where(p.At), Subject: p.address(),
 		Message: p.title() + " has no host and no config_path, so it dials localhost. KUBECONFIG is set, but the provider does not read it.",
 		Fix:     "Set config_path and config_context, or export KUBE_CONFIG_PATH and KUBE_CTX.",
 		Snippet: snippet(p.editSettings(set("config_path", usual))),
@@ -152,27 +153,27 @@ func (st *stack) lockedBefore(version int, product string) bool {
 	path := filepath.Join(st.in.Dir, ".terraform.lock.hcl")
 	st.inputs[path] = true
 	lock, err := st.readFile(path, false)
-	return err == nil && slices.ContainsFunc(lock.blocks, func(b *block) bool {
-		major, _, _ := strings.Cut(literal(b.attrs["version"]), ".")
+	return err == nil && slices.ContainsFunc(lock.Blocks, func(b *tfcode.Block) bool {
+		major, _, _ := strings.Cut(tfcode.Literal(b.Attrs["version"]), ".")
 		n, err := strconv.Atoi(major)
-		return len(b.labels) == 1 && strings.HasSuffix(b.labels[0], "/"+product) && err == nil && n < version
+		return len(b.Labels) == 1 && strings.HasSuffix(b.Labels[0], "/"+product) && err == nil && n < version
 	})
 }
 
 // mayWrite reports whether a plan or an apply of the stack might write the file.
 func (st *stack) mayWrite(file string) bool {
 	return st.damaged || st.unseen || slices.ContainsFunc(st.resources(), func(r resource) bool {
-		family, _, _ := strings.Cut(r.labels[0], "_")
+		family, _, _ := strings.Cut(r.Labels[0], "_")
 		switch {
-		case r.kind == "data":
+		case r.Kind == "data":
 			return r.is("external") && r.mentions("kube", filepath.Base(file))
-		case isLocalFile(r.labels[0]):
+		case isLocalFile(r.Labels[0]):
 			name, known := r.get("filename").value().text()
 			return !known || filepath.Base(name) == filepath.Base(file)
 		case slices.Contains([]string{"kind", "k3d", "minikube", "shell"}, family):
 			return true
 		}
-		return slices.ContainsFunc(r.blocks, func(b *block) bool { return b.kind == "provisioner" && slices.Contains(b.labels, "local-exec") }) ||
+		return slices.ContainsFunc(r.Blocks, func(b *tfcode.Block) bool { return b.Kind == "provisioner" && slices.Contains(b.Labels, "local-exec") }) ||
 			slices.ContainsFunc(r.names(), func(name string) bool { return strings.Contains(strings.ReplaceAll(name, "_", ""), "kubeconfig") })
 	})
 }
@@ -183,11 +184,11 @@ func isLocalFile(resourceType string) bool {
 
 // mentions reports whether r's name, or a string or a reference in its arguments, holds one of the words.
 func (r resource) mentions(words ...string) bool {
-	texts := []string{r.labels[1]}
-	for _, e := range r.attrs {
+	texts := []string{r.Labels[1]}
+	for _, e := range r.Attrs {
 		_ = hclsyntax.VisitAll(e, func(n hclsyntax.Node) hcl.Diagnostics {
 			if e, ok := n.(hclsyntax.Expression); ok {
-				texts = append(append(texts, literal(e)), reference(e)...)
+				texts = append(append(texts, tfcode.Literal(e)), reference(e)...)
 			}
 			return nil
 		})

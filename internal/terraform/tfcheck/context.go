@@ -13,6 +13,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // contextUserMismatch finds a provider that picks its cluster but leaves the user to current-context.
@@ -137,7 +138,7 @@ func (st *stack) kubeconfig(file string) *api.Config {
 		return config
 	}
 	st.inputs[file], st.kubeconfigs[file] = true, nil
-	text, err := textfile.ReadText(file, maxFileBytes)
+	text, err := textfile.ReadText(file, tfcode.MaxFileBytes)
 	if err != nil {
 		return nil
 	}

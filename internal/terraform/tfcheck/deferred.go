@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // connectionSettings are those that a provider cannot work without, the most telling first.
@@ -43,7 +44,7 @@ func (p provider) deferral(deferred func(setting string, o origin) bool) (deferr
 func (r resource) holders() []resource {
 	var list []resource
 	for {
-		if slices.ContainsFunc(references(r.attrs["depends_on"]), r.scope.canChange) {
+		if slices.ContainsFunc(references(r.Attrs["depends_on"]), r.scope.canChange) {
 			list = append(list, r)
 		}
 		if r.scope.parent == nil {
@@ -54,22 +55,22 @@ func (r resource) holders() []resource {
 }
 
 func (s *scope) canChange(path []string) bool {
-	b := s.named[strings.Join(path[:min(2, len(path))], ".")]
-	return b != nil && (b.kind == "resource" || b.kind == "module") && section{s, b}.active()
+	b := s.Named[strings.Join(path[:min(2, len(path))], ".")]
+	return b != nil && (b.Kind == "resource" || b.Kind == "module") && section{s, b}.active()
 }
 
 // deferredByDependsOn finds a provider whose settings turn unknown whenever something else has a change pending.
 func deferredByDependsOn(p provider) []report.Finding {
 	d, found := p.deferral(func(setting string, o origin) bool {
 		// A module that is not at hand may give a resource's attribute, which stays known. No token is one.
-		read := o.kind == "data" || o.kind == "module" && (o.isGKEAuth() || setting == "token" && o.path == "token")
+		read := o.Kind == "data" || o.Kind == "module" && (o.isGKEAuth() || setting == "token" && o.path == "token")
 		return read && len(o.holders()) > 0
 	})
 	if !found {
 		return nil
 	}
 	holder := d.holders[0]
-	return d.report(p, "The depends_on at "+p.scope.st.where(holder.attrs["depends_on"].Range())+
+	return d.report(p, "The depends_on at "+p.scope.st.where(holder.Attrs["depends_on"].Range())+
 		" puts off reading it whenever what it names has a change pending.")
 }
 
@@ -87,7 +88,7 @@ func (d deferral) report(p provider, cause string) []report.Finding {
 	if len(d.holders) > 0 {
 		var blocks []string
 		for _, holder := range d.holders {
-			blocks = append(blocks, holder.edit(remove("depends_on")))
+			blocks = append(blocks, edit(holder.Block, remove("depends_on")))
 		}
 		f.Fix = d.holders[0].scope.advise("Remove depends_on. If the cluster is made in this root, take the host and the CA from its own resource; or give it a root of its own.")
 		f.Snippet = snippet(blocks...)
@@ -97,6 +98,6 @@ func (d deferral) report(p provider, cause string) []report.Finding {
 
 // isGKEAuth reports whether r calls Google's auth module, which has nothing but data sources.
 func (r resource) isGKEAuth() bool {
-	source, _, _ := strings.Cut(literal(r.attrs["source"]), "?")
-	return r.kind == "module" && strings.Contains(source, "kubernetes-engine") && strings.HasSuffix(source, "//modules/auth")
+	source, _, _ := strings.Cut(tfcode.Literal(r.Attrs["source"]), "?")
+	return r.Kind == "module" && strings.Contains(source, "kubernetes-engine") && strings.HasSuffix(source, "//modules/auth")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 var (
@@ -34,9 +35,9 @@ func badHost(p provider) []report.Finding {
 		}
 	case !v.IsKnown() && v.Type() == cty.String:
 		if cause = schemeFlaw(v.Range().StringPrefix()); cause == "" && isURL(host.scope, endpoint) {
-			cause, corrected = "it puts https:// before an attribute that already starts with it", spell(endpoint)
+			cause, corrected = "it puts https:// before an attribute that already starts with it", tfcode.Spell(endpoint)
 		} else if endpoint != nil {
-			corrected = `"https://${` + spell(endpoint) + `}"`
+			corrected = `"https://${` + tfcode.Spell(endpoint) + `}"`
 		}
 	}
 	if cause == "" {
@@ -91,7 +92,7 @@ func schemeFlaw(start string) string {
 // afterScheme returns the reference in "SCHEME${reference}".
 func afterScheme(host term) []string {
 	if t, ok := host.expr.(*hclsyntax.TemplateExpr); ok && len(t.Parts) == 2 {
-		if start := literal(t.Parts[0]); start != "" && anySchemes().FindString(start) == start {
+		if start := tfcode.Literal(t.Parts[0]); start != "" && anySchemes().FindString(start) == start {
 			if e, ok := t.Parts[1].(*hclsyntax.ScopeTraversalExpr); ok {
 				return steps(e.Traversal)
 			}

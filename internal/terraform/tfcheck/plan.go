@@ -8,6 +8,7 @@ import (
 	tfjson "github.com/hashicorp/terraform-json"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // Plan reports what a full plan would destroy, which providers it leaves without settings, and which of its
@@ -22,12 +23,12 @@ func Plan(in Input, plan *tfjson.Plan, autoApply bool) []report.Finding {
 	read := map[string]bool{}
 	for _, c := range changes(plan) {
 		if c.Change.Actions.Read() {
-			read[withoutKeys(c.Address)] = true
+			read[tfcode.WithoutKeys(c.Address)] = true
 			continue
 		}
-		var code *block
-		if s := scopes[strings.TrimPrefix(withoutKeys(c.ModuleAddress)+".", ".")]; s != nil {
-			code = s.named[c.Type+"."+c.Name]
+		var code *tfcode.Block
+		if s := scopes[strings.TrimPrefix(tfcode.WithoutKeys(c.ModuleAddress)+".", ".")]; s != nil {
+			code = s.Named[c.Type+"."+c.Name]
 		}
 		if r, found := replacement(c, tokens); found {
 			findings = append(findings, pendingReplacement(r, c, code, st.place(code, forcingPaths(c)...), autoApply))
@@ -50,30 +51,30 @@ func Plan(in Input, plan *tfjson.Plan, autoApply bool) []report.Finding {
 
 // place is the line of the first of the attributes that the code sets, else of the resource. For one that
 // is gone from the code it is the root.
-func (st *stack) place(code *block, paths ...[]string) string {
+func (st *stack) place(code *tfcode.Block, paths ...[]string) string {
 	if code == nil {
 		return st.in.Paths.Show(st.in.Dir)
 	}
 	for _, path := range paths {
 		b := code
 		for _, step := range slices.DeleteFunc(slices.Clone(path), isIndex) {
-			if e := b.attrs[step]; e != nil {
+			if e := b.Attrs[step]; e != nil {
 				return st.where(e.Range())
 			}
-			i := slices.IndexFunc(b.blocks, func(child *block) bool { return child.makes() == step })
+			i := slices.IndexFunc(b.Blocks, func(child *tfcode.Block) bool { return child.Makes() == step })
 			if i < 0 {
 				break
 			}
-			b = b.blocks[i]
+			b = b.Blocks[i]
 		}
 		if b != code {
-			return st.where(b.at)
+			return st.where(b.At)
 		}
 	}
-	return st.where(code.at)
+	return st.where(code.At)
 }
 
-func pendingReplacement(r Replacement, c *tfjson.ResourceChange, code *block, where string, autoApply bool) report.Finding {
+func pendingReplacement(r Replacement, c *tfjson.ResourceChange, code *tfcode.Block, where string, autoApply bool) report.Finding {
 	f := report.Finding{
 		Code: report.TerraformPendingReplacement, Severity: failsIf(autoApply), Where: where, Subject: r.Address,
 		Message: "The next apply destroys and recreates " + r.Address,
@@ -106,7 +107,7 @@ func pendingReplacement(r Replacement, c *tfjson.ResourceChange, code *block, wh
 			ignored = append(ignored, ignorable(path))
 		}
 		f.Fix += " To keep the resource as it is, ignore the change."
-		f.Snippet = snippet(code.ignoring(ignored))
+		f.Snippet = snippet(ignoring(code, ignored))
 	}
 	if autoApply {
 		f.Message += " With autoApply, Garden would carry that out without asking."
@@ -126,7 +127,7 @@ func ignorable(path []string) string {
 		case isIndex(path[i-1]) && hclsyntax.ValidIdentifier(step):
 			text.WriteString("." + step)
 		default:
-			text.WriteString(subscript(step))
+			text.WriteString(tfcode.Subscript(step))
 		}
 	}
 	return text.String()

@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // provider is one configuration of the kubernetes, helm or kubectl provider.
@@ -30,11 +32,11 @@ var settingVariables = map[string]string{
 func (st *stack) providers() []provider {
 	var list []provider
 	for _, s := range st.scopes {
-		for _, b := range s.blocks {
-			if b.kind != "provider" || !st.spend(1) || !s.active() {
+		for _, b := range s.Blocks {
+			if b.Kind != "provider" || !st.spend(1) || !s.active() {
 				continue
 			}
-			p := provider{section: section{s, b}, product: s.product(b.labels[0]), cluster: section{s, b}}
+			p := provider{section: section{s, b}, product: s.product(b.Labels[0]), cluster: section{s, b}}
 			switch p.product {
 			case "kubernetes", "kubectl":
 				list = append(list, p)
@@ -54,34 +56,34 @@ func (st *stack) providers() []provider {
 // product resolves a provider's local name through required_providers.
 func (s *scope) product(name string) string {
 	product := name
-	for _, b := range s.blocks {
+	for _, b := range s.Blocks {
 		if !s.st.spend(1) {
 			break
 		}
-		if b.kind != "terraform" {
+		if b.Kind != "terraform" {
 			continue
 		}
 		requirements, _ := section{s, b}.nested("required_providers")
 		for _, required := range requirements {
 			if entry, ok := required.get(name).object(); ok {
-				product = path.Base(cmp.Or(literal(entry.attrs["source"]), name))
+				product = path.Base(cmp.Or(tfcode.Literal(entry.Attrs["source"]), name))
 			}
 		}
 	}
 	return strings.ToLower(product)
 }
 
-func (p provider) address() string { return p.scope.prefix + blockName(p.block) }
+func (p provider) address() string { return p.scope.prefix + p.Name() }
 
 // name is how resources refer to it: "kubernetes" or "kubernetes.ALIAS".
-func (p provider) name() string { return strings.TrimPrefix(blockName(p.block), "provider.") }
+func (p provider) name() string { return strings.TrimPrefix(p.Name(), "provider.") }
 
 // title starts a sentence about it.
 func (p provider) title() string {
-	if alias := literal(p.attrs["alias"]); alias != "" {
-		return "The " + p.labels[0] + " provider " + quote(alias)
+	if alias := tfcode.Literal(p.Attrs["alias"]); alias != "" {
+		return "The " + p.Labels[0] + " provider " + quote(alias)
 	}
-	return "The " + p.labels[0] + " provider"
+	return "The " + p.Labels[0] + " provider"
 }
 
 func (p provider) fromEnvironment(setting string) string {
@@ -111,10 +113,10 @@ func (p provider) hasCredential() bool {
 
 // where is the line of a setting, else of the block.
 func (p provider) where(setting string) string {
-	if e := p.cluster.attrs[setting]; e != nil {
+	if e := p.cluster.Attrs[setting]; e != nil {
 		return p.scope.st.where(e.Range())
 	}
-	return p.scope.st.where(p.at)
+	return p.scope.st.where(p.At)
 }
 
 // used reports whether a resource needs it. Terraform does not configure a provider that none does.
@@ -125,15 +127,15 @@ func (s *scope) uses(name string) bool {
 		return false
 	}
 	for _, r := range s.resources() {
-		implied, _, _ := strings.Cut(r.labels[0], "_")
-		if cmp.Or(strings.Join(reference(r.attrs["provider"]), "."), implied) == name {
+		implied, _, _ := strings.Cut(r.Labels[0], "_")
+		if cmp.Or(strings.Join(reference(r.Attrs["provider"]), "."), implied) == name {
 			return true
 		}
 	}
 	for _, child := range s.children {
-		passed, explicit := child.call.attrs["providers"].(*hclsyntax.ObjectConsExpr)
+		passed, explicit := child.call.Attrs["providers"].(*hclsyntax.ObjectConsExpr)
 		if !explicit {
-			if !strings.Contains(name, ".") && child.named["provider."+name] == nil && child.uses(name) {
+			if !strings.Contains(name, ".") && child.Named["provider."+name] == nil && child.uses(name) {
 				return true
 			}
 			continue

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	tfjson "github.com/hashicorp/terraform-json"
+
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // Replacement is a resource that a plan destroys.
@@ -48,7 +50,7 @@ func replacement(c *tfjson.ResourceChange, tokens []string) (Replacement, bool) 
 	}
 	r := Replacement{Address: c.Address, Delete: !slices.Contains(c.Change.Actions, tfjson.ActionCreate)}
 	for _, path := range forcingPaths(c) {
-		r.Forcing = append(r.Forcing, spell(path))
+		r.Forcing = append(r.Forcing, tfcode.Spell(path))
 	}
 	r.TokenOnly = !r.Delete && forcedByToken(c, tokens)
 	return r, true
@@ -80,7 +82,7 @@ func forcedByToken(c *tfjson.ResourceChange, tokens []string) bool {
 
 // tokenArguments lists the arguments in which an update or a replacement changes a token, if it changes
 // nothing else. What the plan leaves unknown counts as computed, unless the code sets it.
-func tokenArguments(c *tfjson.ResourceChange, code *block, tokens []string) []string {
+func tokenArguments(c *tfjson.ResourceChange, code *tfcode.Block, tokens []string) []string {
 	if c.Mode == tfjson.DataResourceMode || !c.Change.Actions.Update() && (!c.Change.Actions.Replace() || !forcedByToken(c, tokens)) {
 		return nil
 	}
@@ -89,7 +91,7 @@ func tokenArguments(c *tfjson.ResourceChange, code *block, tokens []string) []st
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		switch unknown := dig(c.Change.AfterUnknown, []string{name}); {
-		case unknown == true && (code == nil || code.attrs[name] == nil):
+		case unknown == true && (code == nil || code.Attrs[name] == nil):
 		case anyUnknown(unknown) || !sameButForToken(before[name], after[name], tokens):
 			return nil
 		case !reflect.DeepEqual(before[name], after[name]):
@@ -179,7 +181,7 @@ func freshTokens(plan *tfjson.Plan) []string {
 				continue
 			}
 			var found []any
-			for _, attribute := range issuers[r.Type].attributes {
+			for _, attribute := range tfcode.TokenAttributes(r.Type) {
 				found = append(found, dig(r.AttributeValues, strings.Split(strings.ReplaceAll(attribute, ".", ".0."), ".")))
 			}
 			if result, ok := r.AttributeValues["result"].(map[string]any); ok && r.Type == "external" {

@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // term is an expression in its scope. Its expr is nil for an argument that is not there.
@@ -21,29 +23,29 @@ func (t term) with(e hclsyntax.Expression) term { return term{t.scope, e} }
 // section is a block, or an object written in its place, in its scope.
 type section struct {
 	scope *scope
-	*block
+	*tfcode.Block
 }
 
-func (s section) get(name string) term { return term{s.scope, s.attrs[name]} }
+func (s section) get(name string) term { return term{s.scope, s.Attrs[name]} }
 
-func (s section) names() []string { return slices.Sorted(maps.Keys(s.attrs)) }
+func (s section) names() []string { return slices.Sorted(maps.Keys(s.Attrs)) }
 
 // has reports whether the argument or nested block may be set to something.
 func (s section) has(name string) bool {
 	if v := s.get(name).value(); !v.IsNull() && !v.RawEquals(cty.StringVal("")) && !v.empty() {
 		return true
 	}
-	return slices.ContainsFunc(s.blocks, func(b *block) bool { return b.makes() == name })
+	return slices.ContainsFunc(s.Blocks, func(b *tfcode.Block) bool { return b.Makes() == name })
 }
 
 // nested returns the blocks of a type, or the objects that an argument of that name holds. If there may
 // be others, as with a dynamic block, all is false.
 func (s section) nested(name string) (found []section, all bool) {
 	all = true
-	for _, b := range s.blocks {
-		if b.kind == name {
+	for _, b := range s.Blocks {
+		if b.Kind == name {
 			found = append(found, section{s.scope, b})
-		} else if b.makes() == name {
+		} else if b.Makes() == name {
 			all = false
 		}
 	}
@@ -72,13 +74,13 @@ func (t term) object() (section, bool) {
 	if !ok || !t.scope.st.spend(len(cons.Items)) {
 		return section{}, false
 	}
-	b := &block{at: cons.SrcRange, attrs: map[string]hclsyntax.Expression{}}
+	b := &tfcode.Block{At: cons.SrcRange, Attrs: map[string]hclsyntax.Expression{}}
 	for _, item := range cons.Items {
 		key, known := t.with(item.KeyExpr).value().text()
 		if !known {
 			return section{}, false
 		}
-		b.attrs[key] = item.ValueExpr
+		b.Attrs[key] = item.ValueExpr
 	}
 	return section{t.scope, b}, true
 }
@@ -113,25 +115,15 @@ func (s *scope) lookup(path []string) (term, []string) {
 	name, rest := path[1], path[2:]
 	switch child := s.children[name]; {
 	case path[0] == "local":
-		return term{s, s.locals[name]}, rest
+		return term{s, s.Locals[name]}, rest
 	case path[0] == "var" && s.parent != nil:
-		return term{s.parent, s.call.attrs[name]}, rest
+		return term{s.parent, s.call.Attrs[name]}, rest
 	case path[0] == "module" && child != nil:
-		if rest = child.call.afterKey(rest); len(rest) > 0 && child.named["output."+rest[0]] != nil {
-			return term{child, child.named["output."+rest[0]].attrs["value"]}, rest[1:]
+		if rest = child.call.AfterKey(rest); len(rest) > 0 && child.Named["output."+rest[0]] != nil {
+			return term{child, child.Named["output."+rest[0]].Attrs["value"]}, rest[1:]
 		}
 	}
 	return term{}, nil
-}
-
-func (b *block) repeats() bool { return b.attrs["count"] != nil || b.attrs["for_each"] != nil }
-
-// afterKey drops the instance key from the steps that follow b's name.
-func (b *block) afterKey(path []string) []string {
-	if b.repeats() && len(path) > 0 {
-		return path[1:]
-	}
-	return path
 }
 
 // active reports whether count and for_each may leave an instance.
@@ -168,8 +160,8 @@ func steps(traversal hcl.Traversal) []string {
 
 // reference spells an expression that is only a reference, or was one in quotes before Terraform 0.12.
 func reference(e hclsyntax.Expression) []string {
-	if text := literal(e); text != "" {
-		e = parseExpression(text, e.Range())
+	if text := tfcode.Literal(e); text != "" {
+		e = tfcode.ParseExpression(text, e.Range())
 	}
 	if e == nil {
 		return nil

@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // A snippet shows only the lines of a block that change. The others may hold a secret, so they are not
@@ -24,9 +26,9 @@ func enclose(header string, lines ...string) string {
 }
 
 // edit shows changes to b.
-func (b *block) edit(lines ...string) string {
-	header := []string{b.kind}
-	for _, label := range b.labels {
+func edit(b *tfcode.Block, lines ...string) string {
+	header := []string{b.Kind}
+	for _, label := range b.Labels {
 		header = append(header, quote(label))
 	}
 	return enclose(strings.Join(header, " "), append(lines, restStays)...)
@@ -36,41 +38,30 @@ func (b *block) edit(lines ...string) string {
 func (p provider) editSettings(lines ...string) string {
 	if p.product == "helm" {
 		header := "kubernetes ="
-		if p.cluster.kind == "kubernetes" || p.cluster.block == p.block && p.scope.st.lockedBefore(3, "helm") {
+		if p.cluster.Kind == "kubernetes" || p.cluster.Block == p.Block && p.scope.st.lockedBefore(3, "helm") {
 			header = "kubernetes"
 		}
 		lines = []string{enclose(header, append(lines, restStays)...)}
 	}
-	if alias := literal(p.attrs["alias"]); alias != "" {
+	if alias := tfcode.Literal(p.Attrs["alias"]); alias != "" {
 		lines = append([]string{set("alias", alias)}, lines...)
 	}
-	return p.edit(lines...)
+	return edit(p.Block, lines...)
 }
 
 // ignoring shows b with more in its ignore_changes.
-func (b *block) ignoring(more []string) string {
+func ignoring(b *tfcode.Block, more []string) string {
 	var list []string
-	if old, ok := b.ignoreChanges().(*hclsyntax.TupleConsExpr); ok {
+	if old, ok := ignoreChanges(b).(*hclsyntax.TupleConsExpr); ok {
 		for _, item := range old.Exprs {
 			if traversal, diags := hcl.AbsTraversalForExpr(item); !diags.HasErrors() && smallKeys(traversal) {
 				list = append(list, string(hclwrite.TokensForTraversal(traversal).Bytes()))
-			} else if text := literal(item); text != "" {
+			} else if text := tfcode.Literal(item); text != "" {
 				list = append(list, text)
 			}
 		}
 	}
-	return b.edit(enclose("lifecycle", "ignore_changes = ["+strings.Join(append(list, more...), ", ")+"]"))
-}
-
-// subscript writes a key for ignore_changes, which silently passes over a map's key written with a dot.
-func subscript(key string) string {
-	if _, err := strconv.Atoi(key); err == nil {
-		return "[" + key + "]"
-	}
-	if key == "" {
-		return ""
-	}
-	return "[" + quote(key) + "]"
+	return edit(b, enclose("lifecycle", "ignore_changes = ["+strings.Join(append(list, more...), ", ")+"]"))
 }
 
 func set(name, text string) string { return name + " = " + quote(text) }
@@ -80,26 +71,10 @@ func remove(names ...string) string { return "# remove " + strings.Join(names, "
 // quote writes an HCL string.
 func quote(text string) string { return string(hclwrite.TokensForValue(cty.StringVal(text)).Bytes()) }
 
-// spell writes a path into a resource's arguments as HCL.
-func spell(path []string) string {
-	var text strings.Builder
-	for i, step := range path {
-		switch {
-		case i == 0:
-			text.WriteString(step)
-		case hclsyntax.ValidIdentifier(step):
-			text.WriteString("." + step)
-		default:
-			text.WriteString(subscript(step))
-		}
-	}
-	return text.String()
-}
-
 // freeName returns base, numbered if the module already has a block of that name after the prefix.
-func (m *module) freeName(prefix, base string) string {
+func (s *scope) freeName(prefix, base string) string {
 	name := base
-	for n := 2; m.named[prefix+name] != nil; n++ {
+	for n := 2; s.Named[prefix+name] != nil; n++ {
 		name = base + "_" + strconv.Itoa(n)
 	}
 	return name

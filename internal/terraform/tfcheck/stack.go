@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // stack is a root with all the modules that it calls, and what has been worked out about them.
@@ -20,7 +22,7 @@ type stack struct {
 	in Input
 	// scopes start with the root, and have each caller before what it calls.
 	scopes  []*scope
-	modules map[string]*module
+	modules map[string]*tfcode.Module
 	// installed maps a module's key, "outer.inner", to its folder.
 	installed map[string]string
 	// assigned holds what the variable files set; if one is unreadable, only what later ones set.
@@ -40,11 +42,11 @@ type stack struct {
 
 // scope is a module as one call sees it. All instances of the call share it.
 type scope struct {
-	*module
+	*tfcode.Module
 	st     *stack
 	dir    string
 	parent *scope
-	call   *block
+	call   *tfcode.Block
 	// prefix starts the addresses in it: "" or "module.outer.module.inner.".
 	prefix   string
 	depth    int
@@ -57,31 +59,31 @@ func load(in Input) *stack {
 		in.Getenv = func(string) string { return "" }
 	}
 	st := &stack{
-		in: in, modules: map[string]*module{}, assigned: map[string]hclsyntax.Expression{},
+		in: in, modules: map[string]*tfcode.Module{}, assigned: map[string]hclsyntax.Expression{},
 		inputs: map[string]bool{}, kubeconfigs: map[string]*api.Config{},
 		values: map[term]value{}, traces: map[traceKey][]origin{},
 	}
 	for _, path := range in.VarFiles {
 		file, err := st.readFile(path, true)
 		if err == nil {
-			maps.Copy(st.assigned, file.attrs)
+			maps.Copy(st.assigned, file.Attrs)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			clear(st.assigned)
 			st.damaged, st.varFileDamaged = true, true
 		}
 	}
 	if root := st.readModule(in.Dir); root != nil {
-		st.scopes = []*scope{{module: root, st: st, dir: in.Dir}}
+		st.scopes = []*scope{{Module: root, st: st, dir: in.Dir}}
 	}
 	for i := 0; i < len(st.scopes); i++ {
 		s := st.scopes[i]
 		s.children = map[string]*scope{}
-		for _, b := range s.blocks {
-			if b.kind != "module" {
+		for _, b := range s.Blocks {
+			if b.Kind != "module" {
 				continue
 			}
 			if child := s.open(b); child != nil {
-				s.children[b.labels[0]] = child
+				s.children[b.Labels[0]] = child
 				st.scopes = append(st.scopes, child)
 			} else {
 				st.unseen = true
@@ -91,14 +93,39 @@ func load(in Input) *stack {
 	return st
 }
 
+// readModule returns nil if nothing can be said about the folder.
+func (st *stack) readModule(dir string) *tfcode.Module {
+	if _, read := st.modules[dir]; !read {
+		st.modules[dir] = tfcode.ReadModule(dir, st.in.Tofu, func(path string) (*tfcode.Block, error) {
+			file, err := st.readFile(path, false)
+			st.damaged = st.damaged || err != nil
+			return file, err
+		})
+	}
+	return st.modules[dir]
+}
+
+func (st *stack) readFile(path string, variables bool) (*tfcode.Block, error) {
+	text, err := textfile.ReadText(path, int64(min(tfcode.MaxFileBytes, max(maxStackBytes-st.bytesRead, 0))))
+	if err != nil {
+		return nil, err
+	}
+	st.bytesRead += len(text)
+	file, bad := tfcode.Parse(path, text, variables)
+	if bad != nil {
+		return nil, os.ErrInvalid
+	}
+	return file, nil
+}
+
 // open returns the scope of a module call, or nil if its code is not at hand.
-func (s *scope) open(call *block) *scope {
+func (s *scope) open(call *tfcode.Block) *scope {
 	st := s.st
 	if s.depth >= maxModuleDepth || len(st.scopes) > maxModuleCalls {
 		return nil
 	}
-	child := &scope{st: st, parent: s, call: call, prefix: s.prefix + blockName(call) + ".", depth: s.depth + 1, vendored: s.vendored}
-	if source := literal(call.attrs["source"]); strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
+	child := &scope{st: st, parent: s, call: call, prefix: s.prefix + call.Name() + ".", depth: s.depth + 1, vendored: s.vendored}
+	if source := tfcode.Literal(call.Attrs["source"]); strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
 		child.dir = filepath.Join(s.dir, source)
 	} else {
 		child.dir, child.vendored = st.installedDir(child.key()), true
@@ -111,7 +138,7 @@ func (s *scope) open(call *block) *scope {
 			return nil
 		}
 	}
-	if child.module = st.readModule(child.dir); child.module == nil {
+	if child.Module = st.readModule(child.dir); child.Module == nil {
 		return nil
 	}
 	return child
@@ -119,9 +146,9 @@ func (s *scope) open(call *block) *scope {
 
 func (s *scope) key() string {
 	if s.parent.parent == nil {
-		return s.call.labels[0]
+		return s.call.Labels[0]
 	}
-	return s.parent.key() + "." + s.call.labels[0]
+	return s.parent.key() + "." + s.call.Labels[0]
 }
 
 func (st *stack) installedDir(key string) string {
@@ -130,7 +157,7 @@ func (st *stack) installedDir(key string) string {
 		path := filepath.Join(cmp.Or(st.in.DataDir, filepath.Join(st.in.Dir, ".terraform")), "modules", "modules.json")
 		st.inputs[path] = true
 		var manifest struct{ Modules []struct{ Key, Dir string } }
-		if text, err := textfile.ReadText(path, maxFileBytes); err == nil && json.Unmarshal(text, &manifest) == nil {
+		if text, err := textfile.ReadText(path, tfcode.MaxFileBytes); err == nil && json.Unmarshal(text, &manifest) == nil {
 			for _, m := range manifest.Modules {
 				st.installed[m.Key] = st.abs(m.Dir)
 			}
@@ -150,11 +177,11 @@ func (st *stack) abs(path string) string {
 // resource is a resource, a data source or a module call, in its scope.
 type resource struct{ section }
 
-func (r resource) address() string { return r.scope.prefix + blockName(r.block) }
+func (r resource) address() string { return r.scope.prefix + r.Name() }
 
 // is reports whether r is a resource or a data source of the type.
 func (r resource) is(resourceType string) bool {
-	return r.kind != "module" && r.labels[0] == resourceType
+	return r.Kind != "module" && r.Labels[0] == resourceType
 }
 
 // resources lists the resources and data sources that may have instances.
@@ -171,11 +198,11 @@ func (s *scope) resources() []resource {
 		return nil
 	}
 	var list []resource
-	for _, b := range s.blocks {
+	for _, b := range s.Blocks {
 		if !s.st.spend(1) {
 			break
 		}
-		if r := (resource{section{s, b}}); (b.kind == "resource" || b.kind == "data") && r.active() {
+		if r := (resource{section{s, b}}); (b.Kind == "resource" || b.Kind == "data") && r.active() {
 			list = append(list, r)
 		}
 	}

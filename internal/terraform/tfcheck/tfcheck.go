@@ -15,11 +15,7 @@ import (
 
 // Limits on one root. Files and modules past them are left out, and values past them are unknown.
 const (
-	maxFileBytes    = 4 * textfile.MiB
-	maxTokens       = 250_000 // in one file
 	maxStackBytes   = 32 * textfile.MiB
-	maxNesting      = 200  // brackets and quotes inside each other
-	maxOperators    = 5000 // in one expression, where each deepens the tree
 	maxModuleDepth  = 16
 	maxModuleCalls  = 2000
 	maxChain        = 200 // references that lead from one to the next

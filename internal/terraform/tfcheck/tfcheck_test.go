@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 func TestSampleStacks(t *testing.T) {
@@ -67,8 +68,8 @@ func TestSyntax(t *testing.T) {
 		"deep directives":       {"a.tf", `a = "` + strings.Repeat("%{if a}", 40_000), "a.tf:1", "limit of 5000"},
 		"negation over lines":   {"a.tf", "a = {for k in b: k => " + strings.Repeat("!\n", 100_000), "a.tf:4997", "limit of 5000"},
 		"deep JSON":             {"a.tf.json", strings.Repeat("[", 100_000), "a.tf.json:1", "limit of 200"},
-		"a flood of tokens":     {"a.tf", "a = [" + strings.Repeat("1,", maxTokens) + "]", "a.tf", "limit of 4 MiB or 250000"},
-		"a huge file":           {"a.tf", strings.Repeat(" ", maxFileBytes+1), "a.tf", "limit of 4 MiB"},
+		"a flood of tokens":     {"a.tf", "a = [" + strings.Repeat("1,", tfcode.MaxTokens) + "]", "a.tf", "limit of 4 MiB or 250000"},
+		"a huge file":           {"a.tf", strings.Repeat(" ", tfcode.MaxFileBytes+1), "a.tf", "limit of 4 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := Syntax(c.path, []byte(c.text))

@@ -6,25 +6,19 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
-// issuer is a data source that gives a new short-lived token on each read.
-type issuer struct {
-	attributes []string
-	// command prints the same kind of token.
-	command string
-}
-
-var issuers = map[string]issuer{
-	"google_client_config":                 {[]string{"access_token"}, "gcloud auth print-access-token"},
-	"google_service_account_access_token":  {[]string{"access_token"}, "gcloud auth print-access-token --impersonate-service-account=ACCOUNT"},
-	"google_service_account_id_token":      {[]string{"id_token"}, "gcloud auth print-identity-token"},
-	"aws_eks_cluster_auth":                 {[]string{"token"}, "aws eks get-token --cluster-name CLUSTER --query status.token --output text"},
-	"aws_ecr_authorization_token":          {[]string{"password", "authorization_token"}, "aws ecr get-login-password"},
-	"aws_ecrpublic_authorization_token":    {[]string{"password", "authorization_token"}, "aws ecr-public get-login-password"},
-	"aws_codeartifact_authorization_token": {attributes: []string{"authorization_token"}},
-	"digitalocean_kubernetes_cluster":      {attributes: []string{"kube_config.token", "kube_config.raw_config"}},
-	"yandex_client_config":                 {[]string{"iam_token"}, "yc iam create-token"},
+// tokenCommands print the same kind of token as a data source gives.
+var tokenCommands = map[string]string{
+	"google_client_config":                "gcloud auth print-access-token",
+	"google_service_account_access_token": "gcloud auth print-access-token --impersonate-service-account=ACCOUNT",
+	"google_service_account_id_token":     "gcloud auth print-identity-token",
+	"aws_eks_cluster_auth":                "aws eks get-token --cluster-name CLUSTER --query status.token --output text",
+	"aws_ecr_authorization_token":         "aws ecr get-login-password",
+	"aws_ecrpublic_authorization_token":   "aws ecr-public get-login-password",
+	"yandex_client_config":                "yc iam create-token",
 }
 
 // token finds a short-lived token in the part of t's value at path, also behind resources that carry a copy.
@@ -59,7 +53,7 @@ func (o origin) carried() (argument string, rest []string, carries bool) {
 	case o.is("template_file") && path[0] == "rendered":
 		return "vars", nil, true
 	default:
-		return path[0], path[1:], o.is("terraform_data") || o.is("null_resource") || o.kind == "resource" && isLocalFile(o.labels[0])
+		return path[0], path[1:], o.is("terraform_data") || o.is("null_resource") || o.Kind == "resource" && isLocalFile(o.Labels[0])
 	}
 }
 
@@ -68,10 +62,10 @@ func (o origin) isToken() bool {
 	holds := func(dotted string) bool {
 		return overlaps(attribute, slices.DeleteFunc(strings.Split(dotted, "."), isIndex))
 	}
-	if o.kind == "module" {
+	if o.Kind == "module" {
 		return o.isGKEAuth() && (o.path == "token" || o.path == "kubeconfig_raw")
 	}
-	if o.kind == "data" && slices.ContainsFunc(issuers[o.labels[0]].attributes, holds) {
+	if o.Kind == "data" && slices.ContainsFunc(tfcode.TokenAttributes(o.Labels[0]), holds) {
 		return true
 	}
 	st := o.scope.st
@@ -79,7 +73,7 @@ func (o origin) isToken() bool {
 		return o.is("external") && strings.HasSuffix(strings.ToLower(o.path), "token") && st.isBearer(o)
 	}
 	return slices.ContainsFunc(st.in.State.Tokens, func(token string) bool {
-		rest, found := strings.CutPrefix(withoutKeys(token), o.address()+".")
+		rest, found := strings.CutPrefix(tfcode.WithoutKeys(token), o.address()+".")
 		return found && holds(rest)
 	})
 }
@@ -104,7 +98,7 @@ func (st *stack) isBearer(o origin) bool {
 			if _, spelled := e.(*hclsyntax.ObjectConsExpr); !spelled {
 				return
 			}
-			if entry, ok := (term{s, e}).object(); ok && entry.attrs["name"] != nil {
+			if entry, ok := (term{s, e}).object(); ok && entry.Attrs["name"] != nil {
 				if user, ok := entry.get("user").object(); ok {
 					note(user.get("token"))
 				}
@@ -116,8 +110,8 @@ func (st *stack) isBearer(o origin) bool {
 
 // visit calls f for every part of the module's locals and top-level arguments.
 func (s *scope) visit(f func(hclsyntax.Expression)) {
-	for _, b := range append([]*block{{attrs: s.locals}}, s.blocks...) {
-		for _, e := range b.attrs {
+	for _, b := range append([]*tfcode.Block{{Attrs: s.Locals}}, s.Blocks...) {
+		for _, e := range b.Attrs {
 			if !s.st.spend(1) {
 				return
 			}
@@ -130,24 +124,4 @@ func (s *scope) visit(f func(hclsyntax.Expression)) {
 			})
 		}
 	}
-}
-
-// withoutKeys drops each [KEY] from an address.
-func withoutKeys(address string) string {
-	var out strings.Builder
-	inKey, quoted := false, false
-	for i := 0; i < len(address); i++ {
-		switch c := address[i]; {
-		case quoted && c == '\\':
-			i++
-		case inKey && c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '[' || c == ']':
-			inKey = c == '['
-		case !inKey:
-			out.WriteByte(c)
-		}
-	}
-	return out.String()
 }

@@ -189,13 +189,13 @@ func (s *scope) follow(path []string) []origin {
 	if len(path) < n {
 		return nil
 	}
-	b := s.named[strings.Join(path[:n], ".")]
-	if b == nil || b.kind != "resource" && b.kind != "data" && (b.kind != "module" || s.children[path[1]] != nil) {
+	b := s.Named[strings.Join(path[:n], ".")]
+	if b == nil || b.Kind != "resource" && b.Kind != "data" && (b.Kind != "module" || s.children[path[1]] != nil) {
 		return nil
 	}
 	r := resource{section{s, b}}
 	if !r.active() || !s.active() {
 		return nil
 	}
-	return []origin{{resource: r, path: strings.Join(b.afterKey(path[n:]), ".")}}
+	return []origin{{resource: r, path: strings.Join(b.AfterKey(path[n:]), ".")}}
 }

@@ -10,11 +10,12 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // tokenInTrigger finds a resource that each new token replaces.
 func tokenInTrigger(r resource) []report.Finding {
-	if r.kind != "resource" {
+	if r.Kind != "resource" {
 		return nil
 	}
 	var first term
@@ -28,8 +29,8 @@ func tokenInTrigger(r resource) []report.Finding {
 				path = path[:1]
 			}
 			// A managed resource keeps its token from one apply to the next.
-			if o, found := parts[key].token(); found && o.kind != "resource" && !r.ignores(path) {
-				if triggers = append(triggers, argument+subscript(key)); first.expr == nil {
+			if o, found := parts[key].token(); found && o.Kind != "resource" && !r.ignores(path) {
+				if triggers = append(triggers, argument+tfcode.Subscript(key)); first.expr == nil {
 					first, source = r.get(argument), o
 				}
 			}
@@ -44,7 +45,7 @@ func tokenInTrigger(r resource) []report.Finding {
 			". Each new token replaces the resource and runs its provisioners again.",
 		Fix: r.scope.advise("Take the token out of the trigger, and pass it in the provisioner's environment. " +
 			"Or keep it and ignore its changes, along with all else in that trigger."),
-		Snippet: snippet(r.ignoring(triggers)),
+		Snippet: snippet(ignoring(r.Block, triggers)),
 	}}
 }
 
@@ -67,7 +68,7 @@ func (t term) parts() map[string]term {
 	}
 	for _, item := range items {
 		if object, ok := t.with(item).object(); ok {
-			for name := range object.attrs {
+			for name := range object.Attrs {
 				parts[name] = object.get(name)
 			}
 		} else if _, found := t.with(item).token(); found {
@@ -77,10 +78,10 @@ func (t term) parts() map[string]term {
 	return parts
 }
 
-func (b *block) ignoreChanges() hclsyntax.Expression {
-	for _, child := range b.blocks {
-		if child.kind == "lifecycle" {
-			return child.attrs["ignore_changes"]
+func ignoreChanges(b *tfcode.Block) hclsyntax.Expression {
+	for _, child := range b.Blocks {
+		if child.Kind == "lifecycle" {
+			return child.Attrs["ignore_changes"]
 		}
 	}
 	return nil
@@ -88,18 +89,18 @@ func (b *block) ignoreChanges() hclsyntax.Expression {
 
 // ignores reports whether ignore_changes may cover the argument at path.
 func (r resource) ignores(path []string) bool {
-	return slices.ContainsFunc(references(r.ignoreChanges()), func(ignored []string) bool { return ignored[0] == "all" || overlaps(ignored, path) })
+	return slices.ContainsFunc(references(ignoreChanges(r.Block)), func(ignored []string) bool { return ignored[0] == "all" || overlaps(ignored, path) })
 }
 
 // tokenAtDestroy finds a destroy-time provisioner that uses a token from state.
 func tokenAtDestroy(r resource) []report.Finding {
 	provisioners, _ := r.nested("provisioner")
 	for _, p := range provisioners {
-		if !slices.Equal(reference(p.attrs["when"]), []string{"destroy"}) {
+		if !slices.Equal(reference(p.Attrs["when"]), []string{"destroy"}) {
 			continue
 		}
 		for _, name := range p.names() {
-			for _, path := range selfReferences(p.attrs[name]) {
+			for _, path := range selfReferences(p.Attrs[name]) {
 				argument, rest, _ := origin{resource: r, path: strings.Join(path, ".")}.carried()
 				if _, whole := r.get(argument).parts()[""]; len(rest) == 0 && (!whole || argument == "triggers") {
 					continue // as in lookup(self.triggers, "name"), any one key may be meant
@@ -125,23 +126,23 @@ func selfReferences(e hclsyntax.Expression) [][]string {
 }
 
 func (r resource) atDestroyFinding(p section, argument string, path []string, source origin) []report.Finding {
-	mint := cmp.Or(issuers[source.labels[0]].command, "YOUR-TOKEN-COMMAND")
+	mint := cmp.Or(tokenCommands[source.Labels[0]], "YOUR-TOKEN-COMMAND")
 	if source.isGKEAuth() {
-		mint = issuers["google_client_config"].command
+		mint = tokenCommands["google_client_config"]
 	}
 	command := `TOKEN="$(` + mint + `)" && YOUR-COMMAND --token "$TOKEN"`
 	lines := []string{"when = destroy", set("command", command)}
-	if !slices.Contains(p.labels, "local-exec") {
+	if !slices.Contains(p.Labels, "local-exec") {
 		lines[1] = "inline = [" + quote(command) + "]"
 	}
 	if !strings.HasPrefix(lines[1], argument+" ") {
 		lines = append(lines, remove(argument))
 	}
 	return []report.Finding{{
-		Code: report.TerraformTokenAtDestroy, Severity: report.Warning, Where: r.scope.st.where(p.attrs[argument].Range()), Subject: r.address(),
-		Message: "The destroy-time provisioner of " + r.address() + " uses self." + spell(path) + ", which holds a token from " + source.String() +
+		Code: report.TerraformTokenAtDestroy, Severity: report.Warning, Where: r.scope.st.where(p.Attrs[argument].Range()), Subject: r.address(),
+		Message: "The destroy-time provisioner of " + r.address() + " uses self." + tfcode.Spell(path) + ", which holds a token from " + source.String() +
 			". That is the token of an earlier apply, so once it has expired the destroy fails with 401.",
 		Fix:     r.scope.advise("Let the command fetch a token when it runs."),
-		Snippet: snippet(r.edit(p.edit(lines...))),
+		Snippet: snippet(edit(r.Block, edit(p.Block, lines...))),
 	}}
 }

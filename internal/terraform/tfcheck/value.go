@@ -12,6 +12,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // value is what an expression comes to before any plan. Much is unknown.
@@ -165,7 +167,7 @@ func (t term) evaluate() (result value) {
 			continue
 		}
 		v, into, key := unknown(), members, path
-		if child := t.scope.children[path[1]]; path[0] == "module" && child != nil && !child.call.repeats() && len(path) > 2 {
+		if child := t.scope.children[path[1]]; path[0] == "module" && child != nil && !child.call.Repeats() && len(path) > 2 {
 			if output, _ := t.scope.lookup(path); output.expr != nil {
 				v = output.value()
 			}
@@ -208,8 +210,8 @@ func put(into map[string]map[string]cty.Value, object, name string, v cty.Value)
 // member is the value of ROOT.NAME.
 func (s *scope) member(root, name string) value {
 	switch {
-	case root == "local" && s.locals[name] != nil:
-		return term{s, s.locals[name]}.value()
+	case root == "local" && s.Locals[name] != nil:
+		return term{s, s.Locals[name]}.value()
 	case root == "var":
 		return s.variable(name)
 	}
@@ -229,13 +231,13 @@ func (s *scope) member(root, name string) value {
 }
 
 func (s *scope) variable(name string) value {
-	declaration := s.named["variable."+name]
+	declaration := s.Named["variable."+name]
 	if declaration == nil {
 		return unknown()
 	}
 	declared := section{s, declaration}
 	want, defaults := cty.DynamicPseudoType, (*typeexpr.Defaults)(nil)
-	if e := declared.attrs["type"]; e != nil {
+	if e := declared.Attrs["type"]; e != nil {
 		if !s.st.affords(e) {
 			return unknown()
 		}
@@ -245,7 +247,7 @@ func (s *scope) variable(name string) value {
 	}
 	v, given := s.argument(name, want)
 	if nullable, _ := declared.get("nullable").value().text(); !given || v.IsNull() && nullable == "false" {
-		if declared.attrs["default"] == nil {
+		if declared.Attrs["default"] == nil {
 			return unknown()
 		}
 		v = declared.get("default").value()
@@ -267,7 +269,7 @@ func (s *scope) argument(name string, want cty.Type) (v value, given bool) {
 	text := st.in.Getenv("TF_VAR_" + name)
 	switch {
 	case s.parent != nil:
-		return term{s.parent, s.call.attrs[name]}.value(), s.call.attrs[name] != nil
+		return term{s.parent, s.call.Attrs[name]}.value(), s.call.Attrs[name] != nil
 	case st.assigned[name] != nil:
 		return term{s, st.assigned[name]}.value(), true
 	case st.varFileDamaged:
@@ -277,7 +279,7 @@ func (s *scope) argument(name string, want cty.Type) (v value, given bool) {
 	case want.IsPrimitiveType() || want == cty.DynamicPseudoType:
 		return value{Value: cty.StringVal(text)}, true
 	}
-	if e := parseExpression(text, hcl.Range{Start: hcl.InitialPos}); e != nil && len(e.Variables()) == 0 {
+	if e := tfcode.ParseExpression(text, hcl.Range{Start: hcl.InitialPos}); e != nil && len(e.Variables()) == 0 {
 		return term{s, e}.value(), true
 	}
 	return unknown(), true

@@ -1,4 +1,4 @@
-package tfcheck
+package tfcode
 
 import (
 	"slices"
@@ -13,7 +13,7 @@ import (
 // parseJSON builds the tree that the native syntax would give, so that checks know only one. Without a
 // provider's schema a nested block cannot be told from an object; it stays an object, and section.nested
 // accepts both.
-func parseJSON(path string, text []byte, variables bool) (*block, *flaw) {
+func parseJSON(path string, text []byte, variables bool) (*Block, *Flaw) {
 	if bad := jsonTooDeep(text); bad != nil {
 		return nil, bad
 	}
@@ -23,26 +23,26 @@ func parseJSON(path string, text []byte, variables bool) (*block, *flaw) {
 	}
 	if _, diags := hcl.ExprMap(top); diags.HasErrors() {
 		if _, diags := hcl.ExprList(top); variables || diags.HasErrors() {
-			return nil, &flaw{top.Range().Start.Line, "it is not a JSON object"}
+			return nil, &Flaw{top.Range().Start.Line, "it is not a JSON object"}
 		}
 	}
-	file := &block{attrs: map[string]hclsyntax.Expression{}}
+	file := &Block{Attrs: map[string]hclsyntax.Expression{}}
 	for _, m := range members(top) {
 		switch {
 		case variables:
-			file.attrs[m.name] = fromJSON(m.value, plainText)
+			file.Attrs[m.name] = fromJSON(m.value, plainText)
 		case m.name == "resource" || m.name == "data":
-			file.blocks = append(file.blocks, jsonBlocks(m.name, nil, 2, m)...)
-		case m.name == "locals" || m.name == "terraform":
-			file.blocks = append(file.blocks, jsonBlocks(m.name, nil, 0, m)...)
+			file.Blocks = append(file.Blocks, jsonBlocks(m.name, nil, 2, m)...)
+		case m.name == "locals" || m.name == "terraform" || m.name == "moved":
+			file.Blocks = append(file.Blocks, jsonBlocks(m.name, nil, 0, m)...)
 		default:
-			file.blocks = append(file.blocks, jsonBlocks(m.name, nil, 1, m)...)
+			file.Blocks = append(file.Blocks, jsonBlocks(m.name, nil, 1, m)...)
 		}
 	}
 	return file, nil
 }
 
-func jsonTooDeep(text []byte) *flaw {
+func jsonTooDeep(text []byte) *Flaw {
 	var open []byte
 	line, quoted := 1, false
 	for i := 0; i < len(text); i++ {
@@ -94,8 +94,8 @@ func members(e hcl.Expression) []member {
 }
 
 // jsonBlocks reads the blocks under m, whose next levels are that many more labels.
-func jsonBlocks(kind string, labels []string, more int, m member) []*block {
-	var blocks []*block
+func jsonBlocks(kind string, labels []string, more int, m member) []*Block {
+	var blocks []*Block
 	if more > 0 {
 		for _, label := range members(m.value) {
 			blocks = append(blocks, jsonBlocks(kind, append(slices.Clip(labels), label.name), more-1, label)...)
@@ -103,17 +103,17 @@ func jsonBlocks(kind string, labels []string, more int, m member) []*block {
 		return blocks
 	}
 	for _, object := range objects(m.value) {
-		b := &block{kind: kind, labels: labels, at: m.at, attrs: map[string]hclsyntax.Expression{}}
+		b := &Block{Kind: kind, Labels: labels, At: m.at, Attrs: map[string]hclsyntax.Expression{}}
 		for _, p := range members(object) {
 			switch {
 			case kind == "locals":
-				b.attrs[p.name] = fromJSON(p.value, template)
+				b.Attrs[p.name] = fromJSON(p.value, template)
 			case p.name == "provisioner" || p.name == "dynamic":
-				b.blocks = append(b.blocks, jsonBlocks(p.name, nil, 1, p)...)
+				b.Blocks = append(b.Blocks, jsonBlocks(p.name, nil, 1, p)...)
 			case p.name == "lifecycle":
-				b.blocks = append(b.blocks, jsonBlocks(p.name, nil, 0, p)...)
+				b.Blocks = append(b.Blocks, jsonBlocks(p.name, nil, 0, p)...)
 			default:
-				b.attrs[p.name] = fromJSON(p.value, readingOf(kind, p.name))
+				b.Attrs[p.name] = fromJSON(p.value, readingOf(kind, p.name))
 			}
 		}
 		blocks = append(blocks, b)
@@ -163,7 +163,7 @@ func fromJSON(e hcl.Expression, as reading) hclsyntax.Expression {
 		return &hclsyntax.LiteralValueExpr{Val: v, SrcRange: at}
 	}
 	if as == bareExpression {
-		if expr := parseExpression(v.AsString(), at); expr != nil {
+		if expr := ParseExpression(v.AsString(), at); expr != nil {
 			return expr
 		}
 	} else if tokens, _ := hclsyntax.LexTemplate([]byte(v.AsString()), at.Filename, at.Start); tooDeep(tokens) == nil {

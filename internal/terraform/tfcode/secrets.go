@@ -1,4 +1,4 @@
-package tfcheck
+package tfcode
 
 import (
 	"strings"
@@ -22,18 +22,18 @@ type Secrets struct {
 func NewSecrets(code []string) *Secrets {
 	s := &Secrets{sensitive: map[string]bool{}}
 	for _, path := range code {
-		text, _ := textfile.ReadText(path, maxFileBytes) // an unreadable file fails the plan before any provider runs
-		file, bad := parse(path, text, false)
+		text, _ := textfile.ReadText(path, MaxFileBytes) // an unreadable file fails the plan before any provider runs
+		file, bad := Parse(path, text, false)
 		if bad != nil {
 			continue
 		}
-		for _, b := range file.blocks {
-			if b.kind != "variable" || len(b.labels) != 1 {
+		for _, b := range file.Blocks {
+			if b.Kind != "variable" || len(b.Labels) != 1 {
 				continue
 			}
-			name := b.labels[0]
-			s.sensitive[name] = constant(b.attrs["sensitive"]).RawEquals(cty.True) || constant(b.attrs["ephemeral"]).RawEquals(cty.True)
-			s.add(name, constant(b.attrs["default"]))
+			name := b.Labels[0]
+			s.sensitive[name] = constant(b.Attrs["sensitive"]).RawEquals(cty.True) || constant(b.Attrs["ephemeral"]).RawEquals(cty.True)
+			s.add(name, constant(b.Attrs["default"]))
 		}
 	}
 	return s
@@ -41,8 +41,8 @@ func NewSecrets(code []string) *Secrets {
 
 // AddFile takes the values of a variables file, whose name says whether it is JSON.
 func (s *Secrets) AddFile(name string, text []byte) {
-	if file, bad := parse(name, text, true); bad == nil {
-		for variable, value := range file.attrs {
+	if file, bad := Parse(name, text, true); bad == nil {
+		for variable, value := range file.Attrs {
 			s.add(variable, constant(value))
 		}
 	}
