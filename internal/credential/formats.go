@@ -18,7 +18,7 @@ const (
 	eksLifetime = 15 * time.Minute
 	// ecrLoginPrefix is how "AWS:" starts in base64.
 	ecrLoginPrefix = "QVdTO"
-	ecrLifetime = 12 * time.Hour
+	ecrLifetime    = 12 * time.Hour
 	// JSON cannot carry a time past the year 9999.
 	lastSecond = 253402300799 - 24*60*60
 )

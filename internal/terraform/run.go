@@ -60,6 +60,8 @@ type Runner struct {
 	Known []secret.Value
 	// Redact, if set, is applied to all of a program's text that goes into an error.
 	Redact func(string) string
+	// Filter, if set, is applied before that text is cut to length, and so also catches a secret that the cut splits.
+	Filter *secret.Filter
 	// Run runs a program; the default is command.Run.
 	Run func(context.Context, command.Spec) ([]byte, error)
 	// Admit, if set, is called before each plan or pull, and its release after it.
@@ -186,7 +188,7 @@ func (j *job) spec(workspace string, args ...string) command.Spec {
 	}
 	return command.Spec{
 		Args: append([]string{j.binary}, args...), Dir: j.root.Dir, Env: env,
-		Timeout: j.Timeout, MaxOutput: maxStateSize,
+		Timeout: j.Timeout, MaxOutput: maxStateSize, Filter: j.Filter,
 		Known: sync.OnceValue(func() []secret.Value { return slices.Concat(j.Known, j.root.Secrets(env)) }),
 	}
 }

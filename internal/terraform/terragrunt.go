@@ -49,10 +49,11 @@ type extraArguments struct {
 	OptionalVarFiles    []string          `json:"optional_var_files"`
 }
 
-// unsafeTerragruntVariables start the names of those that make render write, or render something else.
+// unsafeTerragruntVariables start the names of those that make render write, keep quiet, or render
+// something else.
 var unsafeTerragruntVariables = []string{
 	"TG_RENDER_", "TG_ALL=", "TG_WORKING_DIR=", "TERRAGRUNT_WORKING_DIR=", "TG_CONFIG=", "TERRAGRUNT_CONFIG=",
-	"TG_BACKEND_BOOTSTRAP=", "TG_INPUTS_DEBUG=", "TG_SOURCE_UPDATE=",
+	"TG_BACKEND_BOOTSTRAP=", "TG_INPUTS_DEBUG=", "TG_SOURCE_UPDATE=", "TG_LOG_", "TERRAGRUNT_LOG_",
 }
 
 // addTerragruntInputs gives the job what Terragrunt would pass to Terraform. A module's defaults may name another
@@ -61,14 +62,9 @@ func (j *job) addTerragruntInputs(ctx context.Context) error {
 	if j.root.Terragrunt == "" {
 		return nil
 	}
-	spec := j.spec("")
-	spec.Args, spec.Dir = []string{"terragrunt", "render", "--json"}, filepath.Dir(j.root.Terragrunt)
-	// For a dependency's outputs it runs Terraform there, and would start with init.
-	spec.Env = append(without(spec.Env, unsafeTerragruntVariables),
-		"TG_NO_AUTO_INIT=true", "TG_NON_INTERACTIVE=true", "TG_NO_COLOR=true")
-	text, err := j.execute(ctx, spec)
+	u, err := j.render(ctx)
 	if err == nil {
-		err = j.takeUnit(text)
+		err = j.takeUnit(u)
 	}
 	if err != nil {
 		return fmt.Errorf("the inputs in %s are not known for sure, so nothing was planned: %w",
@@ -77,14 +73,41 @@ func (j *job) addTerragruntInputs(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) takeUnit(text []byte) error {
+// render returns the unit if its inputs can be relied on. Terragrunt renders an input that it cannot evaluate as an
+// empty string, and still succeeds.
+func (j *job) render(ctx context.Context) (*unit, error) {
+	spec := j.spec("")
+	spec.Args, spec.Dir = []string{"terragrunt", "render", "--json"}, filepath.Dir(j.root.Terragrunt)
+	// For a dependency's outputs it runs Terraform there, and would start with init.
+	spec.Env = append(without(spec.Env, unsafeTerragruntVariables),
+		"TG_NO_AUTO_INIT=true", "TG_NON_INTERACTIVE=true", "TG_NO_COLOR=true", "TG_LOG_LEVEL=error")
+	text, err := j.execute(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
 	var u *unit
 	if json.Unmarshal(text, &u) != nil || u == nil {
-		return errors.New("`terragrunt render --json` did not print them")
+		return nil, errors.New("`terragrunt render --json` did not print them")
 	}
 	if err := u.check(); err != nil {
-		return err
+		return nil, err
 	}
+	empty := u.emptyInput()
+	if empty == "" {
+		return u, nil
+	}
+	if len(u.Dependency) > 0 {
+		return nil, fmt.Errorf("input %q is empty, as when a dependency's outputs cannot be read", empty)
+	}
+	// With no dependency it does log the failure, so an input is meant to be empty if it prints nothing but JSON.
+	spec.Args = []string{"/bin/sh", "-c", "exec terragrunt render --json 2>&1"}
+	if text, err = j.execute(ctx, spec); err != nil || !json.Valid(text) {
+		return nil, fmt.Errorf("input %q is empty, and `terragrunt render --json` reports an error", empty)
+	}
+	return u, nil
+}
+
+func (j *job) takeUnit(u *unit) error {
 	// As in Terragrunt, the user's environment wins over inputs, and env_vars over both: the last one counts.
 	j.env = append(u.inputVariables(), j.env...)
 	var files []string
@@ -109,8 +132,7 @@ func (j *job) takeUnit(text []byte) error {
 	return nil
 }
 
-// check refuses what a plan outside Terragrunt would get wrong. Where render cannot read a dependency's outputs it
-// still succeeds, with the mock outputs or with empty strings, and does not say which it used.
+// check refuses what a plan outside Terragrunt would get wrong. render does not say whether it used mock outputs.
 func (u *unit) check() error {
 	if u.IAMRole != "" {
 		return errors.New("it sets iam_role, so a plan outside Terragrunt would act as someone else")
@@ -120,20 +142,19 @@ func (u *unit) check() error {
 			return fmt.Errorf("dependency %q has mock_outputs, which may stand in for the real ones", name)
 		}
 	}
-	if len(u.Dependency) == 0 {
-		return nil
-	}
-	if len(u.Inputs) == 0 {
-		return errors.New("there are none, as when a dependency's outputs cannot be read")
-	}
+	return nil
+}
+
+// emptyInput returns the name of an input that is or holds an empty string, or "".
+func (u *unit) emptyInput() string {
 	for _, name := range slices.Sorted(maps.Keys(u.Inputs)) {
 		for _, leaf := range leaves(gjson.ParseBytes(u.Inputs[name]), noString) {
 			if leaf.Raw == `""` {
-				return fmt.Errorf("input %q is empty, as when a dependency's outputs cannot be read", name)
+				return name
 			}
 		}
 	}
-	return nil
+	return ""
 }
 
 // inputVariables returns the inputs as TF_VAR_ pairs: a string as it is, and anything else as HCL.
