@@ -74,7 +74,8 @@ func inspectEKS(encoded string) Info {
 	if err != nil {
 		return info
 	}
-	if at, err := time.Parse("20060102T150405Z", signed.Query().Get("X-Amz-Date")); err == nil && at.Unix() < lastSecond {
+	at, err := time.Parse("20060102T150405Z", signed.Query().Get("X-Amz-Date"))
+	if err == nil && at.Unix() < lastSecond {
 		info.Expiry, info.IssuedAt, info.ExpiresAt = report.Exact, at, at.Add(eksLifetime)
 	}
 	return info

@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	bindingFix  = "Delete the binding, or bind a real user. Then mend what made the requests anonymous: unwilt doctor lists the causes that it sees."
+	bindingFix = "Delete the binding, or bind a real user. Then mend what made the requests anonymous: " +
+		"unwilt doctor lists the causes that it sees."
 	someoneReal = "YOUR-USER"
 )
 
@@ -26,12 +27,14 @@ func anonymousBinding(r resource) []report.Finding {
 	case "kubernetes_manifest":
 		if manifest, ok := r.get("manifest").object(); ok {
 			if name, found := anonymousSubject(manifest, "roleRef", "subjects"); found {
-				return r.bindingFinding(name, enclose("manifest =", `subjects = [{ kind = "User", name = `+quote(someoneReal)+" }]", restStays))
+				subjects := `subjects = [{ kind = "User", name = ` + quote(someoneReal) + " }]"
+				return r.bindingFinding(name, enclose("manifest =", subjects, restStays))
 			}
 		}
 	case "kubectl_manifest":
 		if text, _ := r.get("yaml_body").value().text(); bindsAnonymous(text) {
-			return r.bindingFinding(r.get("yaml_body"), "# in yaml_body:\n#   subjects:\n#     - {kind: User, name: "+someoneReal+"}")
+			corrected := "# in yaml_body:\n#   subjects:\n#     - {kind: User, name: " + someoneReal + "}"
+			return r.bindingFinding(r.get("yaml_body"), corrected)
 		}
 	}
 	return nil
@@ -39,8 +42,10 @@ func anonymousBinding(r resource) []report.Finding {
 
 func (r resource) bindingFinding(at term, corrected string) []report.Finding {
 	return []report.Finding{{
-		Code: report.TerraformAnonymousBinding, Severity: report.Warning, Where: r.scope.st.where(at.expr.Range()), Subject: r.address(),
-		Message: r.address() + " grants a role to system:anonymous. Anyone who can reach the API server gets it, with no credential.",
+		Code: report.TerraformAnonymousBinding, Severity: report.Warning,
+		Where: r.scope.st.where(at.expr.Range()), Subject: r.address(),
+		Message: r.address() + " grants a role to system:anonymous. Anyone who can reach the API server gets it, " +
+			"with no credential.",
 		Fix:     r.scope.advise(bindingFix),
 		Snippet: snippet(edit(r.Block, corrected)),
 	}}
@@ -77,6 +82,10 @@ func bindsAnonymous(manifest string) bool {
 
 // opensUp passes over an unknown role, and those that Kubernetes means for everyone.
 func opensUp(role, kind, name string) bool {
-	public := []string{"", "system:public-info-viewer", "system:discovery", "system:service-account-issuer-discovery", "kubeadm:bootstrap-signer-clusterinfo"}
-	return !slices.Contains(public, role) && (kind == "User" && name == "system:anonymous" || kind == "Group" && name == "system:unauthenticated")
+	public := []string{
+		"", "system:public-info-viewer", "system:discovery", "system:service-account-issuer-discovery",
+		"kubeadm:bootstrap-signer-clusterinfo",
+	}
+	everyone := kind == "User" && name == "system:anonymous" || kind == "Group" && name == "system:unauthenticated"
+	return everyone && !slices.Contains(public, role)
 }

@@ -17,7 +17,8 @@ func clientCertNotIssued(p provider) []report.Finding {
 		return nil
 	}
 	cluster := origins[0]
-	if !cluster.is("google_container_cluster") || !slices.Equal(cluster.attribute(), []string{"master_auth", "client_certificate"}) {
+	if !cluster.is("google_container_cluster") ||
+		!slices.Equal(cluster.attribute(), []string{"master_auth", "client_certificate"}) {
 		return nil
 	}
 	var issued, inState bool
@@ -31,6 +32,19 @@ func clientCertNotIssued(p provider) []report.Finding {
 	if inState {
 		cause = "state shows that it has none"
 	}
+	return []report.Finding{{
+		Code: report.TerraformClientCertNotIssued, Severity: failsIf(inState && p.used()),
+		Where: p.where("client_certificate"), Subject: p.address(),
+		Message: p.title() + " logs in with the client certificate of " + cluster.address() + ", but " + cause +
+			". Its requests go as system:anonymous.",
+		Fix: p.scope.advise("Use an access token. Do not turn on issue_client_certificate: " +
+			"that replaces the cluster, and the certificate's user has no rights."),
+		Snippet: p.accessTokenSnippet(),
+	}}
+}
+
+// accessTokenSnippet shows the provider with Google's access token in place of its certificate.
+func (p provider) accessTokenSnippet() string {
 	var blocks []string
 	i := slices.IndexFunc(p.scope.Blocks, func(b *tfcode.Block) bool {
 		return b.Kind == "data" && b.Labels[0] == "google_client_config" && !b.Repeats() && b.Attrs["depends_on"] == nil
@@ -41,14 +55,8 @@ func clientCertNotIssued(p provider) []report.Finding {
 	} else {
 		blocks = append(blocks, `data "google_client_config" `+quote(name)+" {}")
 	}
-	blocks = append(blocks, p.editSettings("token = data.google_client_config."+name+".access_token", remove("client_certificate", "client_key")))
-	return []report.Finding{{
-		Code: report.TerraformClientCertNotIssued, Severity: failsIf(inState && p.used()),
-		Where: p.where("client_certificate"), Subject: p.address(),
-		Message: p.title() + " logs in with the client certificate of " + cluster.address() + ", but " + cause + ". Its requests go as system:anonymous.",
-		Fix:     p.scope.advise("Use an access token. Do not turn on issue_client_certificate: that replaces the cluster, and the certificate's user has no rights."),
-		Snippet: snippet(blocks...),
-	}}
+	token := "token = data.google_client_config." + name + ".access_token"
+	return snippet(append(blocks, p.editSettings(token, remove("client_certificate", "client_key")))...)
 }
 
 func mayAskForCert(cluster section) bool {

@@ -25,10 +25,19 @@ type kubeconfigPaths struct {
 	from  value
 }
 
+// mayLoadKubeconfig is false if the provider loads none, or one that the code does not tell.
+func (p provider) mayLoadKubeconfig() bool {
+	load, _ := p.cluster.get("load_config_file").value().text()
+	if p.cluster.has("load_config_file") && load != "true" {
+		return false
+	}
+	// The kubectl provider has defaults of its own, which differ between its forks.
+	return p.product != "kubectl" ||
+		!p.sets("exec") && p.scope.st.in.Getenv("KUBE_LOAD_CONFIG_FILE") == "" && p.cluster.has("config_path")
+}
+
 func (p provider) kubeconfigPaths() kubeconfigPaths {
-	if load, _ := p.cluster.get("load_config_file").value().text(); p.cluster.has("load_config_file") && load != "true" ||
-		p.product == "kubectl" && (p.sets("exec") || p.scope.st.in.Getenv("KUBE_LOAD_CONFIG_FILE") != "" || !p.cluster.has("config_path")) {
-		// The kubectl provider has defaults of its own, which differ between its forks.
+	if !p.mayLoadKubeconfig() {
 		return kubeconfigPaths{}
 	}
 	var paths kubeconfigPaths
@@ -72,16 +81,15 @@ func configPathMissing(p provider) []report.Finding {
 	if paths.setting == "" {
 		return noSettings(p)
 	}
-	if len(paths.files) == 0 || slices.ContainsFunc(paths.files, exists) || slices.ContainsFunc(paths.files, st.mayWrite) {
+	if len(paths.files) == 0 || slices.ContainsFunc(paths.files, exists) ||
+		slices.ContainsFunc(paths.files, st.mayWrite) {
 		return nil
 	}
-	selfSufficient := p.sets("host") && p.hasCredential()
 	if paths.setting == "config_paths" && len(paths.files) > 1 && p.sets("host") {
 		return nil // of several files, missing ones are passed over
 	}
 	source, file := paths.setting, "a file that does not exist"
-	inCode := p.cluster.has(paths.setting)
-	if !inCode {
+	if !p.cluster.has(paths.setting) {
 		source = settingVariables[paths.setting] + " in the environment"
 	}
 	if !paths.from.private {
@@ -90,26 +98,34 @@ func configPathMissing(p provider) []report.Finding {
 	f := report.Finding{
 		Code: report.TerraformConfigPathMissing, Severity: failsIf(p.used() && !paths.from.assumed),
 		Where: p.where(paths.setting), Subject: p.address(),
-		Message: p.title() + " cannot load its kubeconfig: " + source + " names " + file + ". It fails, or drops its other settings and dials localhost.",
-		Fix:     "Create the file, or name one that exists.",
+		Message: p.title() + " cannot load its kubeconfig: " + source + " names " + file + ". It fails, " +
+			"or drops its other settings and dials localhost.",
 	}
-	var lines []string
-	if paths.setting == "config_paths" && inCode {
-		lines = []string{remove("config_paths")}
-	}
-	switch other := p.usualKubeconfig(); {
-	case selfSufficient && inCode && p.product != "kubectl":
-		f.Fix = "Remove " + paths.setting + ": the provider has a host and a credential of its own."
-		f.Snippet = snippet(p.editSettings(remove(paths.setting)))
-	case other != "" && p.sets("config_context"):
-		f.Snippet = snippet(p.editSettings(append(lines, set("config_path", other))...))
-	default:
-		// Any file that happens to exist might lead to another cluster.
-		name := p.scope.freeName("variable.", "kubeconfig_path")
-		f.Snippet = snippet(enclose("variable "+quote(name), "type = string"), p.editSettings(append(lines, "config_path = var."+name)...))
-	}
+	f.Fix, f.Snippet = p.configPathFix(paths.setting)
 	f.Fix = p.scope.advise(f.Fix)
 	return []report.Finding{f}
+}
+
+// configPathFix returns the advice and the code for a setting that names a missing file.
+func (p provider) configPathFix(setting string) (fix, code string) {
+	inCode := p.cluster.has(setting)
+	other := p.usualKubeconfig()
+	if p.sets("host") && p.hasCredential() && inCode && p.product != "kubectl" {
+		return "Remove " + setting + ": the provider has a host and a credential of its own.",
+			snippet(p.editSettings(remove(setting)))
+	}
+	fix = "Create the file, or name one that exists."
+	var lines []string
+	if setting == "config_paths" && inCode {
+		lines = []string{remove("config_paths")}
+	}
+	if other != "" && p.sets("config_context") {
+		return fix, snippet(p.editSettings(append(lines, set("config_path", other))...))
+	}
+	// Any file that happens to exist might lead to another cluster.
+	name := p.scope.freeName("variable.", "kubeconfig_path")
+	variable := enclose("variable "+quote(name), "type = string")
+	return fix, snippet(variable, p.editSettings(append(lines, "config_path = var."+name)...))
 }
 
 // noSettings finds a provider that is expected to read what kubectl reads, as it did before version 2.
@@ -125,7 +141,8 @@ func noSettings(p provider) []report.Finding {
 	}
 	return []report.Finding{{
 		Code: report.TerraformConfigPathMissing, Severity: report.Warning, Where: st.where(p.At), Subject: p.address(),
-		Message: p.title() + " has no host and no config_path, so it dials localhost. KUBECONFIG is set, but the provider does not read it.",
+		Message: p.title() + " has no host and no config_path, so it dials localhost. KUBECONFIG is set, " +
+			"but the provider does not read it.",
 		Fix:     "Set config_path and config_context, or export KUBE_CONFIG_PATH and KUBE_CTX.",
 		Snippet: snippet(p.editSettings(set("config_path", usual))),
 	}}
@@ -173,9 +190,16 @@ func (st *stack) mayWrite(file string) bool {
 		case slices.Contains([]string{"kind", "k3d", "minikube", "shell"}, family):
 			return true
 		}
-		return slices.ContainsFunc(r.Blocks, func(b *tfcode.Block) bool { return b.Kind == "provisioner" && slices.Contains(b.Labels, "local-exec") }) ||
-			slices.ContainsFunc(r.names(), func(name string) bool { return strings.Contains(strings.ReplaceAll(name, "_", ""), "kubeconfig") })
+		return slices.ContainsFunc(r.Blocks, isLocalExec) || slices.ContainsFunc(r.names(), namesKubeconfig)
 	})
+}
+
+func isLocalExec(b *tfcode.Block) bool {
+	return b.Kind == "provisioner" && slices.Contains(b.Labels, "local-exec")
+}
+
+func namesKubeconfig(argument string) bool {
+	return strings.Contains(strings.ReplaceAll(argument, "_", ""), "kubeconfig")
 }
 
 func isLocalFile(resourceType string) bool {

@@ -29,47 +29,66 @@ func contextUserMismatch(p provider) []report.Finding {
 	if !p.sets(setting) {
 		return nil
 	}
-	f := report.Finding{
-		Code: report.TerraformContextUserMismatch, Severity: report.Warning, Where: p.where(setting), Subject: p.address(),
-		Message: p.title() + " picks its cluster with " + setting + " but names no context, so its user comes from current-context",
-		Fix:     p.scope.advise("Set config_context, which picks the cluster and its user together."),
-	}
-	context := "YOUR-CONTEXT"
-	config := p.scope.st.merged(paths.files)
-	wanted, known := p.setting(setting).text()
-	switch {
-	case config != nil && known:
-		current := cmp.Or(config.Contexts[config.CurrentContext], &api.Context{})
-		contexts := contextsFor(config, setting, wanted)
-		if slices.ContainsFunc(contexts, func(name string) bool { return config.Contexts[name].AuthInfo == current.AuthInfo }) {
-			return nil
-		}
-		if len(contexts) > 0 {
-			context = contexts[0]
-		} else if setting == "host" && current.AuthInfo != "" && !p.sets("cluster_ca_certificate") {
-			return nil // it trusts the current cluster's CA, so the host may be another name for it
-		}
-		nobody := anonymous(config.AuthInfos[current.AuthInfo])
-		f.Severity = failsIf(nobody && p.used() && !p.setting(setting).assumed && !paths.from.assumed)
-		switch {
-		case current.AuthInfo == "":
-			f.Message += ". That names no user, so requests go as system:anonymous."
-		case nobody:
-			f.Message += fmt.Sprintf(": user %q of context %q, who has no credential, so requests go as system:anonymous.", current.AuthInfo, config.CurrentContext)
-		default:
-			f.Message += fmt.Sprintf(": it sends user %q of context %q, which is for another cluster.", current.AuthInfo, config.CurrentContext)
-		}
-	case setting == "config_context_cluster" && known && len(paths.files) > 0 && !slices.ContainsFunc(paths.files, p.scope.st.mayWrite):
-		f.Message += ", whichever cluster that is for."
-	default:
+	m, found := p.mismatch(setting, paths)
+	if !found {
 		return nil
 	}
-	lines := []string{set("config_context", context)}
+	lines := []string{set("config_context", cmp.Or(m.context, "YOUR-CONTEXT"))}
 	if p.cluster.has("config_context_cluster") {
 		lines = append(lines, remove("config_context_cluster"))
 	}
-	f.Snippet = snippet(p.editSettings(lines...))
-	return []report.Finding{f}
+	return []report.Finding{{
+		Code:     report.TerraformContextUserMismatch,
+		Severity: failsIf(m.anonymous && p.used() && !p.setting(setting).assumed && !paths.from.assumed),
+		Where:    p.where(setting), Subject: p.address(),
+		Message: p.title() + " picks its cluster with " + setting +
+			" but names no context, so its user comes from current-context" + m.effect,
+		Fix:     p.scope.advise("Set config_context, which picks the cluster and its user together."),
+		Snippet: snippet(p.editSettings(lines...)),
+	}}
+}
+
+// mismatch is what comes of taking the user from current-context.
+type mismatch struct {
+	// effect ends the finding's sentence.
+	effect    string
+	anonymous bool
+	// context leads to the wanted cluster; it is "" if none is known to.
+	context string
+}
+
+func (p provider) mismatch(setting string, paths kubeconfigPaths) (m mismatch, found bool) {
+	config := p.scope.st.merged(paths.files)
+	wanted, known := p.setting(setting).text()
+	if !known {
+		return mismatch{}, false
+	}
+	if config == nil {
+		found = setting == "config_context_cluster" && len(paths.files) > 0 &&
+			!slices.ContainsFunc(paths.files, p.scope.st.mayWrite)
+		return mismatch{effect: ", whichever cluster that is for."}, found
+	}
+	user := cmp.Or(config.Contexts[config.CurrentContext], &api.Context{}).AuthInfo
+	contexts := contextsFor(config, setting, wanted)
+	if slices.ContainsFunc(contexts, func(name string) bool { return config.Contexts[name].AuthInfo == user }) {
+		return mismatch{}, false
+	}
+	if len(contexts) > 0 {
+		m.context = contexts[0]
+	} else if setting == "host" && user != "" && !p.sets("cluster_ca_certificate") {
+		return mismatch{}, false // it trusts the current cluster's CA, so the host may be another name for it
+	}
+	m.anonymous = anonymous(config.AuthInfos[user])
+	who := fmt.Sprintf("user %q of context %q", user, config.CurrentContext)
+	switch {
+	case user == "":
+		m.effect = ". That names no user, so requests go as system:anonymous."
+	case m.anonymous:
+		m.effect = ": " + who + ", who has no credential, so requests go as system:anonymous."
+	default:
+		m.effect = ": it sends " + who + ", which is for another cluster."
+	}
+	return m, true
 }
 
 // contextsFor lists the contexts that lead to the wanted cluster or host, also under another name.
@@ -87,7 +106,8 @@ func contextsFor(config *api.Config, setting, wanted string) []string {
 		case slices.Contains(targets, cluster):
 			exact = append(exact, name)
 		case slices.ContainsFunc(targets, func(t *api.Cluster) bool {
-			return len(t.CertificateAuthorityData) > 0 && bytes.Equal(t.CertificateAuthorityData, cluster.CertificateAuthorityData)
+			return len(t.CertificateAuthorityData) > 0 &&
+				bytes.Equal(t.CertificateAuthorityData, cluster.CertificateAuthorityData)
 		}):
 			aliases = append(aliases, name)
 		}

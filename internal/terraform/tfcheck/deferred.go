@@ -9,7 +9,9 @@ import (
 )
 
 // connectionSettings are those that a provider cannot work without, the most telling first.
-var connectionSettings = []string{"host", "token", "client_certificate", "client_key", "cluster_ca_certificate", "config_path", "config_paths"}
+var connectionSettings = []string{
+	"host", "token", "client_certificate", "client_key", "cluster_ca_certificate", "config_path", "config_paths",
+}
 
 // deferral is a provider's dependence on data sources that are read only during the apply.
 type deferral struct {
@@ -80,17 +82,20 @@ func (d deferral) report(p provider, cause string) []report.Finding {
 		effect = "is taken for system:anonymous"
 	}
 	f := report.Finding{
-		Code: report.TerraformDeferredProvider, Severity: report.Warning, Where: p.where(d.setting), Subject: p.address(),
+		Code: report.TerraformDeferredProvider, Severity: report.Warning,
+		Where: p.where(d.setting), Subject: p.address(),
 		Message: p.title() + " takes its " + d.setting + " from " + d.source.address() + ". " + cause +
 			" The provider then plans without it and " + effect + ".",
-		Fix: "Take the settings from the cluster's own resource, or apply the cluster first, in a root of its own or with -target.",
+		Fix: "Take the settings from the cluster's own resource, or apply the cluster first, " +
+			"in a root of its own or with -target.",
 	}
 	if len(d.holders) > 0 {
 		var blocks []string
 		for _, holder := range d.holders {
 			blocks = append(blocks, edit(holder.Block, remove("depends_on")))
 		}
-		f.Fix = d.holders[0].scope.advise("Remove depends_on. If the cluster is made in this root, take the host and the CA from its own resource; or give it a root of its own.")
+		f.Fix = d.holders[0].scope.advise("Remove depends_on. If the cluster is made in this root, " +
+			"take the host and the CA from its own resource; or give it a root of its own.")
 		f.Snippet = snippet(blocks...)
 	}
 	return []report.Finding{f}
@@ -99,5 +104,6 @@ func (d deferral) report(p provider, cause string) []report.Finding {
 // isGKEAuth reports whether r calls Google's auth module, which has nothing but data sources.
 func (r resource) isGKEAuth() bool {
 	source, _, _ := strings.Cut(tfcode.Literal(r.Attrs["source"]), "?")
-	return r.Kind == "module" && strings.Contains(source, "kubernetes-engine") && strings.HasSuffix(source, "//modules/auth")
+	return r.Kind == "module" && strings.Contains(source, "kubernetes-engine") &&
+		strings.HasSuffix(source, "//modules/auth")
 }

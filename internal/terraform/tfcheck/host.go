@@ -30,12 +30,15 @@ func badHost(p provider) []report.Finding {
 	switch endpoint := afterScheme(host); {
 	case known:
 		cause = hostFlaw(text, v.assumed)
-		if bare := anySchemes().ReplaceAllString(strings.Trim(text, " \t\r\n\"'"), ""); !v.private && plainHost().MatchString(bare) {
+		bare := anySchemes().ReplaceAllString(strings.Trim(text, " \t\r\n\"'"), "")
+		if !v.private && plainHost().MatchString(bare) {
 			corrected = quote("https://" + bare)
 		}
 	case !v.IsKnown() && v.Type() == cty.String:
-		if cause = schemeFlaw(v.Range().StringPrefix()); cause == "" && isURL(host.scope, endpoint) {
-			cause, corrected = "it puts https:// before an attribute that already starts with it", tfcode.Spell(endpoint)
+		cause = schemeFlaw(v.Range().StringPrefix())
+		if cause == "" && isURL(host.scope, endpoint) {
+			cause = "it puts https:// before an attribute that already starts with it"
+			corrected = tfcode.Spell(endpoint)
 		} else if endpoint != nil {
 			corrected = `"https://${` + tfcode.Spell(endpoint) + `}"`
 		}
@@ -44,7 +47,8 @@ func badHost(p provider) []report.Finding {
 		return nil
 	}
 	return []report.Finding{{
-		Code: report.TerraformBadHost, Severity: failsIf(p.used() && !v.assumed), Where: p.where("host"), Subject: p.address(),
+		Code: report.TerraformBadHost, Severity: failsIf(p.used() && !v.assumed),
+		Where: p.where("host"), Subject: p.address(),
 		Message: p.title() + " cannot reach its host: " + cause + ".",
 		Fix:     p.scope.advise("Write the host as https://NAME or https://NAME:PORT."),
 		Snippet: snippet(p.editSettings("host = " + corrected)),

@@ -35,15 +35,18 @@ func Plan(in Input, plan *tfjson.Plan, autoApply bool) []report.Finding {
 		}
 		if names := tokenArguments(c, code, tokens); len(names) > 0 {
 			findings = append(findings, report.Finding{
-				Code: report.TerraformTokenOnlyChange, Severity: report.Info, Where: st.place(code, names[:1]), Subject: c.Address,
-				Message: c.Address + " changes only because " + strings.Join(names, " and ") + " holds a new token, so no plan of this root is ever empty.",
-				Fix:     "Nothing is wrong if it renders a kubeconfig. Otherwise keep the token out of its arguments.",
+				Code: report.TerraformTokenOnlyChange, Severity: report.Info,
+				Where: st.place(code, names[:1]), Subject: c.Address,
+				Message: c.Address + " changes only because " + strings.Join(names, " and ") + " holds a new token, " +
+					"so no plan of this root is ever empty.",
+				Fix: "Nothing is wrong if it renders a kubeconfig. Otherwise keep the token out of its arguments.",
 			})
 		}
 	}
 	for _, p := range st.providers() {
 		if d, found := p.deferral(func(_ string, o origin) bool { return read[o.address()] }); found {
-			findings = append(findings, d.report(p, "The plan puts off reading that until the apply, because of a pending change.")...)
+			const cause = "The plan puts off reading that until the apply, because of a pending change."
+			findings = append(findings, d.report(p, cause)...)
 		}
 	}
 	return report.Sort(findings)
@@ -74,7 +77,9 @@ func (st *stack) place(code *tfcode.Block, paths ...[]string) string {
 	return st.where(code.At)
 }
 
-func pendingReplacement(r Replacement, c *tfjson.ResourceChange, code *tfcode.Block, where string, autoApply bool) report.Finding {
+func pendingReplacement(
+	r Replacement, c *tfjson.ResourceChange, code *tfcode.Block, where string, autoApply bool,
+) report.Finding {
 	f := report.Finding{
 		Code: report.TerraformPendingReplacement, Severity: failsIf(autoApply), Where: where, Subject: r.Address,
 		Message: "The next apply destroys and recreates " + r.Address,
@@ -87,7 +92,8 @@ func pendingReplacement(r Replacement, c *tfjson.ResourceChange, code *tfcode.Bl
 		f.Fix = "Check that nothing needs the old copy, then apply."
 	case r.Delete:
 		f.Message = "The next apply destroys " + r.Address + "."
-		f.Fix = "If that is not meant, put it back in the code, or add a moved or a removed block. If it is, apply it yourself at a good time."
+		f.Fix = "If that is not meant, put it back in the code, or add a moved or a removed block. If it is, " +
+			"apply it yourself at a good time."
 	case r.TokenOnly:
 		f.Message += ", only because " + forcing + " holds a new token."
 		f.Fix = "Take the token out of it."

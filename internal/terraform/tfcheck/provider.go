@@ -104,7 +104,9 @@ func (p provider) setting(name string) value {
 
 // sets reports whether the code or the environment may set any of the settings.
 func (p provider) sets(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return p.cluster.has(name) || p.fromEnvironment(name) != "" })
+	return slices.ContainsFunc(names, func(name string) bool {
+		return p.cluster.has(name) || p.fromEnvironment(name) != ""
+	})
 }
 
 func (p provider) hasCredential() bool {
@@ -141,7 +143,8 @@ func (s *scope) uses(name string) bool {
 			continue
 		}
 		for _, item := range passed.Items {
-			if strings.Join(reference(item.ValueExpr), ".") == name && child.uses(strings.Join(reference(item.KeyExpr), ".")) {
+			outer, inner := strings.Join(reference(item.ValueExpr), "."), strings.Join(reference(item.KeyExpr), ".")
+			if outer == name && child.uses(inner) {
 				return true
 			}
 		}

@@ -41,11 +41,14 @@ func changes(plan *tfjson.Plan) []*tfjson.ResourceChange {
 	if plan == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(plan.ResourceChanges), func(c *tfjson.ResourceChange) bool { return c == nil || c.Change == nil })
+	return slices.DeleteFunc(slices.Clone(plan.ResourceChanges), func(c *tfjson.ResourceChange) bool {
+		return c == nil || c.Change == nil
+	})
 }
 
 func replacement(c *tfjson.ResourceChange, tokens []string) (Replacement, bool) {
-	if c.Mode == tfjson.DataResourceMode || isLocalFile(c.Type) || !slices.Contains(c.Change.Actions, tfjson.ActionDelete) {
+	if c.Mode == tfjson.DataResourceMode || isLocalFile(c.Type) ||
+		!slices.Contains(c.Change.Actions, tfjson.ActionDelete) {
 		return Replacement{}, false
 	}
 	r := Replacement{Address: c.Address, Delete: !slices.Contains(c.Change.Actions, tfjson.ActionCreate)}
@@ -71,19 +74,23 @@ func forcingPaths(c *tfjson.ResourceChange) [][]string {
 
 func forcedByToken(c *tfjson.ResourceChange, tokens []string) bool {
 	paths := forcingPaths(c)
-	if len(paths) == 0 || c.ActionReason != tfjson.ActionReasonNone && c.ActionReason != tfjson.ActionReasonReplaceBecauseCannotUpdate {
+	otherReason := c.ActionReason != tfjson.ActionReasonNone &&
+		c.ActionReason != tfjson.ActionReasonReplaceBecauseCannotUpdate
+	if len(paths) == 0 || otherReason {
 		return false
 	}
 	return !slices.ContainsFunc(paths, func(path []string) bool {
 		before, after := dig(c.Change.Before, path), dig(c.Change.After, path)
-		return anyUnknown(dig(c.Change.AfterUnknown, path)) || reflect.DeepEqual(before, after) || !sameButForToken(before, after, tokens)
+		return anyUnknown(dig(c.Change.AfterUnknown, path)) || reflect.DeepEqual(before, after) ||
+			!sameButForToken(before, after, tokens)
 	})
 }
 
 // tokenArguments lists the arguments in which an update or a replacement changes a token, if it changes
 // nothing else. What the plan leaves unknown counts as computed, unless the code sets it.
 func tokenArguments(c *tfjson.ResourceChange, code *tfcode.Block, tokens []string) []string {
-	if c.Mode == tfjson.DataResourceMode || !c.Change.Actions.Update() && (!c.Change.Actions.Replace() || !forcedByToken(c, tokens)) {
+	mayBeByToken := c.Change.Actions.Update() || c.Change.Actions.Replace() && forcedByToken(c, tokens)
+	if c.Mode == tfjson.DataResourceMode || !mayBeByToken {
 		return nil
 	}
 	before, _ := c.Change.Before.(map[string]any)
@@ -140,7 +147,8 @@ func sameButForToken(before, after any, tokens []string) bool {
 		return ok && slices.EqualFunc(before, after, same)
 	case string:
 		before, ok := before.(string)
-		return ok && (before == after || slices.ContainsFunc(tokens, func(token string) bool { return swaps(before, after, token) }))
+		swapped := func(token string) bool { return swaps(before, after, token) }
+		return ok && (before == after || slices.ContainsFunc(tokens, swapped))
 	default:
 		return reflect.DeepEqual(before, after)
 	}
@@ -177,25 +185,31 @@ func freshTokens(plan *tfjson.Plan) []string {
 		}
 		modules = append(modules, modules[0].ChildModules...)
 		for _, r := range modules[0].Resources {
-			if r == nil || r.Mode != tfjson.DataResourceMode {
-				continue
+			if r != nil && r.Mode == tfjson.DataResourceMode {
+				tokens = append(tokens, tokensOf(r)...)
 			}
-			var found []any
-			for _, attribute := range tfcode.TokenAttributes(r.Type) {
-				found = append(found, dig(r.AttributeValues, strings.Split(strings.ReplaceAll(attribute, ".", ".0."), ".")))
+		}
+	}
+	return tokens
+}
+
+func tokensOf(data *tfjson.StateResource) []string {
+	var values []any
+	for _, attribute := range tfcode.TokenAttributes(data.Type) {
+		path := strings.Split(strings.ReplaceAll(attribute, ".", ".0."), ".")
+		values = append(values, dig(data.AttributeValues, path))
+	}
+	if result, ok := data.AttributeValues["result"].(map[string]any); ok && data.Type == "external" {
+		for key, v := range result {
+			if strings.HasSuffix(strings.ToLower(key), "token") {
+				values = append(values, v)
 			}
-			if result, ok := r.AttributeValues["result"].(map[string]any); ok && r.Type == "external" {
-				for key, v := range result {
-					if strings.HasSuffix(strings.ToLower(key), "token") {
-						found = append(found, v)
-					}
-				}
-			}
-			for _, v := range found {
-				if token, ok := v.(string); ok && len(token) >= minTokenLength {
-					tokens = append(tokens, token)
-				}
-			}
+		}
+	}
+	var tokens []string
+	for _, v := range values {
+		if token, ok := v.(string); ok && len(token) >= minTokenLength {
+			tokens = append(tokens, token)
 		}
 	}
 	return tokens

@@ -119,7 +119,8 @@ func (s *scope) lookup(path []string) (term, []string) {
 	case path[0] == "var" && s.parent != nil:
 		return term{s.parent, s.call.Attrs[name]}, rest
 	case path[0] == "module" && child != nil:
-		if rest = child.call.AfterKey(rest); len(rest) > 0 && child.Named["output."+rest[0]] != nil {
+		rest = child.call.AfterKey(rest)
+		if len(rest) > 0 && child.Named["output."+rest[0]] != nil {
 			return term{child, child.Named["output."+rest[0]].Attrs["value"]}, rest[1:]
 		}
 	}

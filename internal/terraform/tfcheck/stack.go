@@ -124,8 +124,11 @@ func (s *scope) open(call *tfcode.Block) *scope {
 	if s.depth >= maxModuleDepth || len(st.scopes) > maxModuleCalls {
 		return nil
 	}
-	child := &scope{st: st, parent: s, call: call, prefix: s.prefix + call.Name() + ".", depth: s.depth + 1, vendored: s.vendored}
-	if source := tfcode.Literal(call.Attrs["source"]); strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
+	child := &scope{
+		st: st, parent: s, call: call, prefix: s.prefix + call.Name() + ".", depth: s.depth + 1, vendored: s.vendored,
+	}
+	source := tfcode.Literal(call.Attrs["source"])
+	if strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
 		child.dir = filepath.Join(s.dir, source)
 	} else {
 		child.dir, child.vendored = st.installedDir(child.key()), true
@@ -138,7 +141,8 @@ func (s *scope) open(call *tfcode.Block) *scope {
 			return nil
 		}
 	}
-	if child.Module = st.readModule(child.dir); child.Module == nil {
+	child.Module = st.readModule(child.dir)
+	if child.Module == nil {
 		return nil
 	}
 	return child
@@ -157,7 +161,8 @@ func (st *stack) installedDir(key string) string {
 		path := filepath.Join(cmp.Or(st.in.DataDir, filepath.Join(st.in.Dir, ".terraform")), "modules", "modules.json")
 		st.inputs[path] = true
 		var manifest struct{ Modules []struct{ Key, Dir string } }
-		if text, err := textfile.ReadText(path, tfcode.MaxFileBytes); err == nil && json.Unmarshal(text, &manifest) == nil {
+		text, err := textfile.ReadText(path, tfcode.MaxFileBytes)
+		if err == nil && json.Unmarshal(text, &manifest) == nil {
 			for _, m := range manifest.Modules {
 				st.installed[m.Key] = st.abs(m.Dir)
 			}

@@ -15,10 +15,11 @@ var tokenCommands = map[string]string{
 	"google_client_config":                "gcloud auth print-access-token",
 	"google_service_account_access_token": "gcloud auth print-access-token --impersonate-service-account=ACCOUNT",
 	"google_service_account_id_token":     "gcloud auth print-identity-token",
-	"aws_eks_cluster_auth":                "aws eks get-token --cluster-name CLUSTER --query status.token --output text",
-	"aws_ecr_authorization_token":         "aws ecr get-login-password",
-	"aws_ecrpublic_authorization_token":   "aws ecr-public get-login-password",
-	"yandex_client_config":                "yc iam create-token",
+	"aws_eks_cluster_auth": "aws eks get-token --cluster-name CLUSTER " +
+		"--query status.token --output text",
+	"aws_ecr_authorization_token":       "aws ecr get-login-password",
+	"aws_ecrpublic_authorization_token": "aws ecr-public get-login-password",
+	"yandex_client_config":              "yc iam create-token",
 }
 
 // token finds a short-lived token in the part of t's value at path, also behind resources that carry a copy.
@@ -53,7 +54,8 @@ func (o origin) carried() (argument string, rest []string, carries bool) {
 	case o.is("template_file") && path[0] == "rendered":
 		return "vars", nil, true
 	default:
-		return path[0], path[1:], o.is("terraform_data") || o.is("null_resource") || o.Kind == "resource" && isLocalFile(o.Labels[0])
+		carries = o.is("terraform_data") || o.is("null_resource") || o.Kind == "resource" && isLocalFile(o.Labels[0])
+		return path[0], path[1:], carries
 	}
 }
 

@@ -83,25 +83,11 @@ func (t term) trace(path []string) []origin {
 	case *hclsyntax.TemplateExpr:
 		return t.each(e.Parts, nil)
 	case *hclsyntax.ConditionalExpr:
-		switch condition, _ := t.with(e.Condition).value().text(); condition {
-		case "true":
-			return t.with(e.TrueResult).origins(path...)
-		case "false":
-			return t.with(e.FalseResult).origins(path...)
-		}
-		return t.each([]hclsyntax.Expression{e.TrueResult, e.FalseResult}, path)
+		return t.conditional(e, path)
 	case *hclsyntax.TupleConsExpr:
-		var found []origin
-		for i, item := range e.Exprs {
-			found = append(found, t.item(strconv.Itoa(i), item, path)...)
-		}
-		return found
+		return t.tupleItems(e, path)
 	case *hclsyntax.ObjectConsExpr:
-		var found []origin
-		for _, item := range e.Items {
-			found = append(found, t.item(t.with(item.KeyExpr).value().key(), item.ValueExpr, path)...)
-		}
-		return found
+		return t.objectItems(e, path)
 	case *hclsyntax.FunctionCallExpr:
 		return t.call(e, path)
 	}
@@ -110,6 +96,32 @@ func (t term) trace(path []string) []origin {
 		found = append(found, t.scope.follow(steps(traversal))...)
 	}
 	return partly(found)
+}
+
+func (t term) conditional(e *hclsyntax.ConditionalExpr, path []string) []origin {
+	switch condition, _ := t.with(e.Condition).value().text(); condition {
+	case "true":
+		return t.with(e.TrueResult).origins(path...)
+	case "false":
+		return t.with(e.FalseResult).origins(path...)
+	}
+	return t.each([]hclsyntax.Expression{e.TrueResult, e.FalseResult}, path)
+}
+
+func (t term) tupleItems(e *hclsyntax.TupleConsExpr, path []string) []origin {
+	var found []origin
+	for i, item := range e.Exprs {
+		found = append(found, t.item(strconv.Itoa(i), item, path)...)
+	}
+	return found
+}
+
+func (t term) objectItems(e *hclsyntax.ObjectConsExpr, path []string) []origin {
+	var found []origin
+	for _, item := range e.Items {
+		found = append(found, t.item(t.with(item.KeyExpr).value().key(), item.ValueExpr, path)...)
+	}
+	return found
 }
 
 func (t term) under(e hclsyntax.Expression, key string, path []string) []origin {
@@ -158,8 +170,9 @@ func (t term) call(e *hclsyntax.FunctionCallExpr, path []string) []origin {
 		if len(e.Args) > 1 {
 			return t.under(e.Args[0], t.with(e.Args[1]).value().key(), path)
 		}
-	case "format", "formatlist", "join", "concat", "compact", "flatten", "toset", "values", "templatefile", "templatestring",
-		"jsonencode", "yamlencode", "base64encode", "base64decode", "urlencode", "chomp", "trimspace", "indent",
+	case "format", "formatlist", "join", "concat", "compact", "flatten", "toset", "values",
+		"templatefile", "templatestring", "jsonencode", "yamlencode", "base64encode", "base64decode",
+		"urlencode", "chomp", "trimspace", "indent",
 		"md5", "sha1", "sha256", "sha512", "base64sha256", "base64sha512":
 		// These change whenever any part of an argument does.
 		if len(path) == 0 {

@@ -30,7 +30,8 @@ func tokenInTrigger(r resource) []report.Finding {
 			}
 			// A managed resource keeps its token from one apply to the next.
 			if o, found := parts[key].token(); found && o.Kind != "resource" && !r.ignores(path) {
-				if triggers = append(triggers, argument+tfcode.Subscript(key)); first.expr == nil {
+				triggers = append(triggers, argument+tfcode.Subscript(key))
+				if first.expr == nil {
 					first, source = r.get(argument), o
 				}
 			}
@@ -40,9 +41,10 @@ func tokenInTrigger(r resource) []report.Finding {
 		return nil
 	}
 	return []report.Finding{{
-		Code: report.TerraformTokenInTrigger, Severity: report.Warning, Where: r.scope.st.where(first.expr.Range()), Subject: r.address(),
-		Message: r.address() + " has a short-lived token in " + strings.Join(triggers, " and ") + ", from " + source.String() +
-			". Each new token replaces the resource and runs its provisioners again.",
+		Code: report.TerraformTokenInTrigger, Severity: report.Warning,
+		Where: r.scope.st.where(first.expr.Range()), Subject: r.address(),
+		Message: r.address() + " has a short-lived token in " + strings.Join(triggers, " and ") + ", from " +
+			source.String() + ". Each new token replaces the resource and runs its provisioners again.",
 		Fix: r.scope.advise("Take the token out of the trigger, and pass it in the provisioner's environment. " +
 			"Or keep it and ignore its changes, along with all else in that trigger."),
 		Snippet: snippet(ignoring(r.Block, triggers)),
@@ -89,7 +91,9 @@ func ignoreChanges(b *tfcode.Block) hclsyntax.Expression {
 
 // ignores reports whether ignore_changes may cover the argument at path.
 func (r resource) ignores(path []string) bool {
-	return slices.ContainsFunc(references(ignoreChanges(r.Block)), func(ignored []string) bool { return ignored[0] == "all" || overlaps(ignored, path) })
+	return slices.ContainsFunc(references(ignoreChanges(r.Block)), func(ignored []string) bool {
+		return ignored[0] == "all" || overlaps(ignored, path)
+	})
 }
 
 // tokenAtDestroy finds a destroy-time provisioner that uses a token from state.
@@ -139,8 +143,10 @@ func (r resource) atDestroyFinding(p section, argument string, path []string, so
 		lines = append(lines, remove(argument))
 	}
 	return []report.Finding{{
-		Code: report.TerraformTokenAtDestroy, Severity: report.Warning, Where: r.scope.st.where(p.Attrs[argument].Range()), Subject: r.address(),
-		Message: "The destroy-time provisioner of " + r.address() + " uses self." + tfcode.Spell(path) + ", which holds a token from " + source.String() +
+		Code: report.TerraformTokenAtDestroy, Severity: report.Warning,
+		Where: r.scope.st.where(p.Attrs[argument].Range()), Subject: r.address(),
+		Message: "The destroy-time provisioner of " + r.address() + " uses self." + tfcode.Spell(path) +
+			", which holds a token from " + source.String() +
 			". That is the token of an earlier apply, so once it has expired the destroy fails with 401.",
 		Fix:     r.scope.advise("Let the command fetch a token when it runs."),
 		Snippet: snippet(edit(r.Block, edit(p.Block, lines...))),

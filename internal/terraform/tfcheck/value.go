@@ -157,35 +157,8 @@ func (t term) evaluate() (result value) {
 			result = unknown()
 		}
 	}()
-	ctx := &hcl.EvalContext{Variables: map[string]cty.Value{}, Functions: map[string]function.Function{}}
-	members := map[string]map[string]cty.Value{}
-	outputs := map[string]map[string]cty.Value{}
-	for _, traversal := range t.expr.Variables() {
-		path := steps(traversal)
-		ctx.Variables[path[0]] = cty.DynamicVal
-		if len(path) < 2 {
-			continue
-		}
-		v, into, key := unknown(), members, path
-		if child := t.scope.children[path[1]]; path[0] == "module" && child != nil && !child.call.Repeats() && len(path) > 2 {
-			if output, _ := t.scope.lookup(path); output.expr != nil {
-				v = output.value()
-			}
-			into, key = outputs, path[1:]
-		} else {
-			v = t.scope.member(path[0], path[1])
-		}
-		put(into, key[0], key[1], v.Value)
-		result.private, result.assumed = result.private || v.private, result.assumed || v.assumed
-	}
-	for name, values := range outputs {
-		if _, whole := members["module"][name]; !whole {
-			put(members, "module", name, cty.ObjectVal(values))
-		}
-	}
-	for root, values := range members {
-		ctx.Variables[root] = cty.ObjectVal(values)
-	}
+	ctx := &hcl.EvalContext{Functions: map[string]function.Function{}}
+	ctx.Variables, result = t.variables()
 	_ = hclsyntax.VisitAll(t.expr, func(n hclsyntax.Node) hcl.Diagnostics {
 		if call, ok := n.(*hclsyntax.FunctionCallExpr); ok {
 			ctx.Functions[call.Name] = t.scope.st.function(call.Name)
@@ -198,6 +171,41 @@ func (t term) evaluate() (result value) {
 	}
 	result.Value = v
 	return result
+}
+
+// variables returns the values that t refers to. marks says whether any is private or assumed.
+func (t term) variables() (variables map[string]cty.Value, marks value) {
+	variables = map[string]cty.Value{}
+	members := map[string]map[string]cty.Value{}
+	outputs := map[string]map[string]cty.Value{}
+	for _, traversal := range t.expr.Variables() {
+		path := steps(traversal)
+		variables[path[0]] = cty.DynamicVal
+		if len(path) < 2 {
+			continue
+		}
+		v, into, key := unknown(), members, path
+		child := t.scope.children[path[1]]
+		if path[0] == "module" && child != nil && !child.call.Repeats() && len(path) > 2 {
+			if output, _ := t.scope.lookup(path); output.expr != nil {
+				v = output.value()
+			}
+			into, key = outputs, path[1:]
+		} else {
+			v = t.scope.member(path[0], path[1])
+		}
+		put(into, key[0], key[1], v.Value)
+		marks.private, marks.assumed = marks.private || v.private, marks.assumed || v.assumed
+	}
+	for name, values := range outputs {
+		if _, whole := members["module"][name]; !whole {
+			put(members, "module", name, cty.ObjectVal(values))
+		}
+	}
+	for root, values := range members {
+		variables[root] = cty.ObjectVal(values)
+	}
+	return variables, marks
 }
 
 func put(into map[string]map[string]cty.Value, object, name string, v cty.Value) {

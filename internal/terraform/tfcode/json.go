@@ -10,9 +10,8 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// parseJSON builds the tree that the native syntax would give, so that checks know only one. Without a
-// provider's schema a nested block cannot be told from an object; it stays an object, and section.nested
-// accepts both.
+// parseJSON builds the tree that the native syntax would give, so that readers know only one. Without a
+// provider's schema a nested block cannot be told from an object; it stays an object.
 func parseJSON(path string, text []byte, variables bool) (*Block, *Flaw) {
 	if bad := jsonTooDeep(text); bad != nil {
 		return nil, bad
@@ -55,7 +54,8 @@ func jsonTooDeep(text []byte) *Flaw {
 			quoted = !quoted
 		case quoted:
 		case c == '{' || c == '[':
-			if open = append(open, c); len(open) > maxNesting {
+			open = append(open, c)
+			if len(open) > maxNesting {
 				return nestingFlaw(line)
 			}
 		case len(open) > 0 && (c == '}' && open[len(open)-1] == '{' || c == ']' && open[len(open)-1] == '['):
@@ -147,7 +147,8 @@ func fromJSON(e hcl.Expression, as reading) hclsyntax.Expression {
 	if pairs, diags := hcl.ExprMap(e); !diags.HasErrors() {
 		object := &hclsyntax.ObjectConsExpr{SrcRange: at, OpenRange: at}
 		for _, pair := range pairs {
-			object.Items = append(object.Items, hclsyntax.ObjectConsItem{KeyExpr: fromJSON(pair.Key, as), ValueExpr: fromJSON(pair.Value, as)})
+			item := hclsyntax.ObjectConsItem{KeyExpr: fromJSON(pair.Key, as), ValueExpr: fromJSON(pair.Value, as)}
+			object.Items = append(object.Items, item)
 		}
 		return object
 	}

@@ -39,7 +39,8 @@ func Literal(e hclsyntax.Expression) string {
 	if t, ok := e.(*hclsyntax.TemplateExpr); ok && len(t.Parts) == 1 {
 		e = t.Parts[0]
 	}
-	if l, ok := e.(*hclsyntax.LiteralValueExpr); ok && l.Val.Type() == cty.String && l.Val.IsKnown() && !l.Val.IsNull() {
+	l, ok := e.(*hclsyntax.LiteralValueExpr)
+	if ok && l.Val.Type() == cty.String && l.Val.IsKnown() && !l.Val.IsNull() {
 		return l.Val.AsString()
 	}
 	return ""

@@ -72,13 +72,15 @@ func Parse(path string, text []byte, variables bool) (*Block, *Flaw) {
 	}
 	body := file.Body.(*hclsyntax.Body)
 	if variables && len(body.Blocks) > 0 {
-		return nil, &Flaw{body.Blocks[0].TypeRange.Start.Line, "a variables file holds only NAME = VALUE, and no blocks"}
+		line := body.Blocks[0].TypeRange.Start.Line
+		return nil, &Flaw{line, "a variables file holds only NAME = VALUE, and no blocks"}
 	}
 	return nativeBlock(&hclsyntax.Block{Body: body}), nil
 }
 
 // TooLarge is the flaw of a file that Terraform may well read.
-var TooLarge = &Flaw{Cause: fmt.Sprintf("it is larger than the limit of %d MiB or %d words and signs", MaxFileBytes/textfile.MiB, MaxTokens)}
+var TooLarge = &Flaw{Cause: fmt.Sprintf(
+	"it is larger than the limit of %d MiB or %d words and signs", MaxFileBytes/textfile.MiB, MaxTokens)}
 
 // tooBig estimates from the bytes what the lexer would make of them, since it takes some 400 bytes a token.
 func tooBig(text []byte) *Flaw {
@@ -88,10 +90,12 @@ func tooBig(text []byte) *Flaw {
 		if c != ' ' && (!word || !inWord) {
 			tokens++
 		}
-		switch inWord = word; c {
+		inWord = word
+		switch c {
 		case '[', '(', '{':
 			// Far above the real limit, because brackets in strings and comments count here too.
-			if unclosed++; unclosed > maxOperators {
+			unclosed++
+			if unclosed > maxOperators {
 				return nestingFlaw(1 + bytes.Count(text[:i], []byte("\n")))
 			}
 		case ']', ')', '}':
@@ -143,17 +147,16 @@ func tooDeep(tokens hclsyntax.Tokens) *Flaw {
 	open, operators := []level{{closer: hclsyntax.TokenEOF}}, 0
 	for _, t := range tokens {
 		top := &open[len(open)-1]
-		endsLine := t.Type == hclsyntax.TokenNewline || t.Type == hclsyntax.TokenComment && bytes.HasSuffix(t.Bytes, []byte("\n"))
 		switch {
 		case t.Type == top.closer && len(open) > 1:
 			operators -= top.operators
 			open = open[:len(open)-1]
-		case t.Type == hclsyntax.TokenComma || endsLine && !top.multiline:
+		case t.Type == hclsyntax.TokenComma || endsLine(t) && !top.multiline:
 			operators -= top.operators
 			top.operators = 0
 		case t.Type == hclsyntax.TokenIdent:
 			top.multiline = top.multiline || len(open) > 1 && top.operators == 0 && string(t.Bytes) == "for"
-		case endsLine, t.Type == hclsyntax.TokenComment, t.Type == hclsyntax.TokenStringLit, t.Type == hclsyntax.TokenQuotedLit:
+		case isFiller(t.Type):
 		default:
 			if t.Type != hclsyntax.TokenTemplateInterp {
 				top.operators++
@@ -163,14 +166,33 @@ func tooDeep(tokens hclsyntax.Tokens) *Flaw {
 				open = append(open, level{closer: closer, multiline: t.Type != hclsyntax.TokenOBrace})
 			}
 		}
-		if len(open) > maxNesting {
-			return nestingFlaw(t.Range.Start.Line)
-		}
-		if operators > maxOperators {
-			return &Flaw{t.Range.Start.Line, fmt.Sprintf("an expression has more than the limit of %d parts", maxOperators)}
+		if bad := pastLimits(len(open), operators, t.Range.Start.Line); bad != nil {
+			return bad
 		}
 	}
 	return nil
+}
+
+func pastLimits(nesting, operators, line int) *Flaw {
+	switch {
+	case nesting > maxNesting:
+		return nestingFlaw(line)
+	case operators > maxOperators:
+		return &Flaw{line, fmt.Sprintf("an expression has more than the limit of %d parts", maxOperators)}
+	default:
+		return nil
+	}
+}
+
+func endsLine(t hclsyntax.Token) bool {
+	return t.Type == hclsyntax.TokenNewline ||
+		t.Type == hclsyntax.TokenComment && bytes.HasSuffix(t.Bytes, []byte("\n"))
+}
+
+// isFiller reports whether a token leaves the tree as deep as it is.
+func isFiller(t hclsyntax.TokenType) bool {
+	return t == hclsyntax.TokenNewline || t == hclsyntax.TokenComment ||
+		t == hclsyntax.TokenStringLit || t == hclsyntax.TokenQuotedLit
 }
 
 func closerOf(t hclsyntax.TokenType) (hclsyntax.TokenType, bool) {

@@ -32,7 +32,8 @@ func NewSecrets(code []string) *Secrets {
 				continue
 			}
 			name := b.Labels[0]
-			s.sensitive[name] = constant(b.Attrs["sensitive"]).RawEquals(cty.True) || constant(b.Attrs["ephemeral"]).RawEquals(cty.True)
+			s.sensitive[name] = constant(b.Attrs["sensitive"]).RawEquals(cty.True) ||
+				constant(b.Attrs["ephemeral"]).RawEquals(cty.True)
 			s.add(name, constant(b.Attrs["default"]))
 		}
 	}

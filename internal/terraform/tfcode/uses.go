@@ -144,7 +144,8 @@ func (t *tracer) module(s *scope, path []string) {
 		t.Incomplete = true
 		return
 	}
-	if path = s.call.AfterKey(path); len(path) > 0 && path[0] != "" {
+	path = s.call.AfterKey(path)
+	if len(path) > 0 && path[0] != "" {
 		t.output(s, path[0], path[1:])
 		return
 	}
