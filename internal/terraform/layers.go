@@ -94,7 +94,8 @@ func stringsIn(text string) iter.Seq[string] {
 		for start := strings.IndexByte(text, '"'); start >= 0; start = strings.IndexByte(text, '"') {
 			end := closingQuote(text, start)
 			quoted := text[start:end]
-			if text = text[end:]; len(quoted) >= minTokenLength+2 && !yield(unquote(quoted)) {
+			text = text[end:]
+			if len(quoted) >= minTokenLength+2 && !yield(unquote(quoted)) {
 				return
 			}
 		}

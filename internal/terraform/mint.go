@@ -72,6 +72,10 @@ func notRead(s *Source) error {
 
 func readMinted(plan gjson.Result, s *Source, code *tfcode.Root, readAt time.Time) (Minted, error) {
 	address := code.Follow(s.Address)
+	if failsCondition(plan, address) {
+		return Minted{}, fmt.Errorf("a precondition or postcondition of %s fails in the plan, "+
+			"so its token is not used; apply first, or name your varFiles in unwilt.yaml", s.Address)
+	}
 	for resource := range resourcesAsRead(plan) {
 		if resource.Get("address").Str != address {
 			continue
@@ -87,6 +91,18 @@ func readMinted(plan gjson.Result, s *Source, code *tfcode.Root, readAt time.Tim
 		}, nil
 	}
 	return Minted{}, notRead(s)
+}
+
+// failsCondition reports whether an instance fails its own checks. A refresh-only plan just warns of that.
+func failsCondition(plan gjson.Result, address string) bool {
+	for _, check := range plan.Get("checks").Array() {
+		for _, instance := range check.Get("instances").Array() {
+			if instance.Get("address.to_display").Str == address && instance.Get("status").Str == "fail" {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // resourcesAsRead yields the instances of a plan's prior state, which has what data sources gave during the plan.

@@ -183,3 +183,21 @@ terraform {
 		t.Errorf("no new token: %v", err)
 	}
 }
+
+func TestATokenIsRefusedIfItsSourcesOwnConditionFails(t *testing.T) {
+	t.Parallel()
+	rig.EachTool(t, func(t *testing.T, tool rig.Tool) {
+		p := newStack(t, rig.New(t), tool, tokenOutput+"variable \"stage\" { default = \"prod\" }\n")
+		p.Edit("main.tf", "  program", `  lifecycle {
+    precondition {
+      condition     = var.stage == "dev"
+      error_message = "These are another environment's variables."
+    }
+  }
+  program`)
+		_, err := p.runner().Reread(t.Context(), p.root(), p.sources()[0])
+		if err == nil || !strings.Contains(err.Error(), "condition of data.external.token") {
+			t.Errorf("got %v", err)
+		}
+	})
+}

@@ -31,8 +31,7 @@ type candidate struct {
 
 // findOutputTokens goes twice through the outputs and once through the instances. The first time gives a filter that
 // spares it a close look at most instances, and the second finds all that passed the filter at once.
-func (s *State) findOutputTokens(instances []instance) {
-	names := s.Outputs.Names()
+func (s *State) findOutputTokens(instances []instance, names []string) {
 	candidates := s.candidates(instances, names)
 	carried := s.findCarried(candidates, names)
 	s.OutputTokens = onePerSource(carried)

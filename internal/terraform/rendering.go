@@ -27,13 +27,13 @@ type Rendering struct {
 
 func rendersFile(kind string) bool { return kind == "local_file" || kind == "local_sensitive_file" }
 
-func (s *State) findRenderings(instances []instance, dir string) {
+func (s *State) findRenderings(instances []instance, outputs []string, dir string) {
 	for _, in := range instances {
 		if !in.data && rendersFile(in.kind) {
 			s.addRenderedFile(in, dir)
 		}
 	}
-	for _, name := range s.Outputs.Names() {
+	for _, name := range outputs {
 		value := s.Outputs[name].Reveal()
 		if strings.HasPrefix(value, "{") && gjson.Get(value, "clusters").IsArray() {
 			s.addRendering("", name, value)

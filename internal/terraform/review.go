@@ -162,7 +162,8 @@ func (r *reviewer) addResource(resource gjson.Result) {
 	// To write a lost file again is the change that a plan without a refresh shows as a replacement.
 	before, effect := decode(change.Get("before").Raw), c.Action
 	inState, lost := r.lostFiles[address]
-	if lost = lost && c.Action == Create; lost {
+	lost = lost && c.Action == Create
+	if lost {
 		before, effect = inState, Replace
 	}
 	d := difference{fresh: r.fresh, replacing: effect == Replace}

@@ -228,7 +228,8 @@ func (j *job) read(ctx context.Context, workspace string, args []string, operand
 		return nil, err
 	}
 	output, again := j.execute(ctx, j.spec(workspace, slices.Concat(args, j.varFlags, operands)...))
-	if failure, ok := errors.AsType[*command.Error](again); ok && strings.Contains(failure.Output, "not defined: -var") {
+	failure, ok := errors.AsType[*command.Error](again)
+	if ok && strings.Contains(failure.Output, "not defined: -var") {
 		again = err
 	}
 	return output, withSummary(again)

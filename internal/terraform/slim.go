@@ -49,7 +49,8 @@ func slim(r io.Reader) ([]byte, error) {
 		n, readErr := r.Read(block)
 		text := block[:n]
 		if len(s.out) == 0 {
-			if text = bytes.TrimLeft(text, " \t\r\n"); len(text) > 0 && text[0] != '{' {
+			text = bytes.TrimLeft(text, " \t\r\n")
+			if len(text) > 0 && text[0] != '{' {
 				return nil, errors.New("it is not JSON")
 			}
 		}

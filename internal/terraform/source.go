@@ -73,7 +73,8 @@ func (s *Source) Renewable() error {
 	if strings.HasPrefix(s.Type, "kubernetes_token_request") {
 		rule += ", such as `kubectl create token`"
 	}
-	return fmt.Errorf("a plan cannot reissue the token of %s; only an apply that replaces it can, or %s", s.Address, rule)
+	return fmt.Errorf("a plan cannot reissue the token of %s; only an apply that replaces it can, or %s",
+		s.Address, rule)
 }
 
 // clusterIn returns the arguments by which the clouds' data sources name a cluster.

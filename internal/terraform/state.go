@@ -88,9 +88,10 @@ func parseState(r io.Reader, dir string) (*State, error) {
 	default:
 		return nil, fmt.Errorf("it has state version %d, and unwilt reads 3 and 4", version.Int())
 	}
-	s.findRenderings(instances, dir)
+	names := s.Outputs.Names()
+	s.findRenderings(instances, names, dir)
 	s.findEvidence(instances)
-	s.findOutputTokens(instances)
+	s.findOutputTokens(instances, names)
 	return s, nil
 }
 
@@ -102,11 +103,24 @@ func fields(object gjson.Result) map[string]gjson.Result {
 }
 
 func (s *State) readOutputs(all gjson.Result) {
-	for name, output := range fields(all) {
-		name = strings.Clone(name)
-		if value := output.Get("value"); value.Exists() {
+	if !all.IsObject() {
+		return
+	}
+	for key, output := range all.ForEach {
+		var value gjson.Result
+		sensitive := false
+		for field, content := range output.ForEach {
+			switch field.Str {
+			case "value":
+				value = content
+			case "sensitive":
+				sensitive = content.Bool()
+			}
+		}
+		if value.Exists() {
+			name := strings.Clone(key.Str)
 			s.Outputs.Put(name, []byte(value.Raw))
-			s.Sensitive[name] = output.Get("sensitive").Bool()
+			s.Sensitive[name] = sensitive
 		}
 	}
 }

@@ -121,7 +121,7 @@ func (j *job) takeUnit(u *unit) error {
 			return fmt.Errorf("extra_arguments %q %w", name, err)
 		}
 		if len(own) > 0 && len(files) > 0 {
-			return errors.New("several extra_arguments blocks name variable files, and render does not tell their order")
+			return errors.New("several extra_arguments name variable files, and render does not tell their order")
 		}
 		files = append(files, own...)
 		for variable, value := range extra.Env {
