@@ -93,7 +93,7 @@ func TestAFailureLeavesNoHelper(t *testing.T) {
 		_, err := os.ReadFile(path)
 		ended <- err
 	}()
-	run(t, Spec{Args: []string{"sh", "-c", `exec 3>fifo; trap '' TERM; sleep 20 >&- 2>&- & exit 1`}, Dir: dir})
+	_ = run(t, Spec{Args: []string{"sh", "-c", `exec 3>fifo; trap '' TERM; sleep 20 >&- 2>&- & exit 1`}, Dir: dir})
 	select {
 	case err := <-ended:
 		if err != nil {
