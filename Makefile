@@ -30,7 +30,7 @@ test: ## Run the tests, and name those that lack a tool; ARGS go to `go test`
 test-garden: ## Run the tests that involve Garden against the garden on PATH; ARGS go to `go test`
 	@command -v garden >/dev/null || { echo "There is no garden on PATH. Install Garden 0.14 first." >&2; exit 1; }
 	@scripts/tools.sh || [ "$$CI" != true ]
-	UNWILT_TEST_GARDEN=real $(GO_TEST) -count 1 -run '^TestGarden' $(ARGS) ./e2e/
+	UNWILT_TEST_GARDEN=real $(GO_TEST) -count 1 -run '^TestGarden' $(ARGS) ./e2e/ ./gardenbridge/
 
 tools: ## Install the real programs that the tests use into .tools
 	scripts/tools.sh
