@@ -10,7 +10,7 @@ GO_TEST = PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --for
 # Most shells do not expand the ~ in `make install PREFIX=~/x`.
 home = $(patsubst ~/%,$(HOME)/%,$(1))
 
-.PHONY: build run test test-garden tools lint generate bench install dist feature clean help
+.PHONY: build run test test-fast test-garden tools lint generate bench install dist feature clean help
 
 build: ## Build bin/unwilt
 	scripts/build.sh "$(VERSION)" bin/unwilt
@@ -26,6 +26,9 @@ endif
 test: ## Run the tests, and name those that lack a tool; ARGS go to `go test`
 	@scripts/tools.sh || [ "$$CI" != true ]
 	$(GO_TEST) $(ARGS) $(PACKAGES)
+
+test-fast: ## Run the tests of the decisions, with Go alone, and check their coverage
+	scripts/test-fast.sh
 
 test-garden: ## Run the tests that involve Garden against the garden on PATH; ARGS go to `go test`
 	@command -v garden >/dev/null || { echo "There is no garden on PATH. Install Garden 0.14 first." >&2; exit 1; }
