@@ -12,6 +12,7 @@ COPY . .
 ARG VERSION=dev
 ARG TARGETARCH
 RUN scripts/build.sh "$VERSION" /out/unwilt "linux/$TARGETARCH"
+RUN go run ./scripts/notices ./cmd/unwilt "linux/$TARGETARCH" >/out/THIRD-PARTY-NOTICES.txt
 
 FROM alpine:3.22
 RUN apk add --no-cache ca-certificates && adduser -D -u 1000 unwilt
@@ -20,6 +21,7 @@ COPY --from=terraform /bin/terraform /usr/local/bin/terraform
 COPY --from=opentofu /usr/local/bin/tofu /usr/local/bin/tofu
 COPY --from=build /out/unwilt /usr/local/bin/unwilt
 COPY LICENSE /usr/share/licenses/unwilt/LICENSE
+COPY --from=build /out/THIRD-PARTY-NOTICES.txt /usr/share/licenses/unwilt/
 USER 1000:1000
 ENV HOME=/home/unwilt UNWILT_LOG_FORMAT=json
 WORKDIR /workspace

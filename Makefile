@@ -35,10 +35,10 @@ test-garden: ## Run the tests that involve Garden against the garden on PATH; AR
 	@scripts/tools.sh || [ "$$CI" != true ]
 	UNWILT_TEST_GARDEN=real $(GO_TEST) -count 1 -run '^TestGarden' $(ARGS) ./e2e/ ./gardenbridge/
 
-tools: ## Install the real programs that the tests use into .tools
+tools: ## Install the real programs that the tests, the linters and `make dist` use into .tools
 	scripts/tools.sh
 
-lint: ## Check formatting, generated code, Go, scripts and docker-compose.yml
+lint: ## Check formatting, generated code, Go, scripts, workflows and packaging files
 	@scripts/tools.sh || [ "$$CI" != true ]
 	PATH="$(TOOLS)/bin:$$PATH" scripts/lint.sh
 
@@ -51,8 +51,8 @@ bench: ## Run the benchmarks
 install: build ## Install into PREFIX/bin (default ~/.local/bin)
 	@scripts/install.sh bin/unwilt "$(DESTDIR)$(call home,$(PREFIX))/bin"
 
-dist: ## Write archives for PLATFORMS, and their checksums, to DIST
-	scripts/dist.sh "$(VERSION)" "$(call home,$(DIST))" $(PLATFORMS)
+dist: ## Write archives, packages, SBOMs and the Feature for PLATFORMS, and their checksums, to DIST
+	PATH="$(TOOLS)/bin:$$PATH" scripts/dist.sh "$(VERSION)" "$(call home,$(DIST))" $(PLATFORMS)
 
 feature: ## Copy the Dev Container Feature, with its binaries, into PROJECT/.devcontainer
 	scripts/feature.sh "$(VERSION)" "$(call home,$(PROJECT))" $(filter linux/%,$(PLATFORMS))

@@ -1,15 +1,11 @@
 package e2e
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/unwilt/unwilt/internal/report"
@@ -30,30 +26,20 @@ func wantMainJobFrom(t *testing.T, s *rig.Sandbox, binary string) {
 	}
 }
 
-func TestPackagedArchiveRenewsAToken(t *testing.T) {
-	t.Parallel()
-	s := rig.New(t)
-	s.Build(rig.Checkout(), "make", "dist", "VERSION=1.2.3", "DIST=~/down loads", onlyThisPlatform)
-	name := fmt.Sprintf("unwilt_1.2.3_%s_%s.tar.gz", runtime.GOOS, runtime.GOARCH)
-	want := fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(s.Read("~/down loads/"+name))), name)
-	if got := s.Read("~/down loads/checksums.txt"); got != want {
-		t.Errorf("checksums.txt is %q, want %q", got, want)
-	}
-	s.In("~/down loads").Run("tar", "-xzf", name, "unwilt", "LICENSE").OK()
-	binary := s.Path("~/down loads/unwilt")
-	s.Run(binary, "version").OK().Says("1.2.3")
-	wantMainJobFrom(t, s, binary)
-}
-
-// This builds the last commit, not the work tree.
-func TestPackagedCloneInstallsAndRenewsAToken(t *testing.T) {
-	t.Parallel()
-	s := rig.New(t)
+// cloneCheckout copies the last commit, not the work tree, to ~/source.
+func cloneCheckout(t *testing.T, s *rig.Sandbox) {
+	t.Helper()
 	if !s.Exists(filepath.Join(rig.Checkout(), ".git")) {
 		t.Skip("needs a git checkout")
 	}
 	s.Write("~/.gitconfig", "[safe]\n\tdirectory = *\n")
 	s.Build("~", "git", "clone", "--quiet", "file://"+rig.Checkout(), "source")
+}
+
+func TestPackagedCloneInstallsAndRenewsAToken(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	cloneCheckout(t, s)
 	version := strings.TrimSpace(s.Build("~/source", "git", "describe", "--tags", "--always").Stdout)
 	s.Build("~/source", "make", "install").Says("not on your PATH")
 	s.Remove("~/source")
@@ -62,72 +48,27 @@ func TestPackagedCloneInstallsAndRenewsAToken(t *testing.T) {
 	wantMainJobFrom(t, s, binary)
 }
 
-// The test stands in for the dev-container tool: it runs install.sh with the options as variables, and then
-// the start command in a shell of its own, which it kills with all its group.
-func TestPackagedFeatureStartsAServiceThatOutlivesItsShell(t *testing.T) {
+// Git sends the module's address to a local clone. The other modules come from the caller's module cache, read as a
+// proxy, so that the made-up version does not stay in that cache.
+func TestPackagedGoInstallRenewsAToken(t *testing.T) {
 	t.Parallel()
-	if runtime.GOOS != "linux" {
-		t.Skip("a Feature installs into a Linux container")
-	}
-	p := newCommandProject(t, rig.Token{})
-	p.renewWith(p.Script("renew.sh", "echo "+p.client.Mint(rig.Token{})))
-	p.Build(rig.Checkout(), "make", "feature", "PROJECT="+p.Root, onlyThisPlatform)
-	folder, prefix := filepath.Join(p.Root, ".devcontainer", "unwilt"), filepath.Join(p.Root, "it's a prefix")
-	var feature struct {
-		ID, Version, Name, PostStartCommand string
-		Options                             map[string]json.RawMessage
-	}
-	if err := json.Unmarshal([]byte(p.Read(folder+"/devcontainer-feature.json")), &feature); err != nil {
-		t.Fatal(err)
-	}
-	if feature.ID != filepath.Base(folder) || feature.Version == "" || feature.Name == "" {
-		t.Errorf("the manifest lacks a required field: %+v", feature)
-	}
-	install := p.In(folder).With("UNWILT_PREFIX=" + prefix)
-	for option, value := range map[string]string{"projectFolder": "project", "upFlags": "--listen 127.0.0.1:0"} {
-		if feature.Options[option] == nil {
-			t.Errorf("the manifest has no option %s", option)
-		}
-		install = install.With(strings.ToUpper(option) + "=" + value)
-	}
-	workspace := p.In(p.Root).With("PATH="+prefix+"/bin:/usr/bin:/bin", "TMPDIR="+p.Root)
-	user := giveToOrdinaryUser(t, p.Root)
-	asUser := func(s *rig.Sandbox, script string) rig.Result {
-		cmd := s.Command("/bin/sh", "-c", script)
-		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: user}
-		return rig.Launch(t, cmd).Wait()
-	}
-
-	asUser(install, `test "$(id -u)" != 0 && ./install.sh`).OK()
-	t.Cleanup(func() { asUser(workspace, "unwilt down -C project") })
-	asUser(workspace, feature.PostStartCommand+" && kill -s KILL 0").Exits(-1).Says("http://127.0.0.1:")
-	p.seeRenewal()
-	asUser(workspace, feature.PostStartCommand).OK().Says("already running")
-	asUser(workspace, "unwilt down -C project").OK()
-	p.wantNoProcess()
-
-	p.Remove(p.Project)
-	asUser(workspace, feature.PostStartCommand).OK().Says("unwilt is not running")
-	p.Remove(folder + "/bin")
-	asUser(install, "./install.sh").Exits(1).Says("make feature")
-}
-
-// giveToOrdinaryUser hands a temporary folder to a user other than root. It is nil if the test runs as one.
-func giveToOrdinaryUser(t *testing.T, dir string) *syscall.Credential {
-	t.Helper()
-	if os.Getuid() != 0 {
-		return nil
-	}
-	const nobody = 65534
-	if err := filepath.WalkDir(filepath.Dir(dir), func(path string, _ fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		return os.Lchown(path, nobody, nobody)
-	}); err != nil {
-		t.Fatal(err)
-	}
-	return &syscall.Credential{Uid: nobody, Gid: nobody}
+	const module, version = "github.com/unwilt/unwilt", "v1.999.0"
+	s := rig.New(t)
+	cloneCheckout(t, s)
+	s.Build("~/source", "git", "tag", version)
+	s.Build("~", "git", "config", "--global", "url.file://"+s.Path("~/source")+".insteadOf", "https://"+module)
+	s.Build("~/source", "go", "mod", "download")
+	cache := strings.TrimSpace(s.Build("~", "go", "env", "GOMODCACHE").Stdout)
+	s.Build("~", "env", "GIT_ALLOW_PROTOCOL=file", "GOPRIVATE="+module, "GOSUMDB=off",
+		"GOPROXY=file://"+cache+"/cache/download", "GOMODCACHE="+s.Path("~/modules"),
+		// The first two let it share the build cache with the other tests.
+		"CGO_ENABLED=0", "GOFLAGS=-trimpath -modcacherw",
+		"go", "install", module+"/cmd/unwilt@"+version)
+	s.Remove("~/source")
+	s.Remove("~/modules")
+	binary := s.Path("~/go/bin/unwilt")
+	s.Run(binary, "version").OK().Says(version)
+	wantMainJobFrom(t, s, binary)
 }
 
 func TestPackagedExampleProjectIsUnderstood(t *testing.T) {

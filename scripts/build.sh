@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: build.sh VERSION FILE [OS/ARCH]
-# Builds the static unwilt binary. Every way of packaging it goes through here.
+# Builds the static unwilt binary. .goreleaser.yaml has the same flags.
 set -eu
 
 if [ $# -gt 2 ]; then

@@ -1,26 +1,36 @@
 #!/bin/sh
 # Usage: dist.sh VERSION FOLDER OS/ARCH...
-# Writes one archive per platform, and checksums.txt.
+# Has GoReleaser build a release's files, and moves them to FOLDER. It publishes nothing.
 set -eu
 
-version=$1 dist=$2
+VERSION=$1 dist=$2
 shift 2
-stage=$(mktemp -d)
-trap 'rm -rf "$stage"' EXIT
-mkdir -p "$dist" "$stage/archives"
-cp LICENSE "$stage/"
-
-for platform; do
-	name=unwilt_${version}_${platform%/*}_${platform#*/}.tar.gz
-	scripts/build.sh "$version" "$stage/unwilt" "$platform"
-	# COPYFILE_DISABLE keeps macOS's ._ files out.
-	COPYFILE_DISABLE=1 tar -czf "$stage/archives/$name" -C "$stage" unwilt LICENSE
-	echo "$dist/$name"
+PACKAGE_VERSION=$(scripts/package-version.sh "$VERSION")
+export VERSION PACKAGE_VERSION
+for tool in goreleaser syft; do
+	if ! command -v "$tool" >/dev/null; then
+		echo "$tool is not installed. Install it, or run: make tools" >&2
+		exit 1
+	fi
 done
 
-(
-	cd "$stage/archives"
-	if command -v sha256sum >/dev/null; then sha256sum -- *.tar.gz; else shasum -a 256 -- *.tar.gz; fi
-) >"$stage/checksums.txt"
-mv -f "$stage"/archives/*.tar.gz "$stage/checksums.txt" "$dist/"
-echo "$dist/checksums.txt"
+# GoReleaser wants an empty folder to write to, and FOLDER may hold the user's own files.
+stage=$(mktemp -d)
+trap 'rm -rf "$stage"' EXIT
+umask 022
+ln -s "$PWD" "$stage/source"
+scripts/feature-files.sh "$VERSION" "$stage/feature" "$@"
+CGO_ENABLED=0 go run -trimpath -tags manuals -ldflags "-s -w -X main.version=$VERSION" ./cmd/unwilt "$stage"
+gzip -9n "$stage"/man/*.1
+# The list of targets takes no template.
+sed "s/^    targets: .*/    targets: [$(echo "$*" | tr '/ ' '_,')]/" .goreleaser.yaml >"$stage/.goreleaser.yaml"
+(cd "$stage" && goreleaser release --snapshot)
+
+mkdir -p "$dist"
+{
+	cut -d ' ' -f 3- "$stage/dist/checksums.txt"
+	echo checksums.txt
+} | while read -r name; do
+	mv -f "$stage/dist/$name" "$dist/"
+	echo "$dist/$name"
+done

@@ -10,11 +10,10 @@ if [ ! -d "$project" ]; then
 	exit 1
 fi
 target=$project/.devcontainer/unwilt
-mkdir -p "$target/bin"
+scripts/feature-files.sh "$version" "$target" "$@"
 for platform; do
 	scripts/build.sh "$version" "$target/bin/unwilt-${platform#*/}" "$platform"
 done
-cp features/unwilt/devcontainer-feature.json features/unwilt/install.sh "$target/"
 echo /bin/ >"$target/.gitignore"
 echo "Wrote $target. In devcontainer.json, add:"
 echo '  "features": { "./unwilt": {} }'

@@ -1,17 +1,20 @@
 #!/bin/sh
-# Installs the real programs that the tests and the linters use into .tools. It does nothing when they are
-# current, and fails if any is still missing.
+# Installs the real programs that the tests, the linters and `make dist` use into .tools. It does nothing
+# when they are current, and fails if any is still missing.
 set -eu
 cd "$(dirname "$0")/.."
 
 packages="
+actionlint=1.7.12
 docker-compose=5.5.1
 etcd=3.4.16
 golangci-lint=2.12.2
+goreleaser=2.11.2
 kubernetes-client=1.34.3
 kubernetes-server=1.34.3
 opentofu=1.11.5
 shellcheck=0.11.0
+syft=1.44.0
 terraform=1.15.5
 terraform-provider-external=2.4.0
 terraform-provider-kubernetes=3.1.0
@@ -19,8 +22,11 @@ terraform-provider-local=2.9.0
 terraform-provider-null=3.3.0
 terragrunt=1.0.6
 "
-# The Kubernetes client inside Garden 0.14.
-client_node=1.4.0
+# The Dev Container CLI, in its last version for Node.js 20, and the Kubernetes client inside Garden 0.14.
+node_packages="
+@devcontainers/cli@0.91.0
+@kubernetes/client-node@1.4.0
+"
 
 conda_current() {
 	for package in $packages; do
@@ -42,17 +48,20 @@ install_conda() {
 }
 
 node_current() {
-	grep -qs "\"version\": \"$client_node\"" .tools/node/node_modules/@kubernetes/client-node/package.json
+	for package in $node_packages; do
+		grep -qs "\"version\": \"${package##*@}\"" ".tools/node/node_modules/${package%@*}/package.json" || return 1
+	done
 }
 
 install_node() {
 	if ! command -v npm >/dev/null; then
-		echo "npm is not installed, so Garden's Kubernetes client is not available to the tests." >&2
+		echo "npm is not installed, so the tests lack Garden's Kubernetes client and the Dev Container CLI." >&2
 		return 1
 	fi
-	echo "Installing @kubernetes/client-node into .tools/node"
+	echo "Installing test tools into .tools/node"
+	# shellcheck disable=SC2086 # one word per package
 	mkdir -p .tools/node &&
-		npm install --prefix .tools/node --no-audit --no-fund --ignore-scripts --save-exact "@kubernetes/client-node@$client_node"
+		npm install --prefix .tools/node --no-audit --no-fund --ignore-scripts --save-exact $node_packages
 }
 
 status=0

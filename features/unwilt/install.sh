@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs unwilt, and the command that starts it. A dev-container tool runs this once, as root, with the
-# Feature's options as variables. It downloads nothing: `make feature` puts the binaries beside it.
+# Feature's options as variables. It downloads nothing: the binaries are beside it.
 set -eu
 
 prefix=${UNWILT_PREFIX:-/usr/local}
@@ -13,7 +13,8 @@ aarch64 | arm64) arch=arm64 ;;
 	;;
 esac
 
-binary=$(dirname "$0")/bin/unwilt-$arch
+feature=$(dirname "$0")
+binary=$feature/bin/unwilt-$arch
 if [ ! -f "$binary" ]; then
 	echo "unwilt: this copy of the Feature has no bin/unwilt-$arch." >&2
 	echo "In a checkout of unwilt, run: make feature PROJECT=path/to/your/project" >&2
@@ -22,7 +23,9 @@ fi
 
 umask 022
 mkdir -p "$prefix/bin" "$prefix/share/bash-completion/completions" "$prefix/share/zsh/site-functions"
+mkdir -p "$prefix/share/licenses/unwilt"
 install -m 755 "$binary" "$prefix/bin/unwilt"
+install -m 644 "$feature/LICENSE" "$feature/bin/THIRD-PARTY-NOTICES.txt" "$prefix/share/licenses/unwilt/"
 "$prefix/bin/unwilt" completion bash >"$prefix/share/bash-completion/completions/unwilt"
 "$prefix/bin/unwilt" completion zsh >"$prefix/share/zsh/site-functions/_unwilt"
 
