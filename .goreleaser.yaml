@@ -29,9 +29,9 @@ archives:
       - { src: completions/*, dst: completions, info: *root }
       - { src: man/*, dst: man, info: *root }
 
-  # A dev-container tool accepts a Feature's archive only under this name.
   - id: feature
     meta: true
+    # A dev-container tool accepts a Feature's archive only under this name.
     name_template: devcontainer-feature-unwilt
     formats: [tgz]
     files:
@@ -68,5 +68,8 @@ sboms:
 checksum:
   name_template: checksums.txt
 
+# The release workflow publishes the files, with its notes from CHANGELOG.md.
+release:
+  disable: true
 changelog:
   disable: true

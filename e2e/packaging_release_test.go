@@ -111,7 +111,8 @@ func wantDebToWork(t *testing.T, dist string) {
 func wantRPMToWork(t *testing.T, dist string) {
 	s := rig.New(t)
 	file := filepath.Join(dist, releaseStem+".rpm")
-	s.Tool("rpm", "--dbpath", s.Path("~/db"), "--query", "--package", file).OK().Says("unwilt-" + releaseVersion + "-1.")
+	query := s.Tool("rpm", "--dbpath", s.Path("~/db"), "--query", "--package", file)
+	query.OK().Says("unwilt-" + releaseVersion + "-1.")
 	s.In("~").Run("/bin/sh", "-c", `"$0" - <"$1" | tar -xz`, rig.Need(t, "rpm2archive"), file).OK()
 	wantMainJobFrom(t, s, wantPackageFiles(t, s, s.Home, "site-functions"))
 }

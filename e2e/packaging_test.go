@@ -97,7 +97,8 @@ func TestPackagedSidecarSharesWhatItNeedsWithTheDevContainer(t *testing.T) {
 			Env       map[string]string `json:"environment"`
 		}
 	}
-	if err := json.Unmarshal([]byte(s.With("PROJECT="+s.Project).Tool(rig.DockerCompose, config...).OK().Stdout), &file); err != nil {
+	printed := s.With("PROJECT="+s.Project).Tool(rig.DockerCompose, config...).OK().Stdout
+	if err := json.Unmarshal([]byte(printed), &file); err != nil {
 		t.Fatal(err)
 	}
 	dev, sidecar := file.Services["dev"], file.Services["unwilt"]

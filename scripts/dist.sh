@@ -22,8 +22,14 @@ ln -s "$PWD" "$stage/source"
 scripts/feature-files.sh "$VERSION" "$stage/feature" "$@"
 CGO_ENABLED=0 go run -trimpath -tags manuals -ldflags "-s -w -X main.version=$VERSION" ./cmd/unwilt "$stage"
 gzip -9n "$stage"/man/*.1
-# The list of targets takes no template.
-sed "s/^    targets: .*/    targets: [$(echo "$*" | tr '/ ' '_,')]/" .goreleaser.yaml >"$stage/.goreleaser.yaml"
+
+# GoReleaser's targets take no template. Without a Linux one there is nothing for the packages or the Feature to hold.
+edits="s/^    targets: .*/    targets: [$(echo "$*" | tr '/ ' '_,')]/"
+case $* in
+*linux/*) ;;
+*) edits="$edits; /^  - id: feature$/,/^$/d; /^nfpms:$/,/^$/d" ;;
+esac
+sed "$edits" .goreleaser.yaml >"$stage/.goreleaser.yaml"
 (cd "$stage" && goreleaser release --snapshot)
 
 mkdir -p "$dist"

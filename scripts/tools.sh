@@ -37,7 +37,7 @@ conda_current() {
 
 install_conda() {
 	if ! command -v micromamba >/dev/null; then
-		echo "micromamba is not installed, so Terraform, OpenTofu and the API server are used only if they are on PATH." >&2
+		echo "micromamba is not installed, so Terraform and the other tools are used only if they are on PATH." >&2
 		return 1
 	fi
 	verb=create

@@ -21,8 +21,9 @@ import (
 	"strings"
 )
 
-const preface = `unwilt includes the software below, unchanged. Each part is under its own licence, whose text follows its name.
-The source of each module is at the address given, and "go mod download MODULE@VERSION" fetches it.
+const preface = `unwilt includes the software below, unchanged.
+Each part is under its own licence, whose text follows its name.
+Its source is at the address given, and "go mod download MODULE@VERSION" fetches it.
 `
 
 var (
