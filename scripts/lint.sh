@@ -38,7 +38,7 @@ check "go vet for macOS" env GOOS=darwin GOARCH=arm64 go vet ./...
 check "golangci-lint" golangci-lint run --build-tags manuals ./...
 check "shellcheck" scripts_sound
 check "workflows" actionlint
-check ".goreleaser.yaml" goreleaser check --quiet
+check ".goreleaser.yaml" goreleaser check
 check "docker-compose.yml" env PROJECT="$PWD/examples/devcontainer" docker-compose config --quiet
 
 if ((${#failed[@]})); then
