@@ -116,6 +116,9 @@ func awaitEviction(t *testing.T, s *rig.Sandbox) {
 	rig.Eventually(t, "the eviction", func() bool { return !s.Exists(rig.TerraformCache) })
 }
 
+// awaitCorrection waits until Garden's cache, which a test has made stale, has been corrected.
+func awaitCorrection(s *rig.Sandbox) { s.WaitForEvents(report.GardenCorrected, 1) }
+
 // awaitAgreement waits until the service has read the state and found the cache to be as it is.
 func awaitAgreement(t *testing.T, service *rig.Service, value string) {
 	t.Helper()

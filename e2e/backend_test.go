@@ -16,7 +16,7 @@ import (
 	"github.com/unwilt/unwilt/internal/rig"
 )
 
-func TestBackendStateIsGoodForRenewalAndEviction(t *testing.T) {
+func TestBackendStateIsGoodForRenewalAndCorrection(t *testing.T) {
 	t.Parallel()
 	overHTTP := func(t *testing.T) string { return newStateServer(t).block() }
 	for name, row := range map[string]struct {
@@ -49,8 +49,8 @@ func TestBackendStateIsGoodForRenewalAndEviction(t *testing.T) {
 			s.Edit("infra/main.tf", "demo/apps", "demo/images")
 			stack.Apply()
 			findingThatSays(t, s.Report("status"), report.GardenCacheStale, "gcp_repository_url")
-			if result := s.Unwilt("fix"); result.Code != 0 || s.Exists(rig.TerraformCache) {
-				t.Errorf("the edit has been applied, so the cache must go:\n%s", result)
+			if result := s.Unwilt("fix"); result.Code != 0 || !strings.Contains(s.Read(rig.TerraformCache), "demo/images") {
+				t.Errorf("the edit has been applied, so the cache must be corrected:\n%s", result)
 			}
 
 			cachePulled(t, s, stack.Root)

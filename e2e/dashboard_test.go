@@ -39,8 +39,8 @@ func TestDashboardInChromium(t *testing.T) {
 	b.save("start")
 
 	act("", "refresh-garden", "refreshed")
-	if s.Exists(rig.TerraformCache) || len(garden.Reloads()) != 1 {
-		t.Errorf("want the cache gone and one reload, got %+v", s.Timeline())
+	if !s.Exists(rig.TerraformCache) || len(garden.Reloads()) != 1 {
+		t.Errorf("want the cache kept, because of autoApply, and one reload, got %+v", s.Timeline())
 	}
 	for _, opened := range s.Timeline(report.FindingOpened) {
 		if opened.Code == report.GardenProcessStale {
@@ -75,9 +75,9 @@ func TestDashboardInChromium(t *testing.T) {
 	s.WriteCache("terraform", rig.Outputs{"cluster_name": "old"}, time.Now())
 	b.shows(`.finding[data-code="garden.cache-stale"]`, "cluster_name")
 	b.save("stale")
-	act("", "fix", "Made 1 repair. All is well.")
-	if s.Exists(rig.TerraformCache) {
-		t.Error("the stale cache is still there")
+	act("", "fix", "Made ")
+	if len(s.Timeline(report.GardenCorrected)) != 1 {
+		t.Error("the stale cache was not corrected")
 	}
 	act("", "resume", "resumed")
 

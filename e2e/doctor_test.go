@@ -16,7 +16,7 @@ import (
 func sampleStack(t *testing.T, name string) *rig.Sandbox {
 	t.Helper()
 	s := rig.New(t)
-	from := filepath.Join(rig.Checkout(), "internal", "tfcheck", "testdata", "stacks", name)
+	from := filepath.Join(rig.Checkout(), "internal", "terraform", "tfcheck", "testdata", "stacks", name)
 	for path, content := range s.Files(from) {
 		s.Write(strings.TrimPrefix(path, from+"/"), content)
 	}

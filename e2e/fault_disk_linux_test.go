@@ -74,9 +74,7 @@ func TestFaultOfAFullDiskIsNamedWhileOtherWorkGoesOn(t *testing.T) {
 		disk := watchOnSmallDisk(t, p, "~/.kube")
 		free := disk.fill()
 		p.Unwilt("resume").OK()
-		if failure := p.WaitForEvents(report.RenewalFailed, 1)[0]; !strings.Contains(failure.Message, "cannot write ~/.kube/config: "+cause) {
-			t.Errorf("got: %s", failure.Message)
-		}
+		disk.process.WaitFor("~/.kube/config cannot be written: there is no room on its disk")
 		awaitEviction(t, p.Sandbox)
 		if p.Read(disk.inside(twoJobsKubeconfig)) != before {
 			t.Error("the kubeconfig changed")
@@ -102,8 +100,8 @@ func TestFaultOfAFullDiskIsNamedWhileOtherWorkGoesOn(t *testing.T) {
 		p.Write(twoJobsKubeconfig, before)
 		cacheRegistry(p.Sandbox, "old")
 		awaitEviction(t, p.Sandbox)
-		service.WaitForFinding(report.CredentialRenewalFailed)
-		findingThatSays(t, service.Report(), report.CredentialRenewalFailed, "file too large", "not spent")
+		service.WaitForFinding(report.KubeconfigReadOnly)
+		findingThatSays(t, service.Report(), report.KubeconfigReadOnly, "file too large", "not spent")
 		findingThatSays(t, service.Report(), report.ServiceStorage, "file too large")
 		if p.Read(twoJobsKubeconfig) != before || p.client.Counts().Spends > 0 {
 			t.Error("the kubeconfig changed, or a refresh token was spent whose successor had no room")

@@ -59,12 +59,13 @@ func TestFaultOfAReadOnlyFolderIsNamedWhileOtherWorkGoesOn(t *testing.T) {
 	for name, row := range map[string]struct {
 		folder           string
 		code             report.Code
+		cause            string
 		renewed, evicted bool
 	}{
-		"the kubeconfig's":           {"~/.kube", report.CredentialRenewalFailed, false, true},
-		"Garden's cache":             {filepath.Dir(rig.TerraformCache), report.GardenCacheStale, true, false},
-		"unwilt's own":               {"../state/own", report.ServiceStorage, true, true},
-		"the one above unwilt's own": {"../state", report.ServiceStorage, true, true},
+		"the kubeconfig's":           {"~/.kube", report.KubeconfigReadOnly, "read-only for you", false, true},
+		"Garden's cache":             {filepath.Dir(rig.TerraformCache), report.GardenCacheStale, "permission denied", true, false},
+		"unwilt's own":               {"../state/own", report.ServiceStorage, "permission denied", true, true},
+		"the one above unwilt's own": {"../state", report.ServiceStorage, "permission denied", true, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -84,7 +85,7 @@ func TestFaultOfAReadOnlyFolderIsNamedWhileOtherWorkGoesOn(t *testing.T) {
 			}
 			t.Cleanup(func() { _ = os.Chmod(folder, 0o700) })
 
-			findingThatSays(t, fix(0o500), row.code, "permission denied")
+			findingThatSays(t, fix(0o500), row.code, row.cause)
 			p.wantDone(row.renewed, row.evicted)
 			wantPlaces(t, fix(0o700))
 			p.wantDone(true, true)
@@ -159,7 +160,7 @@ func TestFaultOfAHungTerraformIsStoppedWhileOtherWorkGoesOn(t *testing.T) {
 	service := s.Watch()
 	rig.Eventually(t, "the plan to hang", func() bool { return stack.Client.Counts().Mints > mints })
 	s.WriteCache("terraform", rig.Outputs{"cluster_name": "old"}, time.Now())
-	awaitEviction(t, s)
+	awaitCorrection(s)
 	s.Unwilt("status").Exits(1).Says("expired")
 	service.Stop().OK()
 

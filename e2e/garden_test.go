@@ -50,15 +50,22 @@ func waitForLaterPass(t *testing.T, s *rig.Sandbox, service *rig.Service) report
 	return r
 }
 
-// wantCleanReloads waits for the service to record count reloads, and checks that Garden got just those, each with the cache gone.
+// wantCleanReloads waits for the service to record count reloads, and checks that Garden got just those, each with
+// the cache gone.
 func wantCleanReloads(t *testing.T, s *rig.Sandbox, service *rig.Service, garden *rig.Garden, count int) {
 	t.Helper()
-	s.WaitForEvents(report.GardenReloaded, count)
-	wantTrouble(t, waitForLaterPass(t, s, service))
-	reloads := garden.Reloads()
-	if len(reloads) != count || slices.ContainsFunc(reloads, func(r rig.Reload) bool { return r.CacheExisted }) {
-		t.Fatalf("want %d reloads after the eviction, got %+v\n%s", count, reloads, rig.JSON(s.Timeline()))
+	wantTrouble(t, wantReloads(t, s, service, garden, slices.Repeat([]bool{false}, count)...))
+}
+
+// wantReloads checks that Garden got just these reloads, each with a cache file or without, and returns a later report.
+func wantReloads(t *testing.T, s *rig.Sandbox, service *rig.Service, garden *rig.Garden, withCache ...bool) report.Report {
+	t.Helper()
+	s.WaitForEvents(report.GardenReloaded, len(withCache))
+	r, reloads := waitForLaterPass(t, s, service), garden.Reloads()
+	if !slices.EqualFunc(reloads, withCache, func(r rig.Reload, want bool) bool { return r.CacheExisted == want }) {
+		t.Fatalf("want reloads with a cache %v, got %+v\n%s", withCache, reloads, rig.JSON(s.Timeline()))
 	}
+	return r
 }
 
 func TestGardenIsRefreshedWhenAnApplyChangesAnOutput(t *testing.T) {
@@ -78,19 +85,21 @@ func TestGardenIsRefreshedWhenAnApplyChangesAnOutput(t *testing.T) {
 				garden, service, before := s.Garden(), s.Watch(flags...), s.Files(".garden")
 
 				root.Apply("-var=url=two")
-				wantCleanReloads(t, s, service, garden, 1)
+				service.WaitForFinding(report.TerraformCheckoutBehind)
+				wantTrouble(t, wantReloads(t, s, service, garden, true), report.TerraformCheckoutBehind)
 				wantFilesKept(t, before, s.Files(".garden"), cache)
 				changes := s.Timeline(report.OutputChanged)
 				if len(changes) != 1 || changes[0].Before != "one" || changes[0].After != "two" {
 					t.Errorf("the change is recorded as %+v", changes)
 				}
 
-				// Garden caches the new outputs, and an apply that changes none leaves that alone.
-				root.Cache()
+				// An apply that changes no output leaves the cache alone.
+				corrected := s.Read(cache)
 				root.Apply("-var=url=two", "-replace=terraform_data.a")
-				wantCleanReloads(t, s, service, garden, 1)
-				if !s.Exists(cache) || len(s.TerraformCalls()) > 0 {
-					t.Errorf("the cache is gone, or Terraform was run: %v", s.TerraformCalls())
+				s.WaitForEvents(report.PlanChecked, 2)
+				wantReloads(t, s, service, garden, true)
+				if s.Read(cache) != corrected {
+					t.Error("the cache was written again")
 				}
 			})
 		})
@@ -224,13 +233,11 @@ func TestGardenIsRefreshedForAnEditedOutputButNotForAReplacement(t *testing.T) {
 		garden, service := s.Garden(), s.Watch()
 
 		s.Edit("main.tf", "demo/apps", "demo/images")
-		wantCleanReloads(t, s, service, garden, 1)
-		if evicted := s.Timeline(report.GardenEvicted); len(evicted) != 1 || evicted[0].Code != report.GardenConfigChanged {
-			t.Errorf("evicted: %+v", evicted)
+		wantTrouble(t, wantReloads(t, s, service, garden, true))
+		if !strings.Contains(s.Read(cache), "demo/images") {
+			t.Errorf("the cache lacks the edited output: %s", rig.JSON(s.Timeline()))
 		}
 
-		stack.Cache()
-		waitForLaterPass(t, s, service)
 		stack.SetVar("generation", 2)
 		held := service.WaitForFinding(report.TerraformPendingReplacement)
 		wantWording(t, held, "replace terraform_data.cluster", "triggers_replace", "--allow-apply")
@@ -240,7 +247,7 @@ func TestGardenIsRefreshedForAnEditedOutputButNotForAReplacement(t *testing.T) {
 		}
 
 		s.Unwilt("fix", "--allow-apply").OK()
-		wantCleanReloads(t, s, service, garden, 2)
+		wantTrouble(t, wantReloads(t, s, service, garden, true, false))
 		if s.Exists(cache) || stack.State() != state {
 			t.Error("want the cache gone, and the state as it was")
 		}
@@ -255,7 +262,7 @@ func TestGardenGuardOnAnEditOfTenMinuteOldCode(t *testing.T) {
 	const withoutCluster = "output \"url\" { value = \"one\" }\n"
 	for name, c := range map[string]struct{ autoApply, edited, held string }{
 		"without autoApply even a deletion is not planned": {"false", withoutCluster, ""},
-		"an edited output evicts":                          {"true", strings.Replace(code, "one", "two", 1), ""},
+		"an edited output needs no eviction":               {"true", strings.Replace(code, "one", "two", 1), ""},
 		"a deletion holds":                                 {"true", withoutCluster, "delete terraform_data.cluster"},
 		"an autoApply that is not known counts as true":    {`"${secrets.apply}"`, withoutCluster, "delete terraform_data.cluster"},
 		"a plan that fails holds":                          {"true", code + "output \"b\" { value = var.nope }\n", "main.tf:3"},
@@ -277,7 +284,7 @@ func TestGardenGuardOnAnEditOfTenMinuteOldCode(t *testing.T) {
 				wantWording(t, wantTrouble(t, r, report.TerraformPendingReplacement)[0], c.held)
 				wantTrouble(t, s.Report("status"), report.TerraformPendingReplacement)
 			}
-			if s.Exists(rig.TerraformCache) != (c.held != "") || (len(s.TerraformCalls()) == 0) != (c.autoApply == "false") {
+			if s.Exists(rig.TerraformCache) != (c.autoApply != "false") || (len(s.TerraformCalls()) == 0) != (c.autoApply == "false") {
 				t.Errorf("cache there: %v; runs: %v", s.Exists(rig.TerraformCache), s.TerraformCalls())
 			}
 			if c.held != "" {

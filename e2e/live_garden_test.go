@@ -114,7 +114,7 @@ func TestSnippetForTheDefaultKubeconfigCanBePasted(t *testing.T) {
 	wantQuiet(t, p.Report("status"))
 }
 
-func TestExpiredOutputIsReportedUntilItHasACommand(t *testing.T) {
+func TestExpiredOutputWithACommandIsLeftToThatCommand(t *testing.T) {
 	t.Parallel()
 	s, client := rig.New(t), rig.NewClient(t)
 	s.Write("infra/main.tf", `data "external" "token" { program = `+rig.JSON(client.MintCommand())+` }
@@ -131,22 +131,17 @@ output "unused_token" { value = data.external.token.result.token }
 	root.Apply()
 	client.Issue(rig.Token{})
 	root.Cache()
-	state, garden := root.State(), s.Garden()
+	garden := s.Garden()
 
-	finding := wantJust(t, s.Report("fix"), report.GardenOutputExpired, report.Error, "registry_token", "expired")
-	if finding.Automatic || root.State() != state || client.Counts().Mints != 1 {
-		t.Errorf("with no command it is not only reported: %+v", finding)
-	}
-
-	s.Write("unwilt.yaml", finding.Snippet)
+	s.Write("unwilt.yaml", "renew: [{output: registry_token, command: [./refresh-outputs.sh]}]\n")
 	s.Script("refresh-outputs.sh", "true")
 	wantJust(t, s.Report("fix"), report.GardenOutputExpired, report.Error, "no fresh token")
 
 	s.Script("refresh-outputs.sh", "terraform -chdir=infra apply -auto-approve -input=false")
 	fixed := s.Unwilt("fix", "--json").OK()
 	wantQuiet(t, fixed.Report())
-	if len(s.Timeline(report.OutputRefreshed)) != 1 || s.Exists(rig.TerraformCache) || len(garden.Reloads()) != 1 {
-		t.Errorf("want one refresh, an eviction and one reload; got %+v", s.Timeline())
+	if len(s.Timeline(report.OutputRefreshed)) != 2 || s.Exists(rig.TerraformCache) || len(garden.Reloads()) != 1 {
+		t.Errorf("want two runs of the command, an eviction and one reload; got %+v", s.Timeline())
 	}
 	wantNoneOf(t, "what was printed", fixed.Output()+rig.JSON(s.Timeline()), client.Secrets())
 }

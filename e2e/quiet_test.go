@@ -127,9 +127,11 @@ func TestQuietDuringAnApply(t *testing.T) {
 
 		s.Remove("hold")
 		apply.Wait().OK()
-		s.WaitForEvents(report.GardenEvicted, 1)
+		awaitCorrection(s)
+		// The checkout is behind because of the -var.
+		expected := []report.Code{report.GardenCacheStale, report.TerraformTokenInTrigger, report.TerraformCheckoutBehind}
 		for _, e := range s.Timeline(report.FindingOpened, report.KubeconfigRestored, report.CredentialRenewed, report.CredentialCopied) {
-			if e.Code != report.GardenCacheStale && e.Code != report.TerraformTokenInTrigger {
+			if !slices.Contains(expected, e.Code) {
 				t.Errorf("the apply led to %+v", e)
 			}
 		}

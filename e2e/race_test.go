@@ -145,7 +145,7 @@ func TestRaceWithAnApplyWritesNothingUntilItEnds(t *testing.T) {
 			if user := stack.Cluster.WhoIs(t, stack.WaitForNewToken(expired)); user != rig.DefaultSubject {
 				t.Errorf("the cluster takes the new token for %q", user)
 			}
-			awaitEviction(t, s)
+			awaitCorrection(s)
 			garden.WaitForReloads(1)
 		})
 		t.Run(name+", with a renewal already under way", func(t *testing.T) {

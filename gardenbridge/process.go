@@ -43,6 +43,9 @@ type Process struct {
 	key secret.Value
 }
 
+// Key returns the key that it wants with each command.
+func (p Process) Key() secret.Value { return p.key }
+
 // listing is an entry of Garden's process list.
 type listing struct {
 	PID                                                     int32

@@ -24,6 +24,8 @@ var repairKinds = []struct {
 	{report.CredentialCopied, "copy", "success"},
 	{report.KubeconfigRestored, "restore", "success"},
 	{report.OutputRefreshed, "refresh-output", "success"},
+	{report.OutputRenewed, "renew-output", "success"},
+	{report.GardenCorrected, "correct", "success"},
 	{report.GardenEvicted, "evict", "success"},
 	{report.GardenReloaded, "reload", "success"},
 	{report.GardenReloadFailed, "reload", "failure"},

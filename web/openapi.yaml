@@ -181,6 +181,8 @@ components:
       properties:
         schema: {type: integer}
         healthy: {type: boolean, description: There is no error finding.}
+        verdict: {type: string, enum: [ok, unchecked, warning, error], description: The worst that applies.}
+        unchecked: {type: array, items: {$ref: "#/components/schemas/Unchecked"}}
         dashboard: {type: string}
         credentials: {type: array, items: {$ref: "#/components/schemas/Credential"}}
         findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
@@ -241,7 +243,15 @@ components:
         subject: {type: string}
         message: {type: string}
         fix: {type: string}
+        command: {type: string, description: The command to paste.}
         snippet: {type: string}
+    Unchecked:
+      type: object
+      required: [where, reason]
+      properties:
+        where: {type: string}
+        reason: {type: string}
+        command: {type: string, description: The command that would check it.}
     Root:
       type: object
       required: [dir, workspace, backend, tool]

@@ -122,9 +122,9 @@ func failingScene() *scene {
 	c.report.SetFindings([]report.Finding{
 		{Code: report.CredentialRenewalFailed, Severity: report.Error, Where: "infra/eks.yaml", Subject: "deployer",
 			Message: "The token for user deployer expired 12 min ago, and renewing it failed.",
-			Fix:     "The cloud login has run out. Run: aws sso login"},
+			Fix:     "The cloud login has run out. Run: aws sso login", Run: "aws sso login"},
 		{Code: report.GardenCacheStale, Severity: report.Error, Automatic: true, Where: cacheFile,
-			Message: "Garden's cached ingress_host differs from Terraform state.", Fix: "Run: unwilt fix"},
+			Message: "Garden's cached ingress_host differs from Terraform state.", Fix: "Run: unwilt fix", Run: "unwilt fix"},
 		{Code: report.GardenProviderMissing, Severity: report.Warning, Where: "project.garden.yml:12",
 			Message: "A terraform action has no terraform provider.", Fix: "Add the provider to the project.", Snippet: "providers:\n  - name: terraform"},
 	})
@@ -146,6 +146,6 @@ func crowdedScene() *scene {
 		c.addOutput(fmt.Sprintf("service_%02d_url", i), fmt.Sprintf("https://service-%02d.internal.example.com/a/rather/long/path/to/an/endpoint", i))
 	}
 	c.report.SetFindings([]report.Finding{{Code: report.CredentialExpiring, Severity: report.Warning, Where: c.report.Credentials[41].File,
-		Subject: c.report.Credentials[41].User, Message: "The token expires in 8 min.", Fix: "Run: unwilt fix"}})
+		Subject: c.report.Credentials[41].User, Message: "The token expires in 8 min.", Fix: "Run: unwilt fix", Run: "unwilt fix"}})
 	return c
 }

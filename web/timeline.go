@@ -45,13 +45,15 @@ var markKinds = map[report.EventType]struct{ shape, label string }{
 	report.RenewalFailed:      {"failure", "Renewal failed"},
 	report.OutputChanged:      {"change", "Output changed"},
 	report.OutputRefreshed:    {"renewal", "Output refreshed"},
+	report.OutputRenewed:      {"renewal", "Output renewed"},
+	report.GardenCorrected:    {"eviction", "Cache corrected"},
 	report.GardenEvicted:      {"eviction", "Cache evicted"},
 	report.GardenReloaded:     {"reload", "Garden reloaded"},
 	report.GardenReloadFailed: {"failure", "Reload failed"},
 }
 
 var legend = []choice{
-	{"renewal", "Renewal"}, {"change", "Change"}, {"eviction", "Eviction"}, {"reload", "Reload"},
+	{"renewal", "Renewal"}, {"change", "Change"}, {"eviction", "Cache refresh"}, {"reload", "Reload"},
 	{"failure", "Failure"},
 }
 
@@ -117,14 +119,14 @@ func drawTimeline(ctx context.Context, s *store.Store, p *page) (timeline, error
 		key: "outputs", name: "Outputs", summary: "Changes in state",
 		link: p.link("type", outputTypes, "subject", "", "before", ""),
 	}
-	if err := add(outputs, "", report.OutputRefreshed, report.OutputChanged); err != nil {
+	if err := add(outputs, "", report.OutputRefreshed, report.OutputRenewed, report.OutputChanged); err != nil {
 		return t, err
 	}
 	garden := lane{
-		key: "garden", name: "Garden", summary: "Evictions and reloads",
+		key: "garden", name: "Garden", summary: "Cache refreshes and reloads",
 		link: p.link("type", gardenTypes, "subject", "", "before", ""),
 	}
-	err := add(garden, "", report.GardenEvicted, report.GardenReloaded, report.GardenReloadFailed)
+	err := add(garden, "", report.GardenCorrected, report.GardenEvicted, report.GardenReloaded, report.GardenReloadFailed)
 	return t, err
 }
 
@@ -189,8 +191,8 @@ func (t timeline) mark(e report.Event, aboveBars bool) mark {
 	switch {
 	case aboveBars:
 		y = "10"
-	// An eviction and its reload are a moment apart, and would cover each other.
-	case e.Type == report.GardenEvicted:
+	// A refresh of the cache and its reload are a moment apart, and would cover each other.
+	case e.Type == report.GardenEvicted, e.Type == report.GardenCorrected:
 		y = "15"
 	case e.Type == report.GardenReloaded, e.Type == report.GardenReloadFailed:
 		y = "30"

@@ -11,14 +11,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/unwilt/unwilt/internal/credential/lease"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/output/term"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/sidecar"
 )
 
 func (a *app) credential() *cobra.Command {
-	var request sidecar.CredentialRequest
-	var files string
+	var request lease.Request
+	var files, user string
 	cmd := &cobra.Command{
 		Use:   "credential",
 		Short: "Print a context's credential, as an exec plugin",
@@ -38,14 +40,17 @@ kubeconfig calls this for you. It is the one command that prints a secret.`,
 			if err != nil {
 				return err
 			}
-			lease, err := sidecar.Credential(ctx, p, request)
+			granted, err := sidecar.Credential(ctx, p, request, user)
 			if err != nil {
 				return err
 			}
-			if lease.Plugin != nil {
-				return handOver(lease.Plugin, p.Environ)
+			if granted.Plugin != nil {
+				return handOver(granted.Plugin, p.Environ)
 			}
-			answer, err := kube.EncodeExecCredential(version, lease.Credential, lease.Until)
+			if granted.Warning != nil {
+				a.errOut.Block("", term.Plain, "unwilt: "+granted.Warning.Error())
+			}
+			answer, err := kube.EncodeExecCredential(version, granted.Credential, granted.Until)
 			if err != nil {
 				return err
 			}
@@ -54,8 +59,9 @@ kubeconfig calls this for you. It is the one command that prints a secret.`,
 		}),
 	}
 	cmd.Flags().StringVar(&request.Context, "context", "", "the context (default: the one in use)")
-	cmd.Flags().StringVar(&request.User, "user", "", "pick the context by its user")
-	cmd.Flags().StringVar(&files, "kubeconfig", "", "the `FILES` that define it, as in KUBECONFIG (default: search the project)")
+	cmd.Flags().StringVar(&user, "user", "", "pick the context by its user")
+	cmd.Flags().StringVar(&files, "kubeconfig", "",
+		"the `FILES` that define it, as in KUBECONFIG (default: search the project)")
 	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "refuse unless the context's cluster still has this identity")
 	return cmd
 }

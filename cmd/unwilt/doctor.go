@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +24,8 @@ and check the Terraform code for the mistakes that look like an expired token. I
   unwilt doctor --plan    # also say what the next apply would replace`,
 		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
-			pass, err := a.drive(ctx, p, "Checking", doctorOptions, diagnose.Ask{Since: time.Now(), RunPlugins: true}, sidecar.Probes)
+			ask := diagnose.Ask{Since: p.Now(), RunPlugins: true}
+			pass, err := a.drive(ctx, p, "Checking", doctorOptions, ask, sidecar.Probes)
 			if err != nil {
 				return err
 			}

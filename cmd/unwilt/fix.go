@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/sidecar"
@@ -27,12 +27,13 @@ It works with or without the service, also during a pause, and does not wait out
 			if dryRun {
 				options, wanted = sidecar.Options{}, sidecar.None
 			}
-			pass, err := a.drive(ctx, p, "Checking", options, diagnose.Ask{Since: time.Now(), AllowApply: allowApply}, wanted)
+			ask := diagnose.Ask{Since: p.Now(), ByPerson: true, AllowApply: allowApply}
+			pass, err := a.drive(ctx, p, "Checking", options, ask, wanted)
 			if err != nil {
 				return err
 			}
 			if dryRun {
-				pass.Report.Repairs = diagnose.Intents(pass.Snapshot, pass.Actions)
+				pass.Report.Repairs = action.Intents(pass.Snapshot, pass.Actions)
 			} else {
 				sidecar.AwaitService(ctx, p)
 			}
@@ -41,6 +42,7 @@ It works with or without the service, also during a pause, and does not wait out
 	}
 	jsonFlag(cmd, &asJSON)
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would be done, and do nothing")
-	cmd.Flags().BoolVar(&allowApply, "allow-apply", false, "refresh Garden even if its autoApply would then delete or replace something")
+	cmd.Flags().BoolVar(&allowApply, "allow-apply", false,
+		"let a held edit through to Garden, whatever its autoApply would then do")
 	return cmd
 }

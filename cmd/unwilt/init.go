@@ -102,11 +102,15 @@ func (a *app) writeCommands(p *project.Project) error {
 
 // liveSnippet returns the config for the active environment's first provider that does not have it yet.
 func liveSnippet(s *snapshot.Snapshot) string {
-	i := slices.IndexFunc(s.Providers, func(c gardenbridge.Cluster) bool { return !c.OffersLive })
+	i := slices.IndexFunc(s.ClusterProviders, func(c snapshot.ClusterProvider) bool {
+		return c.Environment == s.Environment && !c.OffersLive
+	})
 	if i < 0 {
 		return ""
 	}
-	provider := s.Providers[i]
-	afterTerraform := slices.ContainsFunc(s.Stacks, func(stack *snapshot.Stack) bool { return stack.Provider && stack.Environment == s.Environment })
+	provider := s.ClusterProviders[i]
+	afterTerraform := slices.ContainsFunc(s.Stacks, func(stack *snapshot.Stack) bool {
+		return stack.Provider && stack.Environment == s.Environment
+	})
 	return diagnose.LiveSnippet(provider.Provider, cmp.Or(provider.KubeconfigExpr, "~/.kube/config"), afterTerraform)
 }

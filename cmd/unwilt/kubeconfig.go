@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/pass/repair"
@@ -24,7 +25,7 @@ ask "unwilt credential" at least once a minute, so a client that runs for hours 
 		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
 			// It must have the right server and CA, so its sources are brought up to date first.
-			sources := func(a diagnose.Action) bool { return a.Kind == diagnose.Restore || a.Kind == diagnose.Copy }
+			sources := func(spec *action.Spec) bool { return spec.Kind == action.KindRestore || spec.Kind == action.KindCopy }
 			options := sidecar.Options{Options: observe.Options{Live: true}, Record: sidecar.Changes}
 			pass, err := a.drive(ctx, p, "Reading state", options, diagnose.Ask{}, sources)
 			if err != nil {

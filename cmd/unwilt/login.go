@@ -37,17 +37,17 @@ unwilt.yaml. From then on unwilt renews the token by itself. USER may be FILE#US
 				return err
 			}
 			stop := func() {}
-			err = engine.LogIn(ctx, pass.Snapshot, pass.Snapshot.Entry(c.ID), func(login report.Login) {
+			done, err := engine.LogIn(ctx, pass.Snapshot, pass.Snapshot.Entry(c.ID), func(login report.Login) {
 				a.out.Line(term.Span{Text: "Open "}, term.Span{Colour: term.Cyan, Text: login.URL},
 					term.Span{Text: " and enter the code "}, term.Span{Colour: term.Bold, Text: login.Code})
 				stop = a.errOut.Spin("Waiting for you").Stop
 			})
 			stop()
+			sidecar.AwaitService(ctx, p)
 			if err != nil {
 				return err
 			}
-			sidecar.AwaitService(ctx, p)
-			a.out.Say(fmt.Sprintf("User %s is logged in; the token is in %s.", c.User, c.File))
+			a.out.Say(done)
 			return nil
 		}),
 	}
@@ -62,7 +62,8 @@ func chooseLogin(credentials []report.Credential, name string) (report.Credentia
 		matches = slices.DeleteFunc(matches, func(c report.Credential) bool { return !c.InUse })
 	}
 	if len(matches) == 0 {
-		return report.Credential{}, errors.New("no such user can log in here: that takes auth-provider oidc, or an oauth2 rule with flow: device in unwilt.yaml")
+		return report.Credential{}, errors.New("no such user can log in here: that takes auth-provider oidc, " +
+			"or an oauth2 rule with flow: device in unwilt.yaml")
 	}
 	if len(matches) > 1 {
 		var ids []string

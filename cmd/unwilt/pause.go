@@ -22,13 +22,13 @@ outlives a restart. What is asked for still happens: fix, and a client's call of
 		Args: cobra.MaximumNArgs(1),
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, args []string) error {
 			if len(args) == 0 {
-				return a.setPause(ctx, p, sidecar.PauseFor(0), "Repairs are paused. Restart them with: unwilt resume")
+				return a.setPause(ctx, p, sidecar.PauseFor(0, p.Now()), "Repairs are paused. Restart them with: unwilt resume")
 			}
 			d, err := parseDuration(args[0])
 			if err != nil {
 				return err
 			}
-			pause := sidecar.PauseFor(d)
+			pause := sidecar.PauseFor(d, p.Now())
 			return a.setPause(ctx, p, pause, "Repairs are paused until "+pause.Until.Local().Format(time.DateTime)+".")
 		}),
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unwilt/unwilt/internal/output/term"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
@@ -28,11 +29,12 @@ The exit code is 0 with no error finding, 1 with some, and 2 if the project coul
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
 			r, published := sidecar.Published(p)
 			if !published {
-				label := "Reading state"
+				// A prompt runs this in any folder that one enters, so nothing there may be able to start a program.
+				label, options := "Reading state", sidecar.Options{}
 				if short {
-					label = ""
+					label, options.Offline = "", true
 				}
-				pass, err := a.drive(ctx, p, label, sidecar.Options{}, diagnose.Ask{}, sidecar.None)
+				pass, err := a.drive(ctx, p, label, options, diagnose.Ask{}, sidecar.None)
 				if err != nil {
 					return err
 				}
@@ -46,24 +48,22 @@ The exit code is 0 with no error finding, 1 with some, and 2 if the project coul
 		}),
 	}
 	jsonFlag(cmd, &asJSON)
-	cmd.Flags().BoolVar(&short, "short", false, "print a few words, for a shell prompt")
+	cmd.Flags().BoolVar(&short, "short", false, "print a few words, for a shell prompt; start no program, and ask no server")
 	cmd.MarkFlagsMutuallyExclusive("json", "short")
 	return cmd
 }
 
-var doing = map[diagnose.Kind]string{
-	diagnose.Renew: "Renewing ", diagnose.CheckPlan: "Planning ", diagnose.Probe: "Asking the server of ",
-	diagnose.Reload: "Reloading ", diagnose.RefreshOutput: "Refreshing ",
-}
-
 // drive runs one command's passes, behind a spinner unless label is empty.
-func (a *app) drive(ctx context.Context, p *project.Project, label string, options sidecar.Options, ask diagnose.Ask, wanted func(diagnose.Action) bool) (sidecar.Pass, error) {
+func (a *app) drive(
+	ctx context.Context, p *project.Project,
+	label string, options sidecar.Options, ask diagnose.Ask, wanted sidecar.Wanted,
+) (sidecar.Pass, error) {
 	if label != "" {
 		spinner := a.errOut.Spin(label)
 		defer spinner.Stop()
-		options.OnAction = func(action diagnose.Action) {
-			if verb, slow := doing[action.Kind]; slow {
-				spinner.Label(verb + action.Subject)
+		options.OnAction = func(started action.Action) {
+			if spec := started.About(); spec.Doing != "" {
+				spinner.Label(spec.Doing + " " + spec.Subject)
 			}
 		}
 	}

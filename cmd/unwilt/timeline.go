@@ -76,7 +76,8 @@ func (a *app) printEvents(ctx context.Context, p *project.Project, query store.Q
 			return 0, err
 		}
 		for _, e := range events {
-			if query.AfterID = e.ID; !asJSON {
+			query.AfterID = e.ID
+			if !asJSON {
 				a.out.Event(e)
 			} else if err := term.JSON(a.out, e, false); err != nil {
 				return 0, err

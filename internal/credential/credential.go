@@ -1,5 +1,5 @@
-// Package credential says what a token or a client certificate is, whose it is, and when it ends. It reads
-// what the credential says about itself and verifies nothing: that is the API server's job.
+// Package credential says what a token or a client certificate is, whose it is and when it ends, and Judge says
+// whether it is good. It reads what the credential says about itself and verifies nothing: that is the server's job.
 package credential
 
 import (
@@ -70,6 +70,10 @@ type Info struct {
 	ExpiresAt time.Time
 	// Issuer and Subject are a JWT's iss and sub, or a certificate's common names.
 	Issuer, Subject string
+	// Every is the longest that the user wants it kept; 0 for no such limit.
+	Every time.Duration
+	// selfDated says that ExpiresAt is the credential's own word, and so is by its issuer's clock.
+	selfDated bool
 }
 
 // Hints is what is known about a credential from outside it.
@@ -78,6 +82,10 @@ type Hints struct {
 	Appeared time.Time
 	// ExpiresAt is what its issuer said, if anything.
 	ExpiresAt time.Time
+	// Lifetime is how long its issuer said that it lasts, where no end was given.
+	Lifetime time.Duration
+	// Every is the user's renew[].every.
+	Every time.Duration
 }
 
 const googleLifetime = time.Hour
@@ -94,10 +102,13 @@ func (c Credential) Inspect(hints Hints, now time.Time) Info {
 	if info.Born.IsZero() {
 		info.Born = hints.Appeared
 	}
+	info.Every, info.selfDated = hints.Every, info.Expiry == report.Exact
 	switch {
 	case info.Expiry == report.Exact || c.Empty():
 	case !hints.ExpiresAt.IsZero():
 		info.Expiry, info.ExpiresAt = report.Exact, hints.ExpiresAt
+	case hints.Lifetime > 0:
+		info.Expiry, info.ExpiresAt = report.Estimated, info.Born.Add(hints.Lifetime)
 	case info.Kind == report.Google:
 		info.Expiry, info.ExpiresAt = report.Estimated, info.Born.Add(googleLifetime)
 	}
@@ -118,12 +129,16 @@ func (i Info) Lifetime() time.Duration {
 	return max(0, i.ExpiresAt.Sub(i.Born))
 }
 
-// RenewAt returns the time at two thirds of the lifetime, or zero if there is no end.
+// RenewAt returns the time at two thirds of the lifetime, or sooner if Every says so; zero if there is neither.
 func (i Info) RenewAt() time.Time {
-	if !i.Ends() {
-		return time.Time{}
+	var at time.Time
+	if i.Ends() {
+		at = i.ExpiresAt.Add(-i.Lifetime() / 3)
 	}
-	return i.ExpiresAt.Add(-i.Lifetime() / 3)
+	if i.Every > 0 {
+		at = Sooner(at, i.Born.Add(i.Every))
+	}
+	return at
 }
 
 // UsableUntil returns the last moment at which to hand the credential to a client, so that a request made
@@ -138,6 +153,11 @@ func (i Info) UsableUntil() time.Time {
 // OtherOwner reports whether both name their owner, and the owners differ.
 func (i Info) OtherOwner(other Info) bool {
 	return i.Kind == report.JWT && other.Kind == report.JWT && (i.Issuer != other.Issuer || i.Subject != other.Subject)
+}
+
+// OtherSubject is OtherOwner for a rebuilt cluster, which may be its own issuer.
+func (i Info) OtherSubject(other Info) bool {
+	return i.Kind == report.JWT && other.Kind == report.JWT && i.Subject != other.Subject
 }
 
 // Compare orders two credentials by their own dates: negative if i is older. ok is false when they have no

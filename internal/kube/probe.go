@@ -26,8 +26,6 @@ import (
 )
 
 const (
-	// MaxSkew is the leeway that the API server gives service-account tokens. Clocks closer than that agree.
-	MaxSkew      = time.Minute
 	probeTimeout = 5 * time.Second
 	anonymous    = "system:anonymous"
 )
@@ -63,9 +61,6 @@ func (a Answer) Authenticated() bool { return a.Verdict == Accepted || a.Verdict
 
 // Refused reports whether the server turned the credential down, or took its bearer for anonymous.
 func (a Answer) Refused() bool { return a.Verdict == Rejected || a.Verdict == Anonymous }
-
-// Unknown is the old name of Refused.
-func (a Answer) Unknown() bool { return a.Refused() }
 
 // Probe presents a bare credential to its cluster, so that no plugin runs and no refresh token is spent. It
 // asks for reviews, which change nothing; GET /version would answer 200 to anyone.
@@ -164,7 +159,7 @@ func review[T any](ctx context.Context, p *prober, kind metav1.TypeMeta, object 
 	}
 	defer response.Body.Close()
 	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
-		if skew := time.Until(date); skew.Abs() > MaxSkew {
+		if skew := time.Until(date); skew.Abs() > credential.Leeway {
 			p.skew = skew.Round(time.Second)
 		}
 	}

@@ -26,14 +26,19 @@ var (
 	errDiskFull      = errors.New("there is no room on its disk")
 )
 
+// ErrProtected is a file that could be replaced, and whose mode alone says that it is not to be written.
+var ErrProtected = errors.New("it is read-only")
+
 // ReadOnly says why the file should not or cannot be written, as far as that shows without trying. A file whose
-// mode is read-only counts, also for root. For a missing file, only its folder counts.
+// mode is read-only counts, also for root, as ErrProtected. For a missing file, only its folder counts.
 func ReadOnly(path string) error {
 	target := RealPath(path)
+	var protected error
 	if info, err := os.Stat(target); err == nil {
-		if err := readOnlyFile(target, info); err != nil {
-			return err
-		}
+		protected = readOnlyFile(target, info)
+	}
+	if protected != nil && !errors.Is(protected, ErrProtected) {
+		return protected
 	}
 	// The locks and the new copy are made beside it.
 	for _, name := range namesOf(path) {
@@ -44,7 +49,7 @@ func ReadOnly(path string) error {
 			return errors.New("its folder is read-only for you, so its lock cannot be made")
 		}
 	}
-	return nil
+	return protected
 }
 
 func readOnlyFile(path string, info fs.FileInfo) error {
@@ -56,7 +61,7 @@ func readOnlyFile(path string, info fs.FileInfo) error {
 	case denied != nil && int(owner) != os.Getuid():
 		return fmt.Errorf("it belongs to %s, and is read-only for you", userName(owner))
 	case info.Mode().Perm()&0o222 == 0:
-		return fmt.Errorf("it is read-only (mode %04o)", info.Mode().Perm())
+		return fmt.Errorf("%w (mode %04o)", ErrProtected, info.Mode().Perm())
 	case denied != nil:
 		return fmt.Errorf("it is read-only for you (%w)", denied)
 	case !hasRoom(path, info.Size()+headroom):

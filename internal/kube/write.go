@@ -30,11 +30,6 @@ func Update(ctx context.Context, path string, change func(*File) ([]Field, error
 	})
 }
 
-// Create is CreateIn for a file whose folder exists.
-func Create(ctx context.Context, path string, content []byte, check func() error) error {
-	return CreateIn(ctx, "", path, content, check)
-}
-
 // CreateIn writes a file that is missing or empty. It makes missing folders only below base, which must exist, and
 // none if base is "". It calls check once it holds kubectl's lock, and writes only if that passes.
 func CreateIn(ctx context.Context, base, path string, content []byte, check func() error) error {

@@ -72,7 +72,7 @@ func TestUpdateYieldsToAWriterThatIgnoresTheLock(t *testing.T) {
 
 func TestCreateNeverOverwrites(t *testing.T) {
 	path := newFile(t)
-	if err := Create(t.Context(), path, []byte("other"), func() error { return nil }); !errors.Is(err, ErrChanged) {
+	if err := CreateIn(t.Context(), "", path, []byte("other"), func() error { return nil }); !errors.Is(err, ErrChanged) {
 		t.Errorf("got %v", err)
 	}
 	wantContent(t, path, oneUser)

@@ -2,16 +2,19 @@
 package project
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/command"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 	"github.com/unwilt/unwilt/internal/terraform"
@@ -26,6 +29,12 @@ type Project struct {
 	// Environ is the process's environment, and Executable its binary.
 	Environ    []string
 	Executable string
+
+	// Now is the clock, and Run starts programs. Tests replace them.
+	Now func() time.Time
+	Run func(context.Context, command.Spec) ([]byte, error)
+
+	budget *statedir.Budget
 }
 
 // Find returns the nearest Garden project at or above dir, else dir itself.
@@ -44,13 +53,16 @@ func Find(dir, environment string, environ []string) (*Project, error) {
 		abs = root
 	}
 	// Garden's --env may start with a namespace.
-	p := &Project{Environment: environment[strings.LastIndexByte(environment, '.')+1:], Environ: environ}
+	environment = environment[strings.LastIndexByte(environment, '.')+1:]
+	p := &Project{Environment: environment, Environ: environ, Now: time.Now, Run: command.Run}
 	p.Paths = report.Paths{Project: abs, Home: p.Getenv("HOME")}
 	if p.Paths.Home == "" && p.Getenv(statedir.Variable) == "" && !filepath.IsAbs(p.Getenv(statedir.XDGVariable)) {
 		return nil, fmt.Errorf("there is no folder for state: set HOME or %s", statedir.Variable)
 	}
 	p.State = statedir.Locate(abs, p.Paths.Home, p.Getenv)
-	if p.Executable, err = os.Executable(); err != nil {
+	p.budget = p.State.Budget()
+	p.Executable, err = os.Executable()
+	if err != nil {
 		return nil, fmt.Errorf("cannot find unwilt's own binary: %w", err)
 	}
 	return p, nil
@@ -66,7 +78,22 @@ func (p *Project) Getenv(name string) string {
 	return ""
 }
 
-// Terraform returns a runner that keeps the known secrets out of its errors.
-func (p *Project) Terraform(c config.Config, known []secret.Value) terraform.Runner {
-	return terraform.Runner{Home: p.Paths.Home, Environ: p.Environ, Timeout: c.Timeout(), Plans: p.State.Plans(), Known: known}
+// Nested reports whether this process was started by a program that unwilt runs. It must then neither run nor wait.
+func (p *Project) Nested() bool { return p.Getenv(command.NestedVariable) != "" }
+
+// Patience returns how long to wait for a process that is renewing: it may have a plan and a show to get through.
+func Patience(c config.Config) time.Duration { return 2*c.Timeout() + statedir.WritePatience }
+
+// Admit waits until the project's budget allows one more run of Terraform or of a renewal command.
+func (p *Project) Admit(ctx context.Context, c config.Config) (release func(), err error) {
+	return p.budget.Admit(ctx, Patience(c))
+}
+
+// Terraform returns a runner that keeps to the budget, and whose errors have passed the filter.
+func (p *Project) Terraform(c config.Config, filter *secret.Filter) terraform.Runner {
+	return terraform.Runner{
+		Home: p.Paths.Home, Environ: p.Environ, Timeout: c.Timeout(), Plans: p.State.Plans(),
+		Filter: filter, Run: p.Run,
+		Admit: func(ctx context.Context) (func(), error) { return p.Admit(ctx, c) },
+	}
 }

@@ -56,6 +56,8 @@ var (
 	KubeconfigPluginObsolete = row("kubeconfig.plugin-obsolete", Error, noCommand)
 	KubeconfigLocked         = row("kubeconfig.locked", Warning, noCommand)
 	KubeconfigPinnedMount    = row("kubeconfig.pinned-mount", Info, noCommand)
+	KubeconfigReadOnly       = row("kubeconfig.read-only", Error, noCommand, failingCredential...)
+	KubeconfigContested      = row("kubeconfig.contested", Error, noCommand, failingRepair...)
 
 	ClusterUnreachable = row("cluster.unreachable", Error, noCommand)
 	ClusterCAMismatch  = row("cluster.ca-mismatch", Error, noCommand)
@@ -75,6 +77,8 @@ var (
 	TerraformTokenAtDestroy      = row("terraform.token-at-destroy", Warning, noCommand)
 	TerraformDeferredProvider    = row("terraform.deferred-provider", Warning, noCommand)
 	TerraformTokenOnlyChange     = row("terraform.token-only-change", Info, noCommand)
+	TerraformCheckoutBehind      = row("terraform.checkout-behind", Warning, noCommand)
+	TerraformFileForgotten       = row("terraform.file-forgotten", Warning, noCommand)
 	TerraformPlanFailed          = row("terraform.plan-failed", Error, noCommand)
 
 	ServiceStorage = row("service.storage", Warning, noCommand)
@@ -83,6 +87,7 @@ var (
 var (
 	failingCredential = []Code{CredentialExpiring, CredentialExpired, CredentialRejected, CredentialMissing}
 	failingRenewal    = slices.Concat(failingCredential, []Code{CredentialLoginNeeded, CredentialRenewalFailed})
+	failingRepair     = slices.Concat(failingCredential, []Code{KubeconfigStale})
 )
 
 func row(code Code, severity Severity, command string, hides ...Code) Code {

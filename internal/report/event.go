@@ -9,6 +9,7 @@ type EventType string
 const (
 	OutputChanged      EventType = "output.changed"
 	OutputRefreshed    EventType = "output.refreshed" // the user's command for an expiring output ran
+	OutputRenewed      EventType = "output.renewed"   // a plan gave a new token for an output
 	CodeChanged        EventType = "code.changed"
 	CredentialChanged  EventType = "credential.changed" // by someone other than unwilt
 	CredentialRenewed  EventType = "credential.renewed"
@@ -17,6 +18,7 @@ const (
 	RenewalFailed      EventType = "renewal.failed"
 	KubeconfigRestored EventType = "kubeconfig.restored"
 	PlanChecked        EventType = "plan.checked"
+	GardenCorrected    EventType = "garden.corrected"
 	GardenEvicted      EventType = "garden.evicted"
 	GardenReloaded     EventType = "garden.reloaded"
 	GardenReloadFailed EventType = "garden.reload-failed"
@@ -34,7 +36,7 @@ var EventTypes = []EventType{
 	OutputChanged, OutputRefreshed, CodeChanged, CredentialChanged, CredentialRenewed, CredentialCopied,
 	RenewalDeferred, RenewalFailed, KubeconfigRestored, PlanChecked, GardenEvicted, GardenReloaded,
 	GardenReloadFailed, RepairFailed, FindingOpened, FindingResolved, RepairsPaused, RepairsResumed,
-	HookReceived, WebhookFailed,
+	HookReceived, WebhookFailed, OutputRenewed, GardenCorrected,
 }
 
 // Event is one line of the timeline.

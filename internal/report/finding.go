@@ -68,18 +68,18 @@ func (f Finding) Advise(words, command string) Finding {
 	return f
 }
 
-// Command returns the command to paste, if any.
-func (f Finding) Command() string {
-	if f.Run != "" {
-		return f.Run
-	}
-	_, command, _ := strings.Cut(f.Fix, runLabel)
-	return command
+// WithSeverity returns f with another severity than its code's usual one.
+func (f Finding) WithSeverity(severity Severity) Finding {
+	f.Severity = severity
+	return f
 }
+
+// Command returns the command to paste, if any.
+func (f Finding) Command() string { return f.Run }
 
 // Words returns the advice without its command.
 func (f Finding) Words() string {
-	return strings.TrimSpace(strings.TrimSuffix(f.Fix, runLabel+f.Command()))
+	return strings.TrimSpace(strings.TrimSuffix(f.Fix, runLabel+f.Run))
 }
 
 // Sort orders findings worst first, then by file, and drops repeats.

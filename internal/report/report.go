@@ -14,6 +14,9 @@ const Schema = 1
 type Report struct {
 	Schema  int  `json:"schema"`
 	Healthy bool `json:"healthy"`
+	// Verdict is the worst that applies, of the findings and of Unchecked.
+	Verdict   Verdict      `json:"verdict,omitempty"`
+	Unchecked []Unverified `json:"unchecked,omitzero"`
 	// Dashboard is set only while the service runs.
 	Dashboard   string       `json:"dashboard,omitempty"`
 	Credentials []Credential `json:"credentials"`
@@ -35,10 +38,45 @@ type Report struct {
 	Explanation *Explanation `json:"explanation,omitempty"`
 }
 
-// SetFindings sorts and stores the findings, and derives Healthy.
+// Verdict sums a report up.
+type Verdict string
+
+// The verdicts, best first.
+const (
+	VerdictOK        Verdict = "ok"
+	VerdictUnchecked Verdict = "unchecked"
+	VerdictWarning   Verdict = "warning"
+	VerdictError     Verdict = "error"
+)
+
+// Unverified is something in use that could not be checked.
+type Unverified struct {
+	Where  string `json:"where"`
+	Reason string `json:"reason"`
+	// Command would check it.
+	Command string `json:"command,omitempty"`
+}
+
+// SetFindings sorts and stores the findings, and derives Healthy and Verdict from them and from Unchecked.
 func (r *Report) SetFindings(findings []Finding) {
 	r.Findings = Sort(append([]Finding{}, findings...))
-	r.Healthy = !slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error })
+	if r.Unchecked == nil {
+		r.Unchecked = []Unverified{}
+	}
+	has := func(severity Severity) bool {
+		return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == severity })
+	}
+	r.Healthy = !has(Error)
+	switch {
+	case !r.Healthy:
+		r.Verdict = VerdictError
+	case has(Warning):
+		r.Verdict = VerdictWarning
+	case len(r.Unchecked) > 0:
+		r.Verdict = VerdictUnchecked
+	default:
+		r.Verdict = VerdictOK
+	}
 }
 
 // Explanation is what `explain` made of an error message.
@@ -187,7 +225,7 @@ const (
 // CopyStatus is the verdict on one copy.
 type CopyStatus string
 
-// The verdicts.
+// The states of a copy.
 const (
 	Fresh     CopyStatus = "fresh"
 	Stale     CopyStatus = "stale"

@@ -4,205 +4,89 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/credential/lease"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
-	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/observe"
+	"github.com/unwilt/unwilt/internal/pass/pause"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/system/command"
 )
 
-const (
-	// longestLease is how long a client may keep an answer. It bounds how long one goes on with a credential
-	// that has been replaced, since Garden's client does not ask again after a 401.
-	longestLease = time.Minute
-	// checkEvery is longer than the service's probes are apart, so that with the service no client pays for a check.
-	checkEvery   = 90 * time.Second
-	checkTimeout = time.Second
-	// onDemandGap is the least time between renewals for clients while one keeps failing.
-	onDemandGap = 10 * time.Second
-	// applyWait is how long a client with no usable credential waits for Terraform to finish.
-	applyWait = 30 * time.Second
-)
+// onDemandGap is the least time between renewals for clients while one keeps failing.
+const onDemandGap = 10 * time.Second
 
-// CredentialRequest names the context whose credential a client wants.
-type CredentialRequest struct {
-	observe.Use
-	// User picks the context by its user, where Context is empty.
-	User string
-	// Cluster is the identity of the cluster that the client will send the credential to, if known.
-	Cluster string
-}
-
-// Lease is the answer to a client.
-type Lease struct {
-	Credential credential.Credential
-	// Until is in the future, and at most a minute away.
-	Until time.Time
-	// Plugin is set instead, for a user who has an exec plugin of their own.
-	Plugin *kube.Plugin
-
-	cluster *kube.Cluster
-	info    credential.Info
-	seen    memory.Sighting
-	// now is this machine's time, or the server's where that is behind it.
-	now time.Time
-}
-
-// Credential returns a context's credential. While that is known to be valid it only reads files. In doubt it
-// asks the server, and what has run out it renews, sharing the work with every other caller.
-func Credential(ctx context.Context, p *project.Project, request CredentialRequest) (Lease, error) {
+// Credential returns the lease for one call of `unwilt credential`. Where the request names no context, user may
+// pick one. It reads the whole project only to find the context, or to repair it.
+func Credential(ctx context.Context, p *project.Project, request lease.Request, user string) (lease.Lease, error) {
 	if len(request.Files) == 0 || request.Context == "" {
-		var err error
-		if request.Use, err = findContext(ctx, p, request); err != nil {
-			return Lease{}, err
+		c, err := findContext(ctx, p, request, user)
+		if err != nil {
+			return lease.Lease{}, err
 		}
+		request.Files, request.Context = c.Paths(), c.Name
 	}
 	_ = p.State.Prepare() // without the key, memory has nothing on this credential, and its own dates still count
-	lease, err := readLease(p, request)
-	if p.Getenv(command.NestedVariable) != "" {
-		return lease, err
-	}
-	if err == nil && lease.doubtful() {
-		check(ctx, p, lease)
-		lease, err = readLease(p, request)
-	}
-	if err == nil && lease.usable() {
-		return lease, nil
-	}
-
-	pass, repairErr := repairFor(ctx, p, request, err == nil && !lease.expired())
-	if repairErr != nil {
-		return Lease{}, repairErr
-	}
-	lease, err = readLease(p, request)
-	if err == nil && !lease.expired() {
-		return lease, nil
-	}
-	if cause := causeIn(pass, request); cause != nil {
-		return Lease{}, cause
-	}
-	return lease, err
-}
-
-func (l Lease) expired() bool { return l.info.Expired(l.now) }
-
-func (l Lease) usable() bool {
-	return l.seen.RejectedAt.IsZero() && (!l.info.Ends() || l.now.Before(l.info.UsableUntil()))
-}
-
-// doubtful reports whether only the server can tell if the credential works, and has not been asked lately: it has
-// no exact end, or it has ended by a clock that may be wrong.
-func (l Lease) doubtful() bool {
-	return l.Plugin == nil && time.Since(l.seen.CheckedAt).Abs() > checkEvery &&
-		(l.info.Expiry == report.Unknown || l.info.Expiry == report.Estimated || l.expired())
-}
-
-// check asks the server, in place of the service. With no answer, the credential counts as good.
-func check(ctx context.Context, p *project.Project, l Lease) {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
-	answer, now := kube.Probe(ctx, l.cluster, l.Credential, nil), time.Now()
-	memory.Open(p.State.Memory()).Update(func(m *memory.Memory) { m.Weigh(l.Credential.Fingerprint(), now, answer.Skew, answer) })
-}
-
-func readLease(p *project.Project, request CredentialRequest) (Lease, error) {
-	var set kube.Set
-	for _, path := range request.Files {
-		f, err := kube.Load(path)
-		if errors.Is(err, fs.ErrNotExist) && len(request.Files) > 1 {
-			continue
+	closeEngine := func() {}
+	defer func() { closeEngine() }()
+	engine := sync.OnceValue(func() *Engine {
+		client := &snapshot.Client{Files: request.Files, Context: request.Context}
+		e := NewEngine(ctx, p, Options{Options: observe.Options{Client: client}, Record: Changes})
+		closeEngine = func() {
+			e.Close()
+			wakeService(p)
 		}
-		if err != nil {
-			return Lease{}, fmt.Errorf("cannot read %s: %w", p.Paths.Show(path), err)
-		}
-		set = append(set, f)
+		return e
+	})
+	memory := newRecorder(p, pause.Open(p.State))
+	source := lease.Source{
+		Project: p, Memory: memory.current, Record: memory.facts,
+		Repair: func(ctx context.Context, request lease.Request) error { return engine().repairFor(ctx, request) },
 	}
-	t, ok := set.Resolve(request.Context)
-	switch {
-	case !ok || t.User == nil || t.Cluster == nil:
-		return Lease{}, fmt.Errorf("%s has no complete context %s", p.Paths.Show(request.Files[0]), request.Context)
-	case request.Cluster != "" && request.Cluster != t.Cluster.Identity.String():
-		return Lease{}, fmt.Errorf("context %s in %s now has another server or CA than this client was started with; run `unwilt kubeconfig`, then restart the client",
-			request.Context, p.Paths.Show(t.File))
-	case t.User.Plugin != nil:
-		return Lease{Plugin: t.User.Plugin}, nil
-	case t.User.Credential.Empty() || t.User.Credential.Flaw() != "":
-		return Lease{}, fmt.Errorf("user %s in %s has no usable token or certificate", t.User.Name, p.Paths.Show(t.User.File))
-	}
-	now := time.Now()
-	c := t.User.Credential
-	seen := memory.Open(p.State.Memory()).Read().Sight(c.Fingerprint(), now)
-	var written time.Time
-	if t.User.Inline() {
-		written = set[slices.IndexFunc(set, func(f *kube.File) bool { return f.Path == t.User.File })].ModTime
-	}
-	lease := Lease{Credential: c, cluster: t.Cluster, seen: seen, now: now, info: c.Inspect(seen.Hints(written, time.Time{}), now)}
-	if now.Sub(seen.CheckedAt).Abs() <= checkEvery {
-		lease.now = now.Add(min(seen.Skew, 0))
-	}
-	term := snapshot.Sooner(lease.now.Add(longestLease), lease.info.UsableUntil()).Sub(lease.now)
-	// Timestamps are in whole seconds, and one that has passed makes some clients ask on every request.
-	lease.Until = now.Add(term).Truncate(time.Second)
-	if soonest := now.Add(2 * time.Second).Truncate(time.Second); lease.Until.Before(soonest) {
-		lease.Until = soonest
-	}
-	return lease, nil
+	return source.Get(ctx, request)
 }
 
-// repairFor makes the repairs that concern one context. Unless the client has something to go on with, it waits
-// for an apply to finish.
-func repairFor(ctx context.Context, p *project.Project, request CredentialRequest, stillValid bool) (Pass, error) {
-	engine := NewEngine(ctx, p, Options{Options: observe.Options{Use: &request.Use}, Record: Changes})
-	defer engine.Close()
-	concerns := func(a diagnose.Action) bool {
-		return a.File != nil && slices.Contains(request.Files, a.File.Path) ||
-			a.Entry != nil && slices.ContainsFunc(a.Entry.Contexts, request.names)
-	}
-	deadline := time.Now().Add(applyWait)
-	for {
-		pass, err := engine.Drive(ctx, diagnose.Ask{Since: time.Now().Add(-onDemandGap)}, concerns)
-		if err != nil || stillValid || !request.held(pass.Snapshot) {
-			return pass, err
-		}
-		if time.Now().After(deadline) {
-			return pass, fmt.Errorf("context %s has no valid credential, and none is written while Terraform is at work on its root", request.Context)
-		}
-		select {
-		case <-ctx.Done():
-			return pass, ctx.Err()
-		case <-time.After(100 * time.Millisecond):
-		}
-		if lease, err := readLease(p, request); err == nil && lease.usable() {
-			return pass, nil // the apply has written one
-		}
-	}
-}
-
-func (r CredentialRequest) names(c *snapshot.Context) bool {
-	return c.Name == r.Context && slices.ContainsFunc(r.Files, func(path string) bool { return kube.RealPath(path) == kube.RealPath(c.File) })
-}
-
-func (r CredentialRequest) held(s *snapshot.Snapshot) bool {
-	return slices.ContainsFunc(s.Files, func(f *snapshot.File) bool { return f.Held && slices.Contains(r.Files, f.Path) }) ||
-		slices.ContainsFunc(s.Contexts, func(c *snapshot.Context) bool { return r.names(c) && c.Entry != nil && c.Entry.Held() })
-}
-
-// causeIn returns the finding that says why a context has no credential, as an error.
-func causeIn(pass Pass, request CredentialRequest) error {
-	for _, f := range pass.Report.Findings {
-		about := slices.ContainsFunc(pass.Snapshot.Contexts, func(c *snapshot.Context) bool {
-			return request.names(c) && c.Entry != nil && c.Entry.File.Name == f.Where && c.User.Name == f.Subject
+// repairFor makes the repairs that concern one context. It is a lease.Source's Repair.
+func (e *Engine) repairFor(ctx context.Context, request lease.Request) error {
+	requested := func(c *snapshot.Context) bool {
+		return c.Name == request.Context && slices.ContainsFunc(request.Files, func(path string) bool {
+			return kube.RealPath(path) == kube.RealPath(c.File)
 		})
-		if f.Severity == report.Error && f.Code != report.CredentialForbidden && (about || f.Subject == "" && slices.Contains(request.Files, pass.Snapshot.Paths.Abs(f.Where))) {
+	}
+	ask := diagnose.Ask{Since: e.project.Now().Add(-onDemandGap)}
+	pass, err := e.Drive(ctx, ask, func(spec *action.Spec) bool {
+		return spec.File != nil && slices.Contains(request.Files, spec.File.Path) ||
+			spec.Entry != nil && slices.ContainsFunc(spec.Entry.Contexts, requested)
+	})
+	if err != nil {
+		return err
+	}
+	var entry *snapshot.Entry
+	if i := slices.IndexFunc(pass.Snapshot.Contexts, requested); i >= 0 {
+		entry = pass.Snapshot.Contexts[i].Entry
+	}
+	rewritten := slices.ContainsFunc(pass.Snapshot.Files, func(f *snapshot.File) bool {
+		return f.InFlux && slices.Contains(request.Files, f.Path)
+	})
+	if rewritten || entry != nil && entry.InFlux() {
+		return lease.ErrBusy
+	}
+	return causeIn(pass, request.Files, entry)
+}
+
+// causeIn returns the finding that says why an entry, or one of some files, gives no credential, as an error.
+func causeIn(pass Pass, files []string, e *snapshot.Entry) error {
+	for _, f := range pass.Report.Findings {
+		aboutEntry := e != nil && e.File.Name == f.Where && e.User.Name == f.Subject
+		aboutFile := f.Subject == "" && slices.Contains(files, pass.Snapshot.Paths.Abs(f.Where))
+		if f.Severity == report.Error && f.Code != report.CredentialForbidden && (aboutEntry || aboutFile) {
 			return fmt.Errorf("%s: %s %s", f.Where, f.Message, f.Fix)
 		}
 	}
@@ -210,32 +94,43 @@ func causeIn(pass Pass, request CredentialRequest) error {
 }
 
 // findContext picks the context for a call that does not name both its files and itself.
-func findContext(ctx context.Context, p *project.Project, request CredentialRequest) (observe.Use, error) {
-	options := observe.Options{Nested: p.Getenv(command.NestedVariable) != ""}
+func findContext(
+	ctx context.Context, p *project.Project, request lease.Request, user string,
+) (*snapshot.Context, error) {
+	options := observe.Options{Offline: p.Nested()}
 	if len(request.Files) > 0 {
-		options.Use = &request.Use
+		options.Client = &snapshot.Client{Files: request.Files, Context: request.Context}
 	}
 	engine := NewEngine(ctx, p, Options{Options: options})
 	defer engine.Close()
 	pass, err := engine.Drive(ctx, diagnose.Ask{}, None)
 	if err != nil {
-		return observe.Use{}, err
+		return nil, err
 	}
-	matches := slices.DeleteFunc(slices.Clone(pass.Snapshot.Contexts), func(c *snapshot.Context) bool {
-		return request.Context != "" && c.Name != request.Context || request.User != "" && c.Context.User != request.User ||
-			len(request.Files) > 0 && !slices.Contains(request.Files, c.File)
-	})
-	if inUse := slices.DeleteFunc(slices.Clone(matches), func(c *snapshot.Context) bool { return !c.InUse }); len(inUse) > 0 || request.Context+request.User == "" {
-		matches = inUse
-	}
+	matches := matchingContexts(pass.Snapshot.Contexts, request, user)
 	if len(matches) == 0 {
-		return observe.Use{}, errors.New("no context matches; name one with --context, and its file with --kubeconfig")
+		return nil, errors.New("no context matches; name one with --context, and its file with --kubeconfig")
 	}
 	var names []string
 	for _, c := range matches {
-		if names = append(names, c.ID); c.Entry != matches[0].Entry {
-			return observe.Use{}, fmt.Errorf("several contexts match (%s); name one with --context and --kubeconfig", strings.Join(names, ", "))
+		names = append(names, c.ID)
+		if c.Entry != matches[0].Entry {
+			return nil, fmt.Errorf("several contexts match (%s); name one with --context and --kubeconfig",
+				strings.Join(names, ", "))
 		}
 	}
-	return observe.Use{Files: matches[0].Set, Context: matches[0].Name}, nil
+	return matches[0], nil
+}
+
+// matchingContexts prefers those in use, and with no name to go by takes no others.
+func matchingContexts(all []*snapshot.Context, request lease.Request, user string) []*snapshot.Context {
+	matches := slices.DeleteFunc(slices.Clone(all), func(c *snapshot.Context) bool {
+		return request.Context != "" && c.Name != request.Context || user != "" && c.Context.User != user ||
+			len(request.Files) > 0 && !slices.Contains(request.Files, c.File)
+	})
+	inUse := slices.DeleteFunc(slices.Clone(matches), func(c *snapshot.Context) bool { return !c.InUse })
+	if len(inUse) > 0 || request.Context+user == "" {
+		return inUse
+	}
+	return matches
 }

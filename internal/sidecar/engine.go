@@ -1,20 +1,22 @@
-// Package sidecar schedules the steps of a pass: observe, learn, diagnose, repair, record. An Engine runs them
-// for one command, and a Service repeats them.
+// Package sidecar schedules the steps of a pass: observe, link, learn, diagnose, repair, record. An Engine runs them
+// for one command, and the service repeats them.
 package sidecar
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"maps"
 	"sync"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/output/timeline"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/learn"
+	"github.com/unwilt/unwilt/internal/pass/link"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/observe"
+	"github.com/unwilt/unwilt/internal/pass/pause"
 	"github.com/unwilt/unwilt/internal/pass/repair"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
@@ -38,21 +40,28 @@ type Options struct {
 	Record Recording
 	// OnEvent is called with each event as it happens, and OnAction when an action starts. Either may be nil.
 	OnEvent  func(report.Event)
-	OnAction func(diagnose.Action)
+	OnAction func(action.Action)
 }
 
 // Pass is a snapshot with its diagnosis.
 type Pass struct {
 	Snapshot *snapshot.Snapshot
 	diagnose.Result
+
+	ask   diagnose.Ask
+	began time.Time
 }
 
 // Engine runs passes over one project. It is safe for concurrent use.
 type Engine struct {
-	repair.Repairer
+	project  *project.Project
 	options  Options
 	ctx      context.Context
 	stop     context.CancelFunc
+	observer *observe.Observer
+	repairer *repair.Repairer
+	recorder *recorder
+	pause    *pause.Store
 	timeline *timeline.Writer
 	// stateErr says why the state folder cannot be used.
 	stateErr error
@@ -62,27 +71,25 @@ type Engine struct {
 
 	// looking keeps passes in order, so that memory never learns from an older one after a newer.
 	looking sync.Mutex
+	last    Pass
 	swept   map[string]bool
 
-	mu   sync.Mutex
-	jobs map[string]*job
-}
-
-// version tells an action from one of the same key for another value, which a running job does not cover.
-func version(a diagnose.Action) string { return a.Key() + string(a.For+a.Inputs) }
-
-type job struct {
-	version string
-	done    chan struct{}
-	events  []report.Event
+	mu sync.Mutex
+	// jobs are by key: those under way, and those that have just ended.
+	jobs    map[string]*job
+	probing int
 }
 
 // NewEngine returns an engine, which must be closed. Its work stops when ctx ends.
 func NewEngine(ctx context.Context, p *project.Project, options Options) *Engine {
-	e := &Engine{options: options, jobs: map[string]*job{}, swept: map[string]bool{}}
+	e := &Engine{
+		project: p, options: options, pause: pause.Open(p.State), jobs: map[string]*job{}, swept: map[string]bool{},
+	}
 	e.ctx, e.stop = context.WithCancel(ctx)
 	options.Wake = e.activity.raise
-	e.Repairer = repair.Repairer{Project: p, Book: memory.Open(p.State.Memory()), Observer: observe.New(e.ctx, p, options.Options)}
+	e.observer = observe.New(e.ctx, p, options.Options)
+	e.recorder = newRecorder(p, e.pause)
+	e.repairer = repair.New(p, e.recorder.facts)
 	e.timeline = timeline.NewWriter(p.State.Timeline(), e.recorded.raise)
 	if options.Record == Nothing {
 		e.stateErr = p.State.LoadKey()
@@ -90,7 +97,7 @@ func NewEngine(ctx context.Context, p *project.Project, options Options) *Engine
 	}
 	e.stateErr = p.State.Prepare()
 	terraform.SweepPlans(p.State.Plans())
-	p.State.Sweep(time.Now())
+	p.State.Sweep(p.Now())
 	return e
 }
 
@@ -100,7 +107,7 @@ func (e *Engine) Close() {
 	e.stop()
 	e.mu.Unlock()
 	e.running.Wait()
-	e.Observer.Close()
+	e.observer.Close()
 	e.timeline.Close()
 }
 
@@ -108,39 +115,65 @@ func (e *Engine) Close() {
 func (e *Engine) Look(ask diagnose.Ask) (Pass, error) {
 	e.looking.Lock()
 	defer e.looking.Unlock()
-	s, err := e.Observer.Observe(e.Book.Read())
+	return e.look(ask)
+}
+
+// lookAfter returns a pass that began after t. Jobs that wait for one together share it.
+func (e *Engine) lookAfter(t time.Time, ask diagnose.Ask) (Pass, error) {
+	e.looking.Lock()
+	defer e.looking.Unlock()
+	if e.last.began.After(t) && e.last.ask == ask {
+		return e.last, nil
+	}
+	return e.look(ask)
+}
+
+func (e *Engine) look(ask diagnose.Ask) (Pass, error) {
+	began := time.Now()
+	remembered := e.recorder.current()
+	s, err := e.observer.Read()
 	if err != nil {
 		return Pass{}, err
 	}
-	var events []report.Event
-	if e.options.Record == Nothing {
-		learn.From(s.Memory, s)
-	} else {
-		s.Memory = e.Book.Update(func(m *memory.Memory) { events = learn.From(m, s) })
-		e.sweep(s)
-	}
-	s.Findings = append(s.Findings, e.storageFindings()...)
-	pass := Pass{s, diagnose.Run(s, ask)}
+	link.Resolve(s, remembered)
+	e.observer.Follow(s)
+	events := e.learnFrom(s)
+	s.Pause = e.currentPause(s.Time)
+	s.Faults = append(s.Faults, e.storageFaults()...)
+	e.last = Pass{Snapshot: s, Result: diagnose.Run(s, ask), ask: ask, began: began}
 	if e.options.Record == Everything && !s.Pending {
-		var changes []report.Event
-		e.Book.Update(func(m *memory.Memory) { changes = learn.Findings(m, s, pass.Report.Findings) })
-		events = append(events, changes...)
+		events = append(events, e.learnFindings(s, e.last.Report.Findings)...)
 	}
 	if e.options.Record != Nothing {
 		e.timeline.Track(learn.Lives(s), s.Config.Webhooks)
 		e.record(events...)
 	}
-	return pass, nil
+	return e.last, nil
 }
 
-// sweep clears what a killed unwilt left beside each kubeconfig, when the file is first seen.
-func (e *Engine) sweep(s *snapshot.Snapshot) {
+func (e *Engine) learnFrom(s *snapshot.Snapshot) (events []report.Event) {
+	if e.options.Record == Nothing {
+		learn.From(s.Memory, s)
+		return nil
+	}
+	s.Memory = e.recorder.update(func(m *memory.Memory) { events = learn.From(m, s) })
 	for _, f := range s.Files {
-		if !e.swept[f.Path] {
+		if !e.swept[f.Path] { // clear what a killed unwilt left beside it
 			e.swept[f.Path] = true
 			kube.Sweep(f.Path)
 		}
 	}
+	return events
+}
+
+// learnFindings tries the change on the pass's own copy first, because mostly there is none.
+func (e *Engine) learnFindings(s *snapshot.Snapshot, findings []report.Finding) (events []report.Event) {
+	before := maps.Clone(s.Memory.Open[s.Environment])
+	learn.Findings(s.Memory, s, findings)
+	if !maps.Equal(before, s.Memory.Open[s.Environment]) {
+		e.recorder.update(func(m *memory.Memory) { events = learn.Findings(m, s, findings) })
+	}
+	return events
 }
 
 func (e *Engine) record(events ...report.Event) {
@@ -152,136 +185,24 @@ func (e *Engine) record(events ...report.Event) {
 	}
 }
 
-func (e *Engine) storageFindings() []report.Finding {
-	var findings []report.Finding
-	add := func(path, message, fix string) {
-		findings = append(findings, report.Finding{
-			Code: report.ServiceStorage, Severity: report.Warning, Where: e.Project.Paths.Show(path), Message: message, Fix: fix,
-		})
+func (e *Engine) storageFaults() []snapshot.Fault {
+	var faults []snapshot.Fault
+	show, state := e.project.Paths.Show, e.project.State
+	add := func(kind snapshot.FaultKind, path, cause string) {
+		faults = append(faults, snapshot.Fault{Kind: kind, Where: show(path), Cause: cause})
 	}
-	const makeRoom = "Make room, make the folder writable, or move a file that is in the way; or name another folder in UNWILT_STATE_DIR."
-	state := e.Project.State
 	if e.stateErr != nil {
-		add(state.Path, fmt.Sprintf("unwilt keeps no timeline and remembers nothing: %s.", e.stateErr), makeRoom)
-		return findings
+		add(snapshot.StateFolderUnusable, state.Path, e.stateErr.Error())
+		return faults
 	}
-	if err := e.Book.Err(); err != nil {
-		add(state.Memory(), fmt.Sprintf("What unwilt learns is not saved: %s. Repairs go on.", err), makeRoom)
+	if err := e.recorder.store.Err(); err != nil {
+		add(snapshot.MemoryUnsaved, state.Memory(), err.Error())
 	}
 	switch setAside, err := e.timeline.Problem(); {
 	case err != nil:
-		add(state.Timeline(), fmt.Sprintf("The timeline is not being saved: %s. Repairs go on.", err), makeRoom)
+		add(snapshot.TimelineUnsaved, state.Timeline(), err.Error())
 	case setAside != "":
-		add(state.Timeline(), "The timeline was corrupt, so a new one was started. The old file is kept as "+e.Project.Paths.Show(setAside)+".",
-			"Nothing needs doing; this goes away when unwilt restarts.")
+		add(snapshot.TimelineSetAside, state.Timeline(), show(setAside))
 	}
-	return findings
+	return faults
 }
-
-// spawn runs work in the background, unless the engine is closing. The caller holds the mutex.
-func (e *Engine) spawn(work func()) bool {
-	if e.ctx.Err() != nil {
-		return false
-	}
-	e.running.Go(work)
-	return true
-}
-
-// start carries an action out in the background, so that none waits for another. If the same one is under way
-// already, it returns that.
-func (e *Engine) start(s *snapshot.Snapshot, a diagnose.Action, ask diagnose.Ask) *job {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if j := e.jobs[a.Key()]; j != nil {
-		return j
-	}
-	j := &job{version: version(a), done: make(chan struct{})}
-	e.jobs[a.Key()] = j
-	started := e.spawn(func() {
-		if e.options.OnAction != nil {
-			e.options.OnAction(a)
-		}
-		j.events = e.Do(e.ctx, s, a, func() (*snapshot.Snapshot, []diagnose.Action, error) {
-			pass, err := e.Look(ask)
-			return pass.Snapshot, pass.Actions, err
-		})
-		e.record(j.events...)
-		e.mu.Lock()
-		delete(e.jobs, a.Key())
-		e.mu.Unlock()
-		close(j.done)
-		e.activity.raise()
-	})
-	if !started {
-		close(j.done)
-	}
-	return j
-}
-
-// A repair may call for another of its kind, as a renewed token that is rejected does, but not without end.
-const maxTries = 3
-
-// Drive repeats passes, carrying out the actions that are wanted, until none is left and every state has been
-// read. It returns the last pass, with the repairs in its report.
-func (e *Engine) Drive(ctx context.Context, ask diagnose.Ask, wanted func(diagnose.Action) bool) (Pass, error) {
-	var jobs []*job
-	tried, tries := map[string]bool{}, map[string]int{}
-	for {
-		activity := e.activity.wait()
-		busy := e.Observer.Working() || slices.ContainsFunc(jobs, (*job).unfinished)
-		pass, err := e.Look(ask)
-		if err != nil {
-			return Pass{}, err
-		}
-		for _, a := range pass.Actions {
-			if !wanted(a) || tried[version(a)] || tries[a.Key()] >= maxTries {
-				continue
-			}
-			j := e.start(pass.Snapshot, a, ask)
-			if busy = true; !slices.Contains(jobs, j) {
-				tried[j.version] = true
-				tries[a.Key()]++
-				jobs = append(jobs, j)
-			}
-		}
-		var later <-chan time.Time
-		switch {
-		case pass.Snapshot.Undecided:
-			later = time.After(time.Until(pass.Next))
-		case busy || e.Observer.Working():
-		case isClosed(activity): // something finished during the pass
-		default:
-			return e.finish(pass, jobs), nil
-		}
-		select {
-		case <-activity:
-		case <-later:
-		case <-ctx.Done():
-			return Pass{}, ctx.Err()
-		case <-e.ctx.Done():
-			return Pass{}, e.ctx.Err()
-		}
-	}
-}
-
-func (e *Engine) finish(pass Pass, jobs []*job) Pass {
-	for _, j := range jobs {
-		pass.Report.Repairs = append(pass.Report.Repairs, j.events...)
-	}
-	slices.SortStableFunc(pass.Report.Repairs, func(a, b report.Event) int { return a.Time.Compare(b.Time) })
-	e.timeline.Flush()
-	late := slices.DeleteFunc(e.storageFindings(), pass.Snapshot.Config.Silences)
-	pass.Report.SetFindings(append(pass.Report.Findings, late...))
-	return pass
-}
-
-func (j *job) unfinished() bool { return !isClosed(j.done) }
-
-// All has Drive carry out every action.
-func All(diagnose.Action) bool { return true }
-
-// None has Drive only wait for remote state.
-func None(diagnose.Action) bool { return false }
-
-// Probes has Drive ask the servers, and repair nothing.
-func Probes(a diagnose.Action) bool { return !a.Repairs() }

@@ -16,7 +16,7 @@ import (
 const (
 	maxReportSize = 64 * textfile.MiB
 	// A report this old comes from a service that is stuck, or from before a sleep.
-	reportLife = 2 * longestRest
+	reportLife = 2 * longestGap
 	// catchUp bounds the wait for the service's next pass; with --poll it looks once a second.
 	catchUp = 2 * time.Second
 )
@@ -49,17 +49,23 @@ func Published(p *project.Project) (report.Report, bool) {
 	if err != nil || json.Unmarshal(data, &r) != nil {
 		return r, false
 	}
-	return r, r.Schema == report.Schema && time.Since(r.CheckedAt).Abs() < reportLife && (p.Environment == "" || p.Environment == r.Environment)
+	recent := p.Now().Sub(r.CheckedAt).Abs() < reportLife
+	return r, r.Schema == report.Schema && recent && (p.Environment == "" || p.Environment == r.Environment)
+}
+
+// wakeService has a running service make a pass.
+func wakeService(p *project.Project) {
+	if Dashboard(p) != "" {
+		_ = os.WriteFile(p.State.Wake(), []byte(p.Now().String()), 0o600) // if this fails, it makes one within a minute
+	}
 }
 
 // AwaitService has a running service make a pass, so that the next `status` shows what this command did.
 func AwaitService(ctx context.Context, p *project.Project) {
-	now := time.Now()
+	now := p.Now()
 	ctx, cancel := context.WithTimeout(ctx, catchUp)
 	defer cancel()
-	if _, running := Published(p); running {
-		_ = os.Chtimes(p.State.Memory(), now, now)
-	}
+	wakeService(p)
 	for {
 		if r, running := Published(p); !running || r.CheckedAt.After(now) {
 			return

@@ -1,13 +1,16 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
 )
@@ -23,11 +26,11 @@ func (s *service) Config() config.Config { return s.latest.Load().Snapshot.Confi
 func (s *service) Changed() <-chan struct{} { return s.recorded.wait() }
 
 // request drives one of the user's requests, which goes ahead during a pause too.
-func (s *service) request(ctx context.Context, ask diagnose.Ask, wanted func(diagnose.Action) bool) (Pass, error) {
+func (s *service) request(ctx context.Context, ask diagnose.Ask, wanted Wanted) (Pass, error) {
 	if s.Observe {
 		return Pass{}, errObserving
 	}
-	ask.Background, ask.Since = true, time.Now()
+	ask.Background, ask.ByPerson, ask.Since = true, true, s.project.Now()
 	pass, err := s.Drive(ctx, ask, wanted)
 	pass.Report.Dashboard = s.url
 	s.refresh(ctx)
@@ -36,7 +39,7 @@ func (s *service) request(ctx context.Context, ask diagnose.Ask, wanted func(dia
 
 // refresh waits until the service's own report is from after this call.
 func (s *service) refresh(ctx context.Context) {
-	now := time.Now()
+	now := s.project.Now()
 	s.activity.raise()
 	for changed := s.Changed(); s.Report().CheckedAt.Before(now); changed = s.Changed() {
 		select {
@@ -50,7 +53,7 @@ func (s *service) refresh(ctx context.Context) {
 }
 
 func (s *service) Fix(ctx context.Context) (report.Report, error) {
-	s.Observer.Distrust()
+	s.observer.Distrust()
 	pass, err := s.request(ctx, diagnose.Ask{}, All)
 	return pass.Report, err
 }
@@ -60,37 +63,57 @@ func (s *service) Renew(ctx context.Context, id string) error {
 	switch {
 	case e == nil:
 		return errors.New("unknown credential")
-	case e.Renewer == "" || !e.InUse:
+	case e.Renewal.By == "" || !e.InUse:
 		return fmt.Errorf("nothing renews user %s here", e.User.Name)
 	}
-	pass, err := s.request(ctx, diagnose.Ask{RenewID: id, Renew: e.Fingerprint()}, func(a diagnose.Action) bool { return a.Entry != nil && a.Entry.ID == id })
+	ask := diagnose.Ask{RenewID: id, Renew: e.Fingerprint()}
+	pass, err := s.request(ctx, ask, func(spec *action.Spec) bool { return spec.Entry != nil && spec.Entry.ID == id })
 	if err != nil {
 		return err
 	}
-	if after := pass.Snapshot.Entry(id); len(pass.Report.Repairs) == 0 && after != nil && after.Fingerprint() == e.Fingerprint() {
+	after := pass.Snapshot.Entry(id)
+	if len(pass.Report.Repairs) == 0 && after != nil && after.Fingerprint() == e.Fingerprint() {
 		return errors.New("the renewal is held, because Terraform is at work or a finding must be mended first")
 	}
 	return failureIn(pass.Report.Repairs)
 }
 
 func (s *service) RefreshGarden(ctx context.Context) error {
-	kinds := []diagnose.Kind{diagnose.Evict, diagnose.Reload, diagnose.CheckPlan}
-	pass, err := s.request(ctx, diagnose.Ask{RefreshGarden: true}, func(a diagnose.Action) bool { return slices.Contains(kinds, a.Kind) })
+	s.observer.Distrust()
+	pass, err := s.request(ctx, diagnose.Ask{RefreshGarden: true}, func(spec *action.Spec) bool { return spec.ForGarden })
 	if err != nil {
 		return err
 	}
+	return cmp.Or(failureIn(pass.Report.Repairs), whyNotRefreshed(pass))
+}
+
+// whyNotRefreshed returns what keeps Garden from having the right outputs, or that there is nothing to refresh.
+func whyNotRefreshed(pass Pass) error {
+	held := []report.Code{
+		report.TerraformPendingReplacement, report.GardenCacheStale, report.GardenConfigChanged, report.GardenProcessStale,
+	}
 	for _, f := range pass.Report.Findings {
-		if f.Code == report.TerraformPendingReplacement {
+		if slices.Contains(held, f.Code) {
 			return errors.New(f.Message)
 		}
 	}
-	if len(pass.Report.Repairs) == 0 {
-		if pass.Snapshot.Unsettled() {
+	for _, f := range pass.Snapshot.Feeds {
+		switch {
+		case f.Root.Busy:
 			return errors.New("the refresh is held, because Terraform is at work")
+		case f.Root.Unread:
+			return fmt.Errorf("the refresh is held, because %s cannot be read", f.Root.Where)
 		}
+	}
+	cached := slices.ContainsFunc(pass.Snapshot.Feeds, func(f *snapshot.Feed) bool { return f.Cache != nil })
+	switch {
+	case len(pass.Report.Repairs) > 0 || cached && len(pass.Snapshot.Gardens) == 0:
+		return nil
+	case len(pass.Snapshot.Gardens) > 0:
+		return errors.New("the running Garden is not reloaded, because it could then apply the checkout (autoApply)")
+	default:
 		return errors.New("there is nothing to refresh: Garden has no cached outputs here, and is not running")
 	}
-	return failureIn(pass.Report.Repairs)
 }
 
 func failureIn(events []report.Event) error {
@@ -115,7 +138,7 @@ func (s *service) Login(ctx context.Context, id string) error {
 	outcome := make(chan error, 2)
 	s.mu.Lock()
 	started := s.spawn(func() {
-		err := s.LogIn(s.ctx, snap, e, func(report.Login) { outcome <- nil })
+		_, err := s.LogIn(s.ctx, snap, e, func(report.Login) { outcome <- nil })
 		outcome <- err
 		s.activity.raise()
 	})
@@ -134,7 +157,7 @@ func (s *service) Login(ctx context.Context, id string) error {
 
 func (s *service) Pause(d time.Duration) error {
 	defer s.refresh(s.ctx)
-	_ = s.SetPause(PauseFor(d)) // unsaved, it still holds in this process, and a finding says so
+	_ = s.SetPause(PauseFor(d, s.project.Now())) // unsaved, it still holds in this process, and a finding says so
 	return nil
 }
 
@@ -146,9 +169,9 @@ func (s *service) Resume() error {
 
 func (s *service) StateChanged() {
 	s.record(report.Event{
-		Time: time.Now(), Type: report.HookReceived, Subject: "/hooks/refresh", Severity: report.Info,
+		Time: s.project.Now(), Type: report.HookReceived, Subject: "/hooks/refresh", Severity: report.Info,
 		Message: "A hook says that state has changed, so it is read again.",
 	})
-	s.Observer.Distrust()
+	s.observer.Distrust()
 	s.activity.raise()
 }

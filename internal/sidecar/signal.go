@@ -1,11 +1,16 @@
 package sidecar
 
-import "sync"
+import (
+	"sync"
+	"time"
+)
 
 // signal wakes everyone who waits for it. Its zero value is ready.
 type signal struct {
 	mu     sync.Mutex
 	raised chan struct{}
+	// delayed is a raise that is still to come.
+	delayed *time.Timer
 }
 
 // wait returns a channel that the next raise closes. Take it before looking at what the signal stands for.
@@ -21,9 +26,22 @@ func (s *signal) wait() <-chan struct{} {
 func (s *signal) raise() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.delayed != nil {
+		s.delayed.Stop()
+		s.delayed = nil
+	}
 	if s.raised != nil {
 		close(s.raised)
 		s.raised = nil
+	}
+}
+
+// raiseWithin raises the signal after d, unless that happens sooner.
+func (s *signal) raiseWithin(d time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.delayed == nil {
+		s.delayed = time.AfterFunc(d, s.raise)
 	}
 }
 

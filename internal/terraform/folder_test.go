@@ -147,7 +147,7 @@ func TestEachPlanOrPullIsAdmittedOnceAndItsErrorIsRedacted(t *testing.T) {
 	var events []string
 	run := Runner{
 		Plans:  filepath.Join(t.TempDir(), "plans"),
-		Redact: func(text string) string { return strings.ReplaceAll(text, "hunter", "***") },
+		Filter: secret.NewFilter(func() []secret.Value { return []secret.Value{secret.New("hunter")} }),
 		Admit: func(context.Context) (func(), error) {
 			events = append(events, "admit")
 			return func() { events = append(events, "release") }, nil
@@ -166,7 +166,7 @@ func TestEachPlanOrPullIsAdmittedOnceAndItsErrorIsRedacted(t *testing.T) {
 	_, inPull := run.Pull(t.Context(), root)
 	for _, err := range []error{inShow, inPlan, inPull} {
 		failure, ok := errors.AsType[*command.Error](err)
-		if !ok || !strings.Contains(failure.Cause, "***") || strings.Contains(failure.Cause+failure.Output, "hunter") {
+		if !ok || !strings.Contains(failure.Cause, secret.New("hunter").String()) || strings.Contains(failure.Cause+failure.Output, "hunter") {
 			t.Errorf("got %#v", err)
 		}
 	}

@@ -40,15 +40,6 @@ func (run Runner) Reread(ctx context.Context, r Root, s *Source) (Minted, error)
 	return readMinted(gjson.ParseBytes(plan), s, code, readAt)
 }
 
-// Mint is Reread for one token.
-func (run Runner) Mint(ctx context.Context, r Root, s *Source) (token secret.Value, expiresAt time.Time, err error) {
-	minted, err := run.Reread(ctx, r, s)
-	if err != nil {
-		return secret.Value{}, time.Time{}, err
-	}
-	return minted.Token(s)
-}
-
 // Token returns the new token of any source with the address that was read. It is empty if the source gave none.
 func (m Minted) Token(s *Source) (token secret.Value, expiresAt time.Time, err error) {
 	if s.Address != m.address {

@@ -179,7 +179,11 @@ terraform {
 		t.Fatal(err)
 	}
 	old := state.OutputTokens[0]
-	if token, _, err := p.runner().Mint(t.Context(), root, old.Source); err != nil || token.Equal(old.Token) {
+	minted, err := p.runner().Reread(t.Context(), root, old.Source)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if token, _, err := minted.Token(old.Source); err != nil || token.Equal(old.Token) {
 		t.Errorf("no new token: %v", err)
 	}
 }

@@ -56,7 +56,7 @@ func (run Runner) plan(ctx context.Context, r Root, flags ...string) ([]byte, er
 		messages, err = j.execute(ctx, spec)
 	}
 	if err != nil {
-		return nil, withDiagnostics(err, messages, func(text string) string { return spec.Redact(run.redact(text)) })
+		return nil, withDiagnostics(err, messages, spec.Redact)
 	}
 	return j.read(ctx, workspace, []string{"show", "-no-color", "-json"}, file)
 }

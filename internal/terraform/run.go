@@ -56,11 +56,7 @@ type Runner struct {
 	Timeout time.Duration
 	// Plans is the folder for plan files.
 	Plans string
-	// Known are secrets to keep out of errors.
-	Known []secret.Value
-	// Redact, if set, is applied to all of a program's text that goes into an error.
-	Redact func(string) string
-	// Filter, if set, is applied before that text is cut to length, and so also catches a secret that the cut splits.
+	// Filter is applied to all of a program's text that goes into an error. It may be nil.
 	Filter *secret.Filter
 	// Run runs a program; the default is command.Run.
 	Run func(context.Context, command.Spec) ([]byte, error)
@@ -84,17 +80,10 @@ func (run Runner) execute(ctx context.Context, spec command.Spec) ([]byte, error
 	output, err := start(ctx, spec)
 	if failure, ok := errors.AsType[*command.Error](err); ok {
 		redacted := *failure
-		redacted.Cause, redacted.Output = run.redact(failure.Cause), run.redact(failure.Output)
+		redacted.Cause, redacted.Output = run.Filter.Hide(failure.Cause), run.Filter.Hide(failure.Output)
 		return output, &redacted
 	}
 	return output, err
-}
-
-func (run Runner) redact(text string) string {
-	if run.Redact == nil {
-		return text
-	}
-	return run.Redact(text)
 }
 
 // binary finds the program to run: the user's choice, the root's tool on PATH, or Garden's own Terraform.
@@ -189,7 +178,7 @@ func (j *job) spec(workspace string, args ...string) command.Spec {
 	return command.Spec{
 		Args: append([]string{j.binary}, args...), Dir: j.root.Dir, Env: env,
 		Timeout: j.Timeout, MaxOutput: maxStateSize, Filter: j.Filter,
-		Known: sync.OnceValue(func() []secret.Value { return slices.Concat(j.Known, j.root.Secrets(env)) }),
+		Known: sync.OnceValue(func() []secret.Value { return j.root.Secrets(env) }),
 	}
 }
 

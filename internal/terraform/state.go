@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )
@@ -31,6 +32,8 @@ type State struct {
 	Serial  int64
 	Tool    Tool
 	Outputs outputs.Set
+	// OutputsDigest stands for the outputs as they were read.
+	OutputsDigest secret.Fingerprint
 	// Sensitive names the outputs that are marked so.
 	Sensitive map[string]bool
 	// Renderings are the kubeconfigs in it.
@@ -92,6 +95,7 @@ func parseState(r io.Reader, dir string) (*State, error) {
 	s.findRenderings(instances, names, dir)
 	s.findEvidence(instances)
 	s.findOutputTokens(instances, names)
+	s.OutputsDigest = s.Outputs.Fingerprint()
 	return s, nil
 }
 

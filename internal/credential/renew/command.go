@@ -6,55 +6,35 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
-	"time"
+	"path/filepath"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/command"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
-const (
-	pluginTimeout = 20 * time.Second
-	// An output's command is likely to be an apply, which must save its state before it stops.
-	applyGrace = 30 * time.Second
-)
+// byCommand runs the user's command, which rewrites the file, or prints a token or an ExecCredential.
+type byCommand struct{}
 
-// RefreshOutput runs the user's command for an output.
-func (r Renewer) RefreshOutput(ctx context.Context, o *snapshot.Output) error {
-	_, err := r.run(ctx, command.Spec{Args: o.Renewal.Command, Grace: applyGrace})
-	return err
+func (byCommand) Offer(e *snapshot.Entry) (snapshot.Renewal, bool) {
+	if e.Rule == nil || len(e.Rule.Command) == 0 {
+		return snapshot.Renewal{}, false
+	}
+	// Only the program is named, because its arguments may be secret.
+	program := filepath.Base(e.Rule.Command[0])
+	return snapshot.Renewal{By: report.ByCommand, Source: program, Inputs: ruleInputs(e), Unverified: true}, true
 }
 
-// run runs a program in the project's folder, with spec's variables added, and returns what it printed.
-func (r Renewer) run(ctx context.Context, spec command.Spec) ([]byte, error) {
-	if spec.Args = slices.Clone(spec.Args); strings.Contains(spec.Args[0], "/") {
-		spec.Args[0] = r.Project.Paths.Abs(spec.Args[0])
-	}
-	spec.Dir, spec.Env, spec.Known = r.Project.Paths.Project, slices.Concat(r.Project.Environ, spec.Env), r.Snapshot.Secrets
-	spec.Timeout = cmp.Or(spec.Timeout, r.Snapshot.Config.Timeout())
-	printed, err := command.Run(ctx, spec)
-	if failure, ok := errors.AsType[*command.Error](err); ok && failure.Output != "" && !failure.TimedOut {
-		lines := strings.Split(failure.Output, "\n")
-		i := slices.IndexFunc(lines, func(line string) bool { return strings.Contains(strings.ToLower(line), "error") })
-		if i < 0 {
-			i = len(lines) - 1
-		}
-		const longest = 200
-		failure.Cause += ": " + strings.TrimRight(strings.ToValidUTF8(lines[i][:min(len(lines[i]), longest)], ""), ". \r")
-	}
-	return printed, asLogin(err)
-}
-
-// runCommand runs a command that rewrites the file, or prints a token or an ExecCredential.
-func (r Renewer) runCommand(ctx context.Context, e *snapshot.Entry) (Result, error) {
+func (byCommand) Renew(ctx context.Context, j Job) (Result, error) {
+	e := j.Entry
 	// KUBECONFIG points get-credentials commands at the right file.
-	printed, err := r.run(ctx, command.Spec{Args: e.Renewal.Command, Env: []string{"KUBECONFIG=" + e.File.Path, "UNWILT_USER=" + e.User.Name}})
+	env := []string{"KUBECONFIG=" + e.File.Path, "UNWILT_USER=" + e.User.Name}
+	printed, err := j.run(ctx, command.Spec{Args: e.Rule.Command, Env: env})
 	if err != nil {
 		return Result{}, err
 	}
@@ -85,20 +65,4 @@ func parsePrinted(printed []byte) (Result, error) {
 		return Result{}, errors.New("the command printed JSON with no token in it")
 	}
 	return Result{Credential: credential.Credential{Token: secret.New(token)}}, nil
-}
-
-// TryPlugin runs someone else's exec plugin once, with no input, and returns what it gave.
-func (r Renewer) TryPlugin(ctx context.Context, c *snapshot.Context) (credential.Credential, error) {
-	plugin := c.User.Plugin
-	printed, err := r.run(ctx, command.Spec{
-		Args: plugin.Args(), Env: append(plugin.Env(), plugin.Request(c.Cluster)), Timeout: min(pluginTimeout, r.Snapshot.Config.Timeout()),
-	})
-	if err != nil {
-		return credential.Credential{}, err
-	}
-	given, _, err := kube.DecodeExecCredential(printed)
-	if err != nil {
-		return credential.Credential{}, fmt.Errorf("what it printed cannot be used: %w", err)
-	}
-	return given, nil
 }

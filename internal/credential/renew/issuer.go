@@ -17,11 +17,16 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
-const issuerTimeout = 20 * time.Second
+const (
+	issuerTimeout = 20 * time.Second
+	longestDetail = 160
+)
 
 // client is an OAuth 2.0 client at one issuer.
 type client struct {
@@ -32,9 +37,15 @@ type client struct {
 	useAccessToken, idTokenOnly bool
 	audience                    string
 	// login is the advice for a refresh token that has run out.
-	login string
+	login  login.Advice
+	filter *secret.Filter
 	// inLogin says that a device login is under way, which spends no refresh token.
 	inLogin bool
+}
+
+func (j Job) newClient(issuer string, ca []byte) (*client, error) {
+	httpClient, err := newHTTPClient(ca)
+	return &client{issuer: issuer, http: httpClient, filter: j.Snapshot.Filter}, err
 }
 
 func newHTTPClient(ca []byte) (*http.Client, error) {
@@ -65,7 +76,8 @@ func (c *client) discover(ctx context.Context) error {
 		return errors.New("its issuer is not an https:// address")
 	}
 	provider, err := oidc.NewProvider(c.context(ctx), c.issuer)
-	if mismatch, ok := errors.AsType[*oidc.IssuerMismatchError](err); ok && strings.TrimRight(mismatch.Discovered, "/") == strings.TrimRight(c.issuer, "/") {
+	mismatch, ok := errors.AsType[*oidc.IssuerMismatchError](err)
+	if ok && strings.TrimRight(mismatch.Discovered, "/") == strings.TrimRight(c.issuer, "/") {
 		provider, err = oidc.NewProvider(c.context(ctx), mismatch.Discovered)
 	}
 	if err != nil {
@@ -81,7 +93,8 @@ func (c *client) discover(ctx context.Context) error {
 	}
 	_ = provider.Claims(&document) // absent means client_secret_basic
 	c.config.Endpoint.AuthStyle = oauth2.AuthStyleInHeader
-	if c.config.ClientSecret == "" || len(document.Methods) > 0 && !slices.Contains(document.Methods, "client_secret_basic") {
+	basic := len(document.Methods) == 0 || slices.Contains(document.Methods, "client_secret_basic")
+	if c.config.ClientSecret == "" || !basic {
 		c.config.Endpoint.AuthStyle = oauth2.AuthStyleInParams
 	}
 	return nil
@@ -96,21 +109,21 @@ func (c *client) result(t *oauth2.Token) (Result, error) {
 	case c.idTokenOnly:
 		return Result{}, fmt.Errorf("%s gave no ID token; the login needs the openid scope", c.issuer)
 	default:
-		return Result{Credential: credential.Credential{Token: secret.New(t.AccessToken)}, ExpiresAt: t.Expiry.Round(0)}, nil
+		access := credential.Credential{Token: secret.New(t.AccessToken)}
+		return Result{Credential: access, ExpiresAt: t.Expiry.Round(0)}, nil
 	}
 }
 
 // explain tells "log in again" from "the issuer is down", and keeps response bodies out of the message.
 func (c *client) explain(err error, known ...secret.Value) error {
-	known = append(known, secret.New(c.config.ClientSecret))
+	filter := c.filter.With(append(known, secret.New(c.config.ClientSecret))...)
 	refusal, refused := errors.AsType[*oauth2.RetrieveError](err)
 	if !refused {
 		if urlErr, ok := errors.AsType[*url.Error](err); ok {
 			err = urlErr.Err
 		}
-		cause, _, _ := strings.Cut(secret.Redact(err.Error(), known...), "\n")
-		const longest = 160
-		return fmt.Errorf("the issuer %s is down or cannot be reached (%s)", c.issuer, strings.ToValidUTF8(cause[:min(len(cause), longest)], ""))
+		cause, _, _ := strings.Cut(filter.Redact(err.Error()), "\n")
+		return fmt.Errorf("the issuer %s is down or cannot be reached (%s)", c.issuer, words.Clip(cause, longestDetail))
 	}
 	status := refusal.Response.StatusCode
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
@@ -119,12 +132,17 @@ func (c *client) explain(err error, known ...secret.Value) error {
 	if refusal.ErrorCode == "access_denied" && c.inLogin {
 		return errors.New("the login was denied in the browser (access_denied)")
 	}
-	words := secret.Redact(strings.TrimSuffix(cmp.Or(refusal.ErrorCode, fmt.Sprint("HTTP ", status))+": "+refusal.ErrorDescription, ": "), known...)
-	err = fmt.Errorf("the issuer %s refused (%s)", c.issuer, words)
-	// Dex reports a spent or expired refresh token as invalid_request.
-	spent := refusal.ErrorCode == "invalid_grant" || refusal.ErrorCode == "invalid_request" && strings.Contains(strings.ToLower(refusal.ErrorDescription), "refresh token")
-	if spent && c.login != "" && !c.inLogin {
-		return &LoginError{Err: err, Advice: c.login}
+	reason := cmp.Or(refusal.ErrorCode, fmt.Sprint("HTTP ", status)) + ": " + refusal.ErrorDescription
+	reason = words.Clip(filter.Redact(strings.TrimSuffix(reason, ": ")), 2*longestDetail)
+	err = fmt.Errorf("the issuer %s refused (%s)", c.issuer, reason)
+	if isSpent(refusal) && c.login.Command != "" && !c.inLogin {
+		return &login.Error{Err: err, Advice: c.login}
 	}
 	return err
+}
+
+// isSpent reports whether the issuer no longer takes the refresh token. Dex says so as invalid_request.
+func isSpent(refusal *oauth2.RetrieveError) bool {
+	aboutToken := strings.Contains(strings.ToLower(refusal.ErrorDescription), "refresh token")
+	return refusal.ErrorCode == "invalid_grant" || refusal.ErrorCode == "invalid_request" && aboutToken
 }

@@ -4,24 +4,39 @@ package renew
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"regexp"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
-	"github.com/unwilt/unwilt/internal/credential/vault"
+	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
-	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/command"
 	"github.com/unwilt/unwilt/internal/system/secret"
-	"github.com/unwilt/unwilt/internal/terraform"
 )
 
-// Renewer renews the entries of one snapshot.
-type Renewer struct {
+// Renewer is one way to get a new credential.
+type Renewer interface {
+	// Offer says how it would renew an entry, and whether it can.
+	Offer(e *snapshot.Entry) (snapshot.Renewal, bool)
+	// Renew gets the credential. The only way to a refresh token is Job.spend, which sees to the lock and the vault.
+	Renew(ctx context.Context, j Job) (Result, error)
+}
+
+// renewers are tried in this order.
+var renewers = []Renewer{byOAuth2{}, byGoogle{}, byCommand{}, byOIDC{}, byTerraform{}}
+
+// Job is one renewal, or other work that gets a credential.
+type Job struct {
 	Project  *project.Project
 	Snapshot *snapshot.Snapshot
+	Entry    *snapshot.Entry
+	Plans    *Plans
+	// Locked is the key of the lock that the caller holds, if any.
+	Locked string
+	// ByPerson says that someone asked for it just now.
+	ByPerson bool
 }
 
 // Result is what a renewal gave.
@@ -35,83 +50,48 @@ type Result struct {
 	Written, Plugin bool
 }
 
-// LoginError is a failure that only the user's logging in again can mend.
-type LoginError struct {
-	Err error
-	// Advice is a finding's fix.
-	Advice string
+// For returns how an entry is renewed, or zero.
+func For(e *snapshot.Entry) snapshot.Renewal {
+	_, renewal := choose(e)
+	return renewal
 }
 
-func (e *LoginError) Error() string { return e.Err.Error() }
-func (e *LoginError) Unwrap() error { return e.Err }
-
-// LockKey names the lock that guards an entry's credential. Entries of one client share a lock, because they
-// may share a refresh token.
-func LockKey(e *snapshot.Entry) string {
-	switch {
-	case e.Renewer == report.ByOAuth2:
-		return clientKey(e.Renewal.OAuth2)
-	case e.User.OIDC != nil:
-		return vault.Key(e.User.OIDC.Issuer, e.User.OIDC.ClientID)
-	default:
-		return "entry " + e.File.Real + " " + e.User.Name
+func choose(e *snapshot.Entry) (Renewer, snapshot.Renewal) {
+	if !e.User.Static() {
+		return nil, snapshot.Renewal{}
 	}
+	for _, renewer := range renewers {
+		if renewal, ok := renewer.Offer(e); ok {
+			return renewer, renewal
+		}
+	}
+	return nil, snapshot.Renewal{}
 }
 
 // Renew uses the entry's renewer.
-func (r Renewer) Renew(ctx context.Context, e *snapshot.Entry) (result Result, err error) {
-	switch e.Renewer {
-	case report.ByCommand:
-		result, err = r.runCommand(ctx, e)
-	case report.ByOAuth2:
-		result, err = r.oauth2(ctx, e)
-	case report.ByGoogle:
-		result, err = r.google(ctx, e.Renewal.Google)
-	case report.ByOIDC:
-		result, err = r.oidc(ctx, e)
-	case report.ByTerraform:
-		result, err = r.Mint(ctx, e.Link.Root, e.Link.Source)
-	default:
-		err = errors.New("nothing renews it")
+func (j Job) Renew(ctx context.Context) (Result, error) {
+	renewer, _ := choose(j.Entry)
+	if renewer == nil {
+		return Result{}, errors.New("nothing renews it")
 	}
-	if login, ok := errors.AsType[*LoginError](err); ok && e.Renewal != nil && e.Renewal.Login != "" {
-		login.Advice = "Run: " + e.Renewal.Login
+	result, err := renewer.Renew(ctx, j)
+	if ended, ok := errors.AsType[*login.Error](err); ok && j.Entry.Rule != nil && j.Entry.Rule.Login != "" {
+		err = &login.Error{Err: ended.Err, Advice: login.Advice{Command: j.Entry.Rule.Login}}
 	}
 	return result, err
 }
 
-// Mint reads a token's Terraform source again.
-func (r Renewer) Mint(ctx context.Context, root *snapshot.Root, source *terraform.Source) (Result, error) {
-	token, expiresAt, err := r.Project.Terraform(r.Snapshot.Config, r.Snapshot.Secrets()).Mint(ctx, root.Root, source)
-	return Result{Credential: credential.Credential{Token: token}, ExpiresAt: expiresAt}, asLogin(err)
+// ruleInputs stands for an entry's rule in unwilt.yaml.
+func ruleInputs(e *snapshot.Entry) secret.Fingerprint {
+	rule, _ := json.Marshal(e.Rule) // plain data, of which only the digest is kept
+	return secret.Digest(string(rule))
 }
-
-// logins are the words in which cloud tools say that their login has run out, the most specific first.
-var logins = []struct{ pattern, advice string }{
-	{`gcloud auth application-default login|could not find default credentials|invalid_rapt|reauth related`, googleLogin},
-	{`gcloud auth login|reauthentication (failed|required|is needed)`, "Run: gcloud auth login"},
-	{`aws sso login|sso (session|token)|token has expired and refresh failed|refresh cached sso`, "Run: aws sso login"},
-	{`expiredtoken|security token included in the request is (expired|invalid)|no valid credential sources|unable to locate credentials`,
-		"Get new AWS credentials. With IAM Identity Center, Run: aws sso login"},
-	{`az login|aadsts(70043|700082|50173|50078|50076)`, "Run: az login"},
-	{`doctl auth init|unable to authenticate you`, "Make a new API token, then Run: doctl auth init"},
-	{`terraform login`, "Run: terraform login"},
-	{`oauth2: (cannot fetch token[^"]*)?.{0,40}"?invalid_grant|token has been expired or revoked`, googleLogin},
-	{`invalid_grant|(log|sign) ?in again|(login|session) (has )?(expired|required|run out)|not logged in|please (log|sign) ?in`,
-		"Log in again with the tool that this renewal uses, then Run: unwilt fix"},
-}
-
-const googleLogin = "Run: gcloud auth application-default login"
 
 // asLogin marks a program's failure as a login that ran out, if its words say so.
 func asLogin(err error) error {
-	failure, ok := errors.AsType[*command.Error](err)
-	if !ok {
-		return err
-	}
-	for _, login := range logins {
-		if regexp.MustCompile(`(?is)` + login.pattern).MatchString(failure.Cause + "\n" + failure.Output) {
-			return &LoginError{Err: err, Advice: login.advice}
+	if failure, ok := errors.AsType[*command.Error](err); ok {
+		if advice, ended := login.Recognise(failure.Cause + "\n" + failure.Output); ended {
+			return &login.Error{Err: err, Advice: advice}
 		}
 	}
 	return err

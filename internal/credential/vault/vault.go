@@ -1,20 +1,16 @@
-// Package vault keeps refresh tokens, the only secrets that unwilt stores. They are often single-use, so losing
-// a rotated one, or spending an old one again, logs the user out. Writers hold the client's credential lock.
+// Package vault keeps refresh tokens and leases under secrets/. Refresh tokens are often single-use, so losing a
+// rotated one, or spending an old one again, logs the user out. Writers hold the credential's lock.
 package vault
 
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/system/secret"
-	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const (
@@ -31,6 +27,13 @@ type chain struct {
 	Name    string   `json:"name,omitempty"`
 	Current string   `json:"current"`
 	Spent   []string `json:"spent,omitempty"`
+	Doubt   Doubt    `json:"doubt,omitzero"`
+}
+
+// Doubt records that a refresh token was presented and no answer came, so it may have been spent.
+type Doubt struct {
+	Times int       `json:"times"`
+	At    time.Time `json:"at"`
 }
 
 // Key names a client at an issuer, for its vault and its lock.
@@ -69,6 +72,36 @@ func (v Vault) Login(name string, token secret.Value) error {
 	return v.write(append(chains, chain{Name: name, Current: token.Reveal()}))
 }
 
+// Logout forgets a login made with Login.
+func (v Vault) Logout(name string) error {
+	chains, err := v.read()
+	named := func(c chain) bool { return c.Name == name }
+	if err != nil || !slices.ContainsFunc(chains, named) {
+		return err
+	}
+	return v.write(slices.DeleteFunc(chains, named))
+}
+
+// Doubt returns what is not known of a token's fate.
+func (v Vault) Doubt(token secret.Value) Doubt {
+	chains, _ := v.read()
+	if i := find(chains, token); i >= 0 {
+		return chains[i].Doubt
+	}
+	return Doubt{}
+}
+
+// SetDoubt records what is not known of the fate of a token that Rotate has recorded.
+func (v Vault) SetDoubt(token secret.Value, doubt Doubt) error {
+	chains, err := v.read()
+	i := find(chains, token)
+	if err != nil || i < 0 || chains[i].Doubt == doubt {
+		return err
+	}
+	chains[i].Doubt = doubt
+	return v.write(chains)
+}
+
 // Rotate records that next replaces spent. With both the same, it proves that the vault can be written.
 func (v Vault) Rotate(spent, next secret.Value) error {
 	chains, err := v.read()
@@ -83,6 +116,7 @@ func (v Vault) Rotate(spent, next secret.Value) error {
 	c.Current = next.Reveal()
 	if !spent.Equal(next) {
 		c.Spent = append(c.Spent, digest(spent))
+		c.Doubt = Doubt{}
 	}
 	if len(c.Spent) > maxSpent {
 		c.Spent = slices.Delete(c.Spent, 1, 2) // the first stays: it is the one in state, or in a backup
@@ -92,7 +126,9 @@ func (v Vault) Rotate(spent, next secret.Value) error {
 
 func find(chains []chain, token secret.Value) int {
 	spent := digest(token)
-	return slices.IndexFunc(chains, func(c chain) bool { return c.Current == token.Reveal() || slices.Contains(c.Spent, spent) })
+	return slices.IndexFunc(chains, func(c chain) bool {
+		return c.Current == token.Reveal() || slices.Contains(c.Spent, spent)
+	})
 }
 
 // digest needs no key, unlike a fingerprint, so the record outlives the loss of that key.
@@ -101,24 +137,19 @@ func digest(token secret.Value) string {
 	return hex.EncodeToString(sum[:16])
 }
 
+// file is a vault's content.
+type file struct {
+	Chains []chain `json:"chains"`
+}
+
 func (v Vault) read() ([]chain, error) {
-	data, err := textfile.Read(v.path, 16*textfile.MiB)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+	var f file
+	if err := statedir.ReadJSON(v.path, &f); err != nil {
+		return nil, err
 	}
-	var file struct {
-		Chains []chain `json:"chains"`
-	}
-	if err == nil && json.Unmarshal(data, &file) != nil {
-		err = errors.New("it is damaged; delete it")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", v.path, err)
-	}
-	return file.Chains, nil
+	return f.Chains, nil
 }
 
 func (v Vault) write(chains []chain) error {
-	data, _ := json.Marshal(map[string][]chain{"chains": chains[max(0, len(chains)-maxChains):]}) // plain strings
-	return statedir.WriteFile(v.path, data)
+	return statedir.WriteJSON(v.path, file{chains[max(0, len(chains)-maxChains):]})
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/unwilt/unwilt/internal/system/words"
 )
 
+var uncheckedMark = Span{Yellow, "? "}
+
 func mark(severity report.Severity) Span {
 	switch severity {
 	case report.Error:
@@ -35,6 +37,13 @@ func (p Printer) Report(r report.Report, now time.Time) {
 		p.Block("    ", Dim, e.Output)
 	}
 	p.Findings(r.Findings)
+	for _, u := range r.Unchecked {
+		p.Line()
+		p.Line(uncheckedMark, Span{Bold, u.Where + ": "}, Span{Text: u.Reason})
+		if u.Command != "" {
+			p.Line(Span{Text: "  To check it, Run: "}, Span{Cyan, u.Command})
+		}
+	}
 	p.Line()
 	p.Line(verdict(r)...)
 }
@@ -154,10 +163,14 @@ func tally(r report.Report) (string, report.Severity) {
 
 func verdict(r report.Report) []Span {
 	counts, worst := tally(r)
-	if worst == report.Info {
+	switch {
+	case worst != report.Info:
+		return []Span{mark(worst), {Bold, counts + "."}}
+	case len(r.Unchecked) > 0:
+		return []Span{uncheckedMark, {Bold, "Nothing wrong was found, but not everything was checked."}}
+	default:
 		return []Span{{Green, "✓ "}, {Bold, "All is well."}}
 	}
-	return []Span{mark(worst), {Bold, counts + "."}}
 }
 
 // Short writes one brief line, for a shell prompt.
@@ -165,6 +178,8 @@ func (p Printer) Short(r report.Report) {
 	spans := []Span{{Green, "✓ "}, {Text: "ok"}}
 	if counts, worst := tally(r); worst != report.Info {
 		spans = []Span{mark(worst), {Text: counts}}
+	} else if len(r.Unchecked) > 0 {
+		spans = []Span{uncheckedMark, {Text: "unchecked"}}
 	}
 	if r.Pause != nil {
 		spans = append(spans, Span{Text: " (paused)"})

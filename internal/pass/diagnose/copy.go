@@ -3,96 +3,165 @@ package diagnose
 import (
 	"fmt"
 
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 // behindState finds an entry for which state has a newer credential or a rebuilt cluster. It reports whether
 // that is the whole story, so that the entry needs no renewal and has no other finding.
-func (x *exam) behindState(e *snapshot.Entry, state condition) bool {
-	l := e.Link
-	if l == nil || !x.usable(l.Root) {
-		return false
-	}
-	f := report.Finding{Code: report.KubeconfigStale, Severity: report.Error, Where: e.File.Name, Subject: e.User.Name}
-	a := Action{
-		Kind: Copy, Subject: e.ID, Entry: e, For: e.Fingerprint(), Broken: state.broken(),
-		Inputs: secret.Digest(string(l.Rendering.Content.Fingerprint()), string(l.Root.Code.Digest)),
-	}
-	personal := l.Personal(e.User.Name)
+func (d *diagnosis) behindState(e *snapshot.Entry, verdict credential.Verdict) bool {
+	link := e.Link
 	switch {
-	case l.Relation == snapshot.Unproven:
-		f.Message = fmt.Sprintf("%s in %s has another cluster for user %s than this file has. Nothing shows that the file came from that state, so it is left alone.",
-			l.Rendering.Name, l.Root.Where, e.User.Name)
-		f.Fix = "If the one in state is right, export it again. Run: " + x.inRoot(l.Root, "output -raw "+report.ShellWord(l.Rendering.Name))
-		if l.Rendering.File != "" {
-			f.Fix = "If the one in state is right, Run: mv " + report.ShellWord(e.File.Name) + " " + report.ShellWord(e.File.Name+".old") + " && unwilt fix"
-		}
-		x.staleFiles[e] = true
-		x.find(f)
-		return true
-
-	case l.Relation == snapshot.Rebuilt:
-		f.Message = fmt.Sprintf("The cluster of user %s was rebuilt: %s has its new server or CA, and this file has the old.", e.User.Name, l.Root.Where)
-		if personal && (l.Source == nil || x.ConfigLost) || e.Cluster().File != e.File.Path {
-			f.Fix = "Write the file again. Run: " + x.inRoot(l.Root, "apply")
-			x.staleFiles[e] = true
-			x.find(f)
-			return true
-		}
-
-	case personal || !e.User.Inline() || !x.stateIsAhead(e, state):
+	case link == nil || !link.Root.Usable():
 		return false
-
-	case l.Info.OtherOwner(e.Info):
-		f.Severity = report.Warning
-		f.Message = fmt.Sprintf("%s has a newer token for user %s, but for another identity (%s, not %s), so it is not copied.",
-			l.Root.Where, e.User.Name, owner(l.Info.Issuer, l.Info.Subject, e.Info.Issuer), owner(e.Info.Issuer, e.Info.Subject, l.Info.Issuer))
-		f.Fix = "Check which account Terraform is logged in as. If that one is right, remove the token from the file, then " + runFix
-		x.find(f)
+	case link.Relation == snapshot.Unproven:
+		d.unprovenCluster(e)
+	case link.Relation == snapshot.Rebuilt:
+		d.rebuiltCluster(e, verdict)
+	case link.Personal(e.User.Name) || !e.User.Inline() || !d.stateIsAhead(e, verdict.Condition):
 		return false
-
+	case link.Info.OtherOwner(e.Info):
+		f := aboutUser(report.KubeconfigStale, e, fmt.Sprintf(
+			"%s has a newer token for user %s, but for another identity (%s, not %s), so it is not copied.",
+			link.Root.Where, e.User.Name, owner(link.Info, e.Info), owner(e.Info, link.Info)))
+		d.find(f.WithSeverity(report.Warning).Advise("Check which account Terraform is logged in as. "+
+			"If that one is right, remove the token from the file, then", report.FixCommand))
+		return false
 	default:
-		f.Severity = errorIf(state.broken())
-		f.Message = fmt.Sprintf("%s has a newer credential for user %s than this file.", l.Root.Where, e.User.Name)
-		if state.broken() {
-			f.Message = fmt.Sprintf("%s %s has one that should work.", x.symptom(e, state).Message, l.Root.Where)
-		}
+		d.newerInState(e, verdict)
 	}
-	x.staleFiles[e] = true
-	if x.writable(e.File) {
-		x.mend(f, a)
-	} else {
-		f.Fix = "It is copied once the file's lock is gone."
-		x.find(f)
-	}
+	d.behind[e] = true
 	return true
 }
 
-// owner names an identity, with its issuer where that is what differs.
-func owner(issuer, subject, otherIssuer string) string {
-	if issuer != otherIssuer {
-		return subject + " at " + issuer
+// owner names an identity, with its issuer where that differs from the other's.
+func owner(info, other credential.Info) string {
+	if info.Issuer != other.Issuer {
+		return info.Subject + " at " + info.Issuer
 	}
-	return subject
+	return info.Subject
 }
 
 // stateIsAhead reports whether state's credential should replace the file's. An older, empty or undatable one
 // never replaces a working one.
-func (x *exam) stateIsAhead(e *snapshot.Entry, state condition) bool {
-	l := e.Link
-	own := e.User.Credential
-	if own.With(l.User.Credential).Equal(own) || x.judge(e, l.User.Credential, l.Info) >= early {
+func (d *diagnosis) stateIsAhead(e *snapshot.Entry, own credential.Condition) bool {
+	link := e.Link
+	same := e.Credential.With(link.User.Credential).Equal(e.Credential)
+	if same || d.Judge(e, link.User.Credential, link.Info).Condition >= credential.Early {
 		return false
 	}
-	order, dated := l.Info.Compare(e.Info)
-	if !dated && e.Info.Expiry != report.Exact && e.Info.Expiry != report.Never && !l.Root.WrittenAt.IsZero() {
-		order, dated = l.Info.Born.Compare(e.Info.Born), true
-	}
-	if dated && order > 0 {
+	order, dated := compareWithState(e)
+	switch {
+	case dated && order > 0 || own >= credential.Malformed:
 		return true
+	case !own.Broken():
+		return false
+	default: // anything that may work will do, unless it is older and a new one can be had
+		return !dated || e.Renewal.By == "" || link.Info.Expiry == report.Exact && own == credential.Expired
 	}
-	// For a broken one, anything that may work will do, unless it is older and a new one can be had.
-	return state >= malformed || state.broken() && (!dated || e.Renewer == "" || l.Info.Expiry == report.Exact && state == expired)
+}
+
+// compareWithState is positive if state's credential is the newer. dated is false if that cannot be told.
+func compareWithState(e *snapshot.Entry) (order int, dated bool) {
+	order, dated = e.Link.Info.Compare(e.Info)
+	if !dated && e.Info.Expiry != report.Exact && e.Info.Expiry != report.Never && !e.Link.Root.WrittenAt.IsZero() {
+		return e.Link.Info.Born.Compare(e.Info.Born), true
+	}
+	return order, dated
+}
+
+func (d *diagnosis) newerInState(e *snapshot.Entry, verdict credential.Verdict) {
+	where := e.Link.Root.Where
+	f := aboutUser(report.KubeconfigStale, e, where+" has a newer credential for user "+e.User.Name+" than this file.")
+	f.Severity = errorIf(verdict.Condition.Broken())
+	if verdict.Condition.Broken() {
+		f.Message = d.symptom(e, verdict).Message + " " + where + " has one that should work."
+	}
+	if !d.canStore(e) {
+		d.find(d.readOnly(e, f, fmt.Sprintf("%s cannot be written: %s", e.File.Name, e.File.ReadOnly)))
+		return
+	}
+	d.copyFromState(e, verdict, f)
+}
+
+func (d *diagnosis) copyFromState(e *snapshot.Entry, verdict credential.Verdict, f report.Finding) {
+	switch {
+	case !d.free(e.File):
+		d.find(f.Advise("It is copied once the file's lock is gone.", ""))
+	case d.yields(e):
+		d.find(automatic(f))
+	default:
+		d.mend(f, action.NewCopy(e, verdict.Condition))
+	}
+}
+
+func (d *diagnosis) unprovenCluster(e *snapshot.Entry) {
+	link := e.Link
+	f := aboutUser(report.KubeconfigStale, e, fmt.Sprintf("%s in %s has another cluster for user %s than this file "+
+		"has. Nothing shows that the file came from that state, so it is left alone.",
+		link.Rendering.Name, link.Root.Where, e.User.Name))
+	d.find(d.adviseTakingState(e, f))
+}
+
+// adviseTakingState says how the user can put state's kubeconfig in place of the file's, which unwilt will not.
+func (d *diagnosis) adviseTakingState(e *snapshot.Entry, f report.Finding) report.Finding {
+	link := e.Link
+	if link.Rendering.File != "" {
+		return f.Advise("If the one in state is right,", setAside(e.File, ".old"))
+	}
+	return f.Advise("If the one in state is right, export it again.",
+		d.inRoot(link.Root, "output -raw "+report.ShellWord(link.Rendering.Name)))
+}
+
+// setAside returns the command that renames a rendered file, and has unwilt write it again.
+func setAside(f *snapshot.File, suffix string) string {
+	return "mv " + report.ShellWord(f.Name) + " " + report.ShellWord(f.Name+suffix) + " && " + report.FixCommand
+}
+
+// rebuiltCluster moves an entry to its new cluster, unless an old credential could follow it there.
+func (d *diagnosis) rebuiltCluster(e *snapshot.Entry, verdict credential.Verdict) {
+	link := e.Link
+	f := aboutUser(report.KubeconfigStale, e, fmt.Sprintf(
+		"The cluster of user %s was rebuilt: %s has its new server or CA, and this file has the old.",
+		e.User.Name, link.Root.Where))
+	if d.cannotMint(link.Rendered, e.User.Name) || e.Cluster().File != e.File.Path {
+		d.find(f.Advise("Write the file again.", d.inRoot(link.Root, "apply")))
+		return
+	}
+	for _, user := range append([]*snapshot.Entry{e}, d.Neighbours(e)...) {
+		if why := d.whyNotMoved(e, user); why != "" {
+			f.Message += " It is left alone, because " + why + "."
+			d.find(d.adviseTakingState(e, f))
+			return
+		}
+	}
+	d.copyFromState(e, verdict, f)
+}
+
+// cannotMint reports whether state's token for a user may be a colleague's, and no plan can get the user's own.
+func (d *diagnosis) cannotMint(from snapshot.Rendered, user string) bool {
+	return from.Personal(user) && (from.Rendering.Sources[user] == nil || d.ConfigLost)
+}
+
+// whyNotMoved says what keeps a user of e's cluster entry from going to the new cluster, or returns "".
+func (d *diagnosis) whyNotMoved(e, user *snapshot.Entry) string {
+	name, link := user.User.Name, e.Link
+	inState := link.Rendering.Config.Users[name]
+	switch {
+	case e.KeepsLease():
+		return fmt.Sprintf("the file cannot be written: %s", e.File.ReadOnly)
+	case user.File != e.File || !user.User.Static() || !user.RefreshToken.Empty() || inState == nil ||
+		link.Rendering.Config.ClusterOf(name, link.Cluster.Identity) != link.Cluster ||
+		d.cannotMint(link.Rendered, name):
+		return "the credential of user " + name + ", which is for the old cluster, would go to the new one"
+	case link.Personal(name):
+		return "" // the token that the plan gives is vetted then
+	}
+	if info := inState.Credential.Inspect(credential.Hints{}, d.Time); info.OtherSubject(user.Info) {
+		return fmt.Sprintf("the new token of user %s is for another identity (%s, not %s)",
+			name, info.Subject, user.Info.Subject)
+	}
+	return ""
 }

@@ -1,74 +1,64 @@
 package diagnose
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 // longestNotice keeps a year's certificate that nothing renews from being a warning for four months.
 const longestNotice = 7 * 24 * time.Hour
 
-// condition is the state of a credential, from best to worst.
-type condition int
-
-const (
-	working condition = iota
-	due
-	early // it starts in the future
-	expired
-	rejected
-	malformed
-	missing
-)
-
-func (c condition) broken() bool { return c >= expired }
-
-// entrySkew returns how far the server of e is ahead of this machine, or 0 if not by much.
-func (x *exam) entrySkew(e *snapshot.Entry) time.Duration {
-	for _, c := range e.Contexts {
-		if skew := x.skew(c); skew != 0 {
-			return skew
-		}
-	}
-	return 0
+// verdict judges an entry's present credential.
+func (d *diagnosis) verdict(e *snapshot.Entry) credential.Verdict {
+	return d.Judge(e, e.Credential, e.Info)
 }
 
-// judge gives the condition of a credential for e's cluster. Where the clocks disagree, it goes by the one
-// that is kinder to the credential, because a new one would look no better.
-func (x *exam) judge(e *snapshot.Entry, c credential.Credential, info credential.Info) condition {
-	skew := x.entrySkew(e)
-	passed := func(t time.Time) bool { return !t.IsZero() && x.reached(t.Add(-min(skew, 0))) }
+// credential keeps an entry in use working: from state if that is ahead, else by renewing it.
+func (d *diagnosis) credential(e *snapshot.Entry) {
+	anonymousByDesign := e.Cluster() != nil && e.Cluster().Plain()
+	if !e.InUse || !e.User.Static() || anonymousByDesign || d.userFault(e) != nil {
+		return
+	}
+	verdict := d.verdict(e)
+	d.again(verdict.Next)
+	if e.Renewal.By != "" {
+		d.nextRenewal[e] = verdict.RenewAt
+	}
+	if e.InFlux() {
+		return
+	}
+	d.contested(e, verdict)
+	d.leased(e, verdict)
+	if d.behindState(e, verdict) {
+		return
+	}
+	if verdict.Condition.Broken() {
+		d.shadowed(e, verdict)
+	}
 	switch {
-	case c.Empty():
-		return missing
-	case c.Flaw() != "":
-		return malformed
-	case !info.NotBefore.IsZero() && !x.reached(info.NotBefore.Add(-kube.MaxSkew-max(skew, 0))):
-		return early
-	case passed(info.ExpiresAt):
-		return expired
-	case !x.Memory.Sightings[c.Fingerprint()].RejectedAt.IsZero():
-		return rejected
-	case passed(info.RenewAt()):
-		return due
-	default:
-		return working
+	case verdict.Condition == credential.Early:
+		d.find(d.symptom(e, verdict))
+	case e.Renewal.By != "":
+		d.renew(e, verdict)
+	case !d.Pending: // a state that is still being read may be its source
+		d.unrenewable(e, verdict)
 	}
 }
 
-func (x *exam) condition(e *snapshot.Entry) condition { return x.judge(e, e.User.Credential, e.Info) }
-
-func (x *exam) ending(info credential.Info) string {
-	return report.Ending(info.ExpiresAt, info.Expiry, x.Time)
+// ending words when a credential ends, or else that it is older than the user wants.
+func (d *diagnosis) ending(info credential.Info, verdict credential.Verdict) string {
+	if !info.Ends() {
+		return "is more than " + report.Span(info.Every) + " old"
+	}
+	return report.Ending(verdict.ExpiresAt, info.Expiry, d.Time)
 }
 
 func noun(e *snapshot.Entry) string {
@@ -78,163 +68,99 @@ func noun(e *snapshot.Entry) string {
 	return "token for user " + e.User.Name
 }
 
-// symptom words a condition.
-func (x *exam) symptom(e *snapshot.Entry, state condition) report.Finding {
-	f := report.Finding{Severity: errorIf(state.broken()), Where: e.File.Name, Subject: e.User.Name}
-	switch state {
-	case missing:
-		f.Code, f.Message = report.CredentialMissing, fmt.Sprintf("User %s has no token or client certificate, so its requests would be anonymous.", e.User.Name)
-	case malformed:
-		f.Code, f.Message = report.KubeconfigUnreadable, fmt.Sprintf("The token for user %s %s.", e.User.Name, e.User.Credential.Flaw())
-	case rejected:
-		f.Code, f.Message = report.CredentialRejected, fmt.Sprintf("The server rejects the %s.", noun(e))
-		if slices.ContainsFunc(e.Contexts, func(c *snapshot.Context) bool { return x.answer(c).Verdict == kube.Anonymous }) {
-			f.Message = fmt.Sprintf("The server takes requests with the %s for system:anonymous.", noun(e))
+// aboutUser returns a finding about an entry.
+func aboutUser(code report.Code, e *snapshot.Entry, message string) report.Finding {
+	return code.Finding(e.File.Name, e.User.Name, message)
+}
+
+// symptom words a verdict. It is zero for a credential that works.
+func (d *diagnosis) symptom(e *snapshot.Entry, verdict credential.Verdict) report.Finding {
+	switch verdict.Condition {
+	case credential.Missing:
+		return aboutUser(report.CredentialMissing, e,
+			"User "+e.User.Name+" has no token or client certificate, so its requests would be anonymous.")
+	case credential.Malformed:
+		return aboutUser(report.KubeconfigUnreadable, e, "The token for user "+e.User.Name+" "+e.Credential.Flaw()+".")
+	case credential.Rejected:
+		anonymous := func(c *snapshot.Context) bool { return d.answer(c).Verdict == kube.Anonymous }
+		if slices.ContainsFunc(e.Contexts, anonymous) {
+			return aboutUser(report.CredentialRejected, e,
+				"The server takes requests with the "+noun(e)+" for system:anonymous.")
 		}
-	case expired:
-		f.Code, f.Message = report.CredentialExpired, fmt.Sprintf("The %s %s.", noun(e), x.ending(e.Info))
-	case due:
-		f.Code, f.Message = report.CredentialExpiring, fmt.Sprintf("The %s %s.", noun(e), x.ending(e.Info))
-	case early:
-		f.Code, f.Fix = report.ClockSkew, setClock
-		f.Severity = errorIf(!x.Memory.Sightings[e.Fingerprint()].RejectedAt.IsZero())
-		f.Message = fmt.Sprintf("The %s becomes valid only %s, so this machine's clock or its issuer's is wrong. A renewal would not help.", noun(e), report.Relative(e.Info.NotBefore, x.Time))
-	case working:
-	}
-	return f
-}
-
-// credential keeps an entry in use working: from state if that is ahead, else by renewing it.
-func (x *exam) credential(e *snapshot.Entry) {
-	anonymousByDesign := e.Cluster() != nil && e.Cluster().Plain()
-	if !e.InUse || !e.User.Static() || anonymousByDesign || x.userFault(e) != nil {
-		return
-	}
-	state := x.condition(e)
-	if e.Renewer != "" {
-		x.renewals[e] = e.Info.RenewAt()
-	}
-	if e.Held() || x.behindState(e, state) {
-		return
-	}
-	f := x.symptom(e, state)
-	switch {
-	case state == early:
-		x.find(f)
-	case e.Renewer != "":
-		x.renew(e, state, f)
-	case x.Pending: // a state that is still being read may be its source
-	case state.broken() && x.shadowed(e):
-	case state.broken() || state == due && x.reached(e.Info.ExpiresAt.Add(-longestNotice)):
-		x.find(x.unrenewable(e, state, f))
-	}
-}
-
-// unrenewable adds the advice for a credential that nothing renews.
-func (x *exam) unrenewable(e *snapshot.Entry, state condition, f report.Finding) report.Finding {
-	switch {
-	case state == malformed:
-		f.Fix = "Put the bare token there. `terraform output -raw NAME` prints one without quotes or a newline."
-	case state == missing && e.Link != nil:
-		f.Fix = "Terraform rendered it empty. To see why, Run: unwilt doctor"
-	case e.Link != nil:
-		f.Fix = "State does not show a source that a plan could read again, so apply the stack. Run: " + x.inRoot(e.Link.Root, "apply")
+		return aboutUser(report.CredentialRejected, e, "The server rejects the "+noun(e)+".")
+	case credential.Expired:
+		return aboutUser(report.CredentialExpired, e, "The "+noun(e)+" "+d.ending(e.Info, verdict)+".")
+	case credential.Due:
+		return aboutUser(report.CredentialExpiring, e, "The "+noun(e)+" "+d.ending(e.Info, verdict)+".")
+	case credential.Early:
+		f := aboutUser(report.ClockSkew, e, fmt.Sprintf("The %s becomes valid only %s, so this machine's clock or its "+
+			"issuer's is wrong. A renewal would not help.", noun(e), report.Relative(e.Info.NotBefore, d.Time)))
+		f.Severity = errorIf(!d.Memory.Sightings[e.Fingerprint()].RejectedAt.IsZero())
+		return f.Advise(setClock, "")
 	default:
-		f.Fix = "Get a new one from where it came from, or tell unwilt how to, in " + config.FileName + "."
-		f.Snippet = fmt.Sprintf("renew:\n  - {user: %q, file: %q, command: [your-command-that-prints-a-token]}\n", e.User.Name, e.File.Name)
+		return report.Finding{}
 	}
-	return f
+}
+
+// unrenewable finds a credential that nothing renews, once it has ended or soon will.
+func (d *diagnosis) unrenewable(e *snapshot.Entry, verdict credential.Verdict) {
+	soon := verdict.Condition == credential.Due && d.reached(verdict.ExpiresAt.Add(-longestNotice))
+	if !verdict.Condition.Broken() && !soon {
+		return
+	}
+	f := d.symptom(e, verdict)
+	switch link := e.Link; {
+	case verdict.Condition == credential.Malformed:
+		f = f.Advise("Put the bare token there. `terraform output -raw NAME` prints one without quotes or a newline.", "")
+	case verdict.Condition == credential.Missing && link != nil:
+		f = f.Advise("Terraform rendered it empty. To see why,", "unwilt doctor")
+	case link != nil && link.Source != nil && link.Source.Renewable() != nil:
+		f = f.Advise(fmt.Sprintf("unwilt cannot renew it: %s.", link.Source.Renewable()), "")
+		f.Snippet = commandRule(e)
+	case link != nil:
+		f = f.Advise("State does not show a source that a plan could read again, so apply the stack.",
+			d.inRoot(link.Root, "apply"))
+	default:
+		f = f.Advise("Get a new one from where it came from, or tell unwilt how to, in "+config.FileName+".", "")
+		f.Snippet = commandRule(e)
+	}
+	d.find(f)
+}
+
+func commandRule(e *snapshot.Entry) string {
+	return fmt.Sprintf("renew:\n  - {user: %q, file: %q, command: [your-command-that-prints-a-token]}\n",
+		e.User.Name, e.File.Name)
 }
 
 // shadowed finds a broken user that hides a working one of the same name in a later file.
-func (x *exam) shadowed(e *snapshot.Entry) bool {
-	for _, other := range x.Entries {
-		hidden := slices.ContainsFunc(e.Contexts, func(c *snapshot.Context) bool { return c.InUse && slices.Contains(c.Hidden, other.User) })
-		if hidden && (!other.User.Static() || !x.condition(other).broken()) {
-			x.find(report.Finding{
-				Code: report.KubeconfigShadowed, Severity: report.Error, Where: e.File.Name, Subject: e.User.Name,
-				Message: fmt.Sprintf("%s Both %s and %s define that user, and the first hides the second, which looks fine.",
-					x.symptom(e, x.condition(e)).Message, e.File.Name, other.File.Name),
-				Fix: fmt.Sprintf("Put %s first in KUBECONFIG, or Run: kubectl --kubeconfig %s config delete-user %s",
-					other.File.Name, report.ShellWord(e.File.Name), report.ShellWord(e.User.Name)),
-			})
-			return true
-		}
-	}
-	return false
-}
-
-// renew proposes a renewal at two thirds of the lifetime, and at once when the credential is broken.
-func (x *exam) renew(e *snapshot.Entry, state condition, f report.Finding) {
-	rule, _ := json.Marshal(e.Renewal) // it holds no secrets, and only its digest is kept
-	a := Action{
-		Kind: Renew, Subject: e.ID, Entry: e, Code: f.Code, Cause: f.Message, For: e.Fingerprint(), Inputs: secret.Digest(string(rule)),
-		Broken: state.broken(), Rejected: state == rejected, Skew: min(x.entrySkew(e), 0),
-	}
-	blocked := !x.writable(e.File)
-	if e.Renewer == report.ByTerraform {
-		a.Inputs = secret.Digest(string(e.Link.Root.Code.Digest), e.Link.Source.Address, e.Link.Root.Garden.JSON.Reveal())
-		blocked = blocked || !x.usable(e.Link.Root) || x.ConfigLost
-	}
-	if asked := x.ask.RenewID == e.ID && x.ask.Renew == a.For; state == working {
-		if a.Cause = "You asked for it."; asked && !blocked {
-			x.propose(a)
-		}
-		return
-	}
-
-	last := x.attempt(a)
-	switch {
-	case blocked:
-		f.Fix = "It is renewed once the other findings here are mended."
-	case last.Count == 0 && state.broken():
-		x.act(a) // a wait for the same token's end does not hold for one that has stopped working
-	default:
-		x.propose(a)
-		if last.Next.After(x.Time) {
-			x.renewals[e] = last.Next
-		}
-	}
-	switch {
-	case blocked:
-	case last.Login != "":
-		f.Code, f.Fix = report.CredentialLoginNeeded, last.Login
-		f.Message += fmt.Sprintf(" It cannot be renewed until you log in again: %s.", last.Cause)
-	case last.Cause != "":
-		f.Code, f.Automatic = report.CredentialRenewalFailed, true
-		f.Message += fmt.Sprintf(" Renewing it with %s failed: %s. %s", e.Renewer, last.Cause, x.nextTry(last))
-		f.Fix = "Once that cause is gone, to try at once, " + runFix
-		if e.Renewer == report.ByTerraform {
-			if fix, snippet := x.variableAdvice(e.Link.Root, last.Cause); fix != "" {
-				f.Fix, f.Snippet = fix, snippet
+func (d *diagnosis) shadowed(e *snapshot.Entry, verdict credential.Verdict) {
+	for _, c := range e.Contexts {
+		for _, hidden := range c.Hidden {
+			other := d.Entry(d.FilesByPath[hidden.File].Name + "#" + hidden.Name)
+			if !c.InUse || other == nil || other.User.Static() && d.verdict(other).Condition.Broken() {
+				continue
 			}
+			f := aboutUser(report.KubeconfigShadowed, e, fmt.Sprintf(
+				"%s Both %s and %s define that user, and the first hides the second, which looks fine.",
+				d.symptom(e, verdict).Message, e.File.Name, other.File.Name))
+			d.find(f.Advise("Put "+other.File.Name+" first in KUBECONFIG, or",
+				"kubectl --kubeconfig "+report.ShellWord(e.File.Name)+" config delete-user "+report.ShellWord(e.User.Name)))
+			return
 		}
-	case last.Count > 0 && state == rejected:
-		f.Message += " It was renewed, and the new one is rejected too. " + x.nextTry(last)
-		f.Automatic, f.Fix = true, "Check that "+x.source(e)+" issues tokens for this cluster, and that your account may use it."
-	default:
-		f.Automatic, f.Fix = true, "It comes from "+x.source(e)+". "+runFix
-		if state == due && (x.repairing() || last.Next.After(x.Time)) {
-			f.Severity = report.Info
-		}
-	}
-	if !state.broken() || !x.shadowed(e) {
-		x.find(f)
 	}
 }
 
 // spentRefreshToken finds a refresh token that has been rotated since, as when another writer restored an old
 // file. Whoever spent it next would be logged out.
-func (x *exam) spentRefreshToken(e *snapshot.Entry) {
-	if e.User.OIDC == nil || e.RefreshToken.Equal(e.User.OIDC.RefreshToken) || e.Held() || !x.writable(e.File) {
+func (d *diagnosis) spentRefreshToken(e *snapshot.Entry) {
+	if e.User.OIDC == nil || e.RefreshToken.Equal(e.User.OIDC.RefreshToken) || e.InFlux() || !d.free(e.File) {
 		return
 	}
-	f := report.Finding{
-		Code: report.KubeconfigStale, Severity: report.Warning, Where: e.File.Name, Subject: e.User.Name,
-		Message: fmt.Sprintf("The refresh token of user %s has been spent; unwilt has the one that replaced it.", e.User.Name),
-	}
+	f := aboutUser(report.KubeconfigStale, e,
+		"The refresh token of user "+e.User.Name+" has been spent; unwilt has the one that replaced it.")
+	f.Severity = report.Warning
 	if !e.InUse {
 		f.Severity = report.Info
 	}
-	x.mend(f, Action{Kind: PutBack, Subject: e.ID, Entry: e, For: e.RefreshToken.Fingerprint()})
+	d.mend(f, action.NewPutBack(e))
 }

@@ -3,14 +3,16 @@ package diagnose
 import (
 	"encoding/base64"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/credential/renew"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/learn"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
@@ -51,15 +53,17 @@ func newWorld(t *testing.T, inFile, inState string) world {
 		Active: true, State: &terraform.State{}, WrittenAt: noon.Add(-time.Minute),
 	}
 	file := &snapshot.File{Path: "/p/kc", Name: "kc", Config: own, InUse: true}
-	entry := &snapshot.Entry{ID: "kc#dev", File: file, User: own.Users["dev"], Info: ownInfo, InUse: true, Renewer: report.ByTerraform}
+	entry := &snapshot.Entry{ID: "kc#dev", File: file, User: own.Users["dev"], Info: ownInfo, InUse: true}
+	entry.Credential = entry.User.Credential
 	entry.Link = &snapshot.Link{
 		Rendered: snapshot.Rendered{Root: root, Rendering: &terraform.Rendering{Config: theirs, Sources: map[string]*terraform.Source{"dev": source}}},
 		User:     theirs.Users["dev"], Cluster: theirs.Clusters["c"], Source: source, Info: theirInfo,
 	}
 	target, _ := kube.Set{own}.Resolve("dev")
 	entry.Contexts = []*snapshot.Context{{Target: target, ID: "kc#dev", InUse: true, Entry: entry}}
+	entry.Renewal = renew.For(entry)
 	return world{&snapshot.Snapshot{
-		Time: noon, Paths: report.Paths{Project: "/p"}, Memory: memory.Open(filepath.Join(t.TempDir(), "none")).Read(),
+		Time: noon, Paths: report.Paths{Project: "/p"}, Memory: memory.New(),
 		Roots: []*snapshot.Root{root}, Files: []*snapshot.File{file}, Entries: []*snapshot.Entry{entry}, Contexts: entry.Contexts,
 	}, entry, root}
 }
@@ -78,8 +82,8 @@ func outcome(r Result) string {
 		findings = append(findings, string(f.Code)+"/"+string(f.Severity))
 	}
 	for _, a := range r.Actions {
-		if a.Repairs() {
-			repairs = append(repairs, string(a.Kind))
+		if spec := a.About(); !spec.OnlyAsks {
+			repairs = append(repairs, string(spec.Kind))
 		}
 	}
 	return strings.TrimSpace(strings.Join(findings, " ") + " -> " + strings.Join(repairs, " "))
@@ -135,20 +139,17 @@ func TestWhatIsDoneAboutACredential(t *testing.T) {
 	}
 }
 
-func renewal(r Result) (Action, bool) {
-	i := slices.IndexFunc(r.Actions, func(a Action) bool { return a.Kind == Renew })
-	if i < 0 {
-		return Action{}, false
+func renewal(r Result) (*action.Spec, bool) {
+	for _, a := range r.Actions {
+		if spec := a.About(); spec.Kind == action.KindRenew {
+			return spec, true
+		}
 	}
-	return r.Actions[i], true
+	return nil, false
 }
 
-// fail records a failure as a repair does.
-func (w world) fail(a Action) {
-	count := w.Memory.Attempts[a.Key()].Count + 1
-	w.Memory.Attempts[a.Key()] = memory.Attempt{
-		At: w.Time, Next: w.Time.Add(memory.Backoff(count)), Count: count, For: a.For, Inputs: a.Inputs, Cause: "the issuer is down",
-	}
+func (w world) fail(spec *action.Spec) {
+	learn.Outcome(w.Memory, spec, action.Outcome{Ending: memory.Failed, Cause: "the issuer is down"}, w.Time)
 }
 
 func TestAttemptsStayBoundedAndNeverStop(t *testing.T) {
@@ -179,7 +180,7 @@ func TestABackoffEndsEarly(t *testing.T) {
 		want   bool
 	}{
 		"not by itself":               {func(world) {}, Ask{}, false},
-		"when the code changes":       {func(w world) { w.root.Code.Digest = "#edited" }, Ask{}, true},
+		"when the code changes":       {func(w world) { w.entry.Renewal.Inputs = "#edited" }, Ask{}, true},
 		"when the user asks":          {func(world) {}, Ask{Since: noon.Add(time.Millisecond)}, true},
 		"when the clock is set back":  {func(w world) { w.Time = noon.Add(-10 * time.Minute) }, Ask{}, true},
 		"not for one who asked first": {func(world) {}, Ask{Since: noon.Add(-time.Second)}, false},

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
@@ -19,6 +21,8 @@ type Ask struct {
 	Background bool
 	// Since says that someone asked at this time: attempts and probes from before it do not count.
 	Since time.Time
+	// ByPerson says that it was a person who asked, and not a client.
+	ByPerson bool
 	// AllowApply lets an eviction go ahead whatever Garden's next apply would do.
 	AllowApply bool
 	// RunPlugins probes exec users too, by running their plugins.
@@ -26,53 +30,60 @@ type Ask struct {
 	// Renew is the fingerprint of a credential to renew although it is not due, and RenewID its entry.
 	RenewID string
 	Renew   secret.Fingerprint
-	// RefreshGarden evicts the caches from before Since and reloads every Garden, although none is stale.
+	// RefreshGarden brings Garden's caches up to date and reloads every Garden, although none is stale.
 	RefreshGarden bool
 }
 
 // Result is the diagnosis of one snapshot.
 type Result struct {
 	Report  report.Report
-	Actions []Action
+	Actions []action.Action
 	// Next is when the passing of time alone will change the result; zero if never.
 	Next time.Time
 }
 
-// exam is one diagnosis under way.
-type exam struct {
+// diagnosis is one run of the checks.
+type diagnosis struct {
 	*snapshot.Snapshot
-	ask      Ask
-	findings []report.Finding
-	actions  []Action
-	next     time.Time
+	ask       Ask
+	findings  []report.Finding
+	unchecked []report.Unverified
+	actions   []action.Action
+	proposed  map[string]bool
+	next      time.Time
 
 	// What the checks worked out, for later checks and for the chains.
-	staleCaches map[*snapshot.Cache]bool
-	// refreshPending says that a cache is, or may be, stale: a reload before its eviction would do nothing.
-	refreshPending bool
-	staleFiles     map[*snapshot.Entry]bool
-	renewals       map[*snapshot.Entry]time.Time
+	feeds       map[*snapshot.Feed]feedDecision
+	behind      map[*snapshot.Entry]bool
+	nextRenewal map[*snapshot.Entry]time.Time
+	// evicting says that a kubernetes provider's cache is about to be deleted.
+	evicting bool
 }
 
-// Run applies every check. A check that finds a cause keeps the later ones from reporting its symptoms.
+// Run applies every check, in order.
 func Run(s *snapshot.Snapshot, ask Ask) Result {
-	x := &exam{
-		Snapshot: s, ask: ask, findings: slices.Clone(s.Findings), next: s.Next,
-		staleCaches: map[*snapshot.Cache]bool{}, staleFiles: map[*snapshot.Entry]bool{}, renewals: map[*snapshot.Entry]time.Time{},
+	d := &diagnosis{
+		Snapshot: s, ask: ask, findings: slices.Clone(s.Findings), next: s.Next, proposed: map[string]bool{},
+		feeds: map[*snapshot.Feed]feedDecision{}, behind: map[*snapshot.Entry]bool{},
+		nextRenewal: map[*snapshot.Entry]time.Time{},
 	}
-	each(s.Roots, x.unreadableState, x.erroredState)
-	each(s.Caches, x.staleOutputs, x.staleCluster)
-	each(s.Gardens, x.staleProcess, x.pinnedProcess)
-	each(s.Outputs, x.expiredOutput)
-	each(s.Files, x.missingFile, x.unreadableFile, x.lockedFile, x.mountedFile, x.wideFile)
-	each(s.Absent, x.absentContext)
-	each(s.Contexts, x.brokenContext, x.probe, x.serverTrouble)
-	each(s.Entries, x.brokenUser, x.spentRefreshToken, x.credential)
-	x.liveKubeconfig()
-	if pause := s.Memory.Pause; pause != nil {
-		x.again(pause.Until)
+	each(s.Faults, d.fault)
+	each(s.Roots, d.unreadableState, d.erroredState, d.forgottenFile)
+	each(s.Pulls, d.unreadState)
+	each(s.Feeds, d.staleOutputs)
+	each(s.Caches, d.staleCluster)
+	each(s.Tokens, d.dueOutputToken)
+	each(s.Gardens, d.staleProcess, d.pinnedProcess)
+	each(s.Files, d.missingFile, d.unreadableFile, d.lockedFile, d.mountedFile, d.wideFile)
+	each(s.Absent, d.absentContext)
+	each(s.Contexts, d.brokenContext, d.probe, d.serverTrouble)
+	each(s.Entries, d.brokenUser, d.spentRefreshToken, d.credential)
+	d.liveKubeconfig()
+	if s.Pause != nil {
+		d.again(s.Pause.Until)
 	}
-	return Result{Report: x.report(), Actions: x.actions, Next: x.next}
+	r := d.report()
+	return Result{Report: r, Actions: d.actions, Next: d.next}
 }
 
 func each[T any](items []T, checks ...func(T)) {
@@ -83,93 +94,114 @@ func each[T any](items []T, checks ...func(T)) {
 	}
 }
 
-// repairing reports whether a renewal that is due is about to happen, and so is no warning.
-func (x *exam) repairing() bool { return x.ask.Background && !x.Memory.Paused(x.Time) }
+// repairing reports whether the actions are about to be carried out.
+func (d *diagnosis) repairing() bool { return d.ask.Background && d.Pause == nil }
 
-func (x *exam) find(f report.Finding) { x.findings = append(x.findings, f) }
+func (d *diagnosis) find(f report.Finding) { d.findings = append(d.findings, f) }
+
+// notChecked notes something in use that could not be checked, and the command that would check it.
+func (d *diagnosis) notChecked(where, reason, command string) {
+	d.unchecked = append(d.unchecked, report.Unverified{Where: where, Reason: reason, Command: command})
+}
 
 // again asks for another pass at t, if that is still to come.
-func (x *exam) again(t time.Time) {
-	if t.After(x.Time) {
-		x.next = snapshot.Sooner(x.next, t)
+func (d *diagnosis) again(t time.Time) {
+	if t.After(d.Time) {
+		d.next = credential.Sooner(d.next, t)
 	}
 }
 
 // reached reports whether t has come, and otherwise asks for a pass then. A zero t never comes.
-func (x *exam) reached(t time.Time) bool {
-	x.again(t)
-	return !t.IsZero() && !t.After(x.Time)
+func (d *diagnosis) reached(t time.Time) bool {
+	d.again(t)
+	return !t.IsZero() && !t.After(d.Time)
 }
 
-// attempt returns what earlier tries of a came to, or zero if there were none under the same conditions.
-func (x *exam) attempt(a Action) memory.Attempt {
-	if last := x.Memory.Attempts[a.Key()]; a.Continues(last) {
-		return last
-	}
-	return memory.Attempt{}
-}
+// lastTry returns what earlier tries of an action came to, or zero if there were none under the same conditions.
+func (d *diagnosis) lastTry(a action.Action) memory.Attempt { return a.About().Last(d.Memory) }
 
 // propose adds an action, unless it is backing off.
-func (x *exam) propose(a Action) {
-	last := x.attempt(a)
+func (d *diagnosis) propose(a action.Action) {
+	last := d.lastTry(a)
+	askedSince := last.At.Before(d.ask.Since)
 	// A wait set before the clock was turned back must not last that much longer.
-	if last.Next.After(x.Time) && !last.At.Before(x.ask.Since) && !last.At.After(x.Time.Add(time.Minute)) {
-		x.again(last.Next)
+	clockTurnedBack := last.At.After(d.Time.Add(time.Minute))
+	if last.Next.After(d.Time) && !askedSince && !clockTurnedBack {
+		d.again(last.Next)
 		return
 	}
-	x.act(a)
+	d.act(a)
 }
 
-func (x *exam) act(a Action) {
-	if !slices.ContainsFunc(x.actions, func(b Action) bool { return a.Key() == b.Key() }) {
-		x.actions = append(x.actions, a)
+// act adds an action, whatever came of earlier tries.
+func (d *diagnosis) act(a action.Action) {
+	if key := a.About().Key(); !d.proposed[key] {
+		d.proposed[key] = true
+		d.actions = append(d.actions, a)
 	}
 }
 
-const runFix = "Run: unwilt fix"
+// proposeAsked adds an action that no finding calls for.
+func (d *diagnosis) proposeAsked(a action.Action) {
+	a.About().Cause = "You asked for it."
+	d.propose(a)
+}
+
+// because gives an action the finding that calls for it.
+func because(a action.Action, f report.Finding) {
+	a.About().Code, a.About().Cause = f.Code, f.Message
+}
+
+// automatic marks a finding as one that unwilt repairs.
+func automatic(f report.Finding) report.Finding {
+	f.Automatic = true
+	return f.Advise("", report.FixCommand)
+}
 
 // mend reports f with the action that mends it, and with the cause if that has failed.
-func (x *exam) mend(f report.Finding, a Action) {
-	a.Code, a.Cause = f.Code, f.Message
-	f.Automatic, f.Fix = true, runFix
-	if last := x.attempt(a); last.Cause != "" {
-		f.Message += fmt.Sprintf(" The repair failed: %s. %s", last.Cause, x.nextTry(last))
+func (d *diagnosis) mend(f report.Finding, a action.Action) {
+	because(a, f)
+	f = automatic(f)
+	if last := d.lastTry(a); last.Failure() {
+		f.Message += fmt.Sprintf(" The repair failed: %s. %s", last.Cause, d.nextTry(last))
 	}
-	x.find(f)
-	x.propose(a)
+	d.find(f)
+	d.propose(a)
 }
 
-func (x *exam) nextTry(last memory.Attempt) string {
-	when := "due"
-	if last.Next.After(x.Time) {
-		when = report.Relative(last.Next, x.Time)
+// mendInPassing is mend for one step of a repair that is under way. It is no fault while the service is at it.
+func (d *diagnosis) mendInPassing(f report.Finding, a action.Action) {
+	if d.repairing() && !d.lastTry(a).Failure() {
+		f.Severity = report.Info
 	}
-	if !x.repairing() {
+	d.mend(f, a)
+}
+
+// keepUp is mend for upkeep, which is a finding only once it has failed.
+func (d *diagnosis) keepUp(f report.Finding, a action.Action) {
+	if d.lastTry(a).Failure() {
+		d.mend(f, a)
+		return
+	}
+	a.About().Cause = f.Message
+	d.propose(a)
+}
+
+func (d *diagnosis) nextTry(last memory.Attempt) string {
+	when := "due"
+	if last.Next.After(d.Time) {
+		when = report.Relative(last.Next, d.Time)
+	}
+	if !d.repairing() {
 		return "While the service makes repairs, its next try is " + when + "."
 	}
 	return "The next try is " + when + "."
 }
 
+// errorIf returns the severity of a fault that hurts now, or will.
 func errorIf(now bool) report.Severity {
 	if now {
 		return report.Error
 	}
 	return report.Warning
-}
-
-// list words some names: "a", "a and b", "a, b, c and 4 more".
-func list(names []string) string {
-	const most = 3
-	switch n := len(names); {
-	case n == 0:
-		return ""
-	case n == 1:
-		return names[0]
-	case n == 2:
-		return names[0] + " and " + names[1]
-	case n > most+1:
-		return list(append(slices.Clone(names[:most]), fmt.Sprintf("%d more", n-most)))
-	default:
-		return names[0] + ", " + list(names[1:])
-	}
 }

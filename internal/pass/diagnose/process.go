@@ -3,12 +3,10 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 
-	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
@@ -21,163 +19,152 @@ func gardenName(g *snapshot.Garden) string {
 	return fmt.Sprintf("The running Garden (pid %d)", g.PID)
 }
 
-// holdsOldOutputs reports whether g read r's outputs before they last changed.
-func (x *exam) holdsOldOutputs(g *snapshot.Garden, r *snapshot.Root) bool {
-	held, known := x.Memory.Gardens[g.ID].Outputs[r.Key()]
-	return known && r.Known() && held != r.State.Outputs.Fingerprint()
+// newerOutputs stands for the outputs of r, if g read them before they last changed; else it is empty.
+func (d *diagnosis) newerOutputs(g *snapshot.Garden, r *snapshot.Root) secret.Fingerprint {
+	held, known := d.Memory.Gardens[g.ID].Outputs[r.Key()]
+	if !known || !r.Known() {
+		return ""
+	}
+	if right := d.OutputsFor(d.Memory, g, r).Fingerprint(); right != held {
+		return right
+	}
+	return ""
+}
+
+// holdsOldValues reports whether a cache file or a state has changed since g resolved its providers.
+func (d *diagnosis) holdsOldValues(g *snapshot.Garden) bool {
+	return !d.Memory.Gardens[g.ID].CacheChangedAt.IsZero() ||
+		slices.ContainsFunc(snapshot.RootsOf(g.Stacks), func(r *snapshot.Root) bool { return d.newerOutputs(g, r) != "" })
+}
+
+func (d *diagnosis) reloadAsked(g *snapshot.Garden) bool {
+	return d.ask.RefreshGarden && d.Memory.Gardens[g.ID].ReloadedAt.Before(d.ask.Since)
 }
 
 // staleProcess finds a running Garden with old outputs. It rereads nothing until it is reloaded, and a reload
-// helps only after the cache file is gone.
-func (x *exam) staleProcess(g *snapshot.Garden) {
-	record := x.Memory.Gardens[g.ID]
-	roots := snapshot.RootsOf(g.Stacks)
-	stale := !record.EvictedAt.IsZero()
-	inputs := []string{g.ID, record.EvictedAt.String()}
-	for _, r := range roots {
-		if x.holdsOldOutputs(g, r) {
-			stale = true
-			inputs = append(inputs, string(r.State.Outputs.Fingerprint()))
-		}
-	}
-	asked := x.ask.RefreshGarden && record.ReloadedAt.Before(x.ask.Since)
-	if !stale && !asked || x.refreshPending {
+// helps only once the cache file is right.
+func (d *diagnosis) staleProcess(g *snapshot.Garden) {
+	stale := d.holdsOldValues(g)
+	if !stale && !d.reloadAsked(g) || d.cacheUnsettled(g) {
 		return
 	}
-	verdict := allowed
-	for _, r := range roots {
-		verdict = max(verdict, x.guard(g.Stacks, r))
+	changedAt := d.Memory.Gardens[g.ID].CacheChangedAt
+	inputs := []string{g.ID, changedAt.String()}
+	for _, r := range snapshot.RootsOf(g.Stacks) {
+		inputs = append(inputs, string(d.newerOutputs(g, r)))
 	}
-	a := Action{Kind: Reload, Subject: g.URL, Garden: g, Inputs: secret.Digest(inputs...), Cause: "You asked for it."}
-	switch {
-	case verdict != allowed:
-	case stale:
-		f := report.Finding{
-			Code: report.GardenProcessStale, Severity: report.Error, Where: g.URL,
-			Message: gardenName(g) + " still holds the outputs from before the last change.",
-		}
-		if !record.EvictedAt.IsZero() && x.repairing() && x.attempt(a).Cause == "" {
-			f.Severity = report.Info // the second half of a refresh that is under way
-		}
-		x.mend(f, a)
+	a := action.NewReload(d.Snapshot, g, secret.Digest(inputs...))
+	f := report.GardenProcessStale.Finding(g.URL, "", gardenName(g)+" still holds the outputs from before the last change.")
+	switch danger := d.reloadDanger(g); {
+	case danger != "" && stale:
+		f.Message += " It is not reloaded, because it would then apply the checkout (autoApply): unwilt cannot keep " +
+			"a cache for it, since " + danger + "."
+		d.find(f.Advise("See what that apply would do with `terraform plan`. To go ahead,", allowApplyCommand))
+	case danger != "":
+	case !stale:
+		d.proposeAsked(a)
+	case !changedAt.IsZero():
+		d.mendInPassing(f, a) // the second half of a refresh
 	default:
-		x.propose(a)
+		d.mend(f, a)
 	}
 }
 
-// pinned returns what g holds of c that has since been replaced: "token", "server or CA", or "".
-func (x *exam) pinned(g *snapshot.Garden, c *snapshot.Context, live bool) string {
-	held, known := x.Memory.Gardens[g.ID].Held[c.ID]
-	switch {
-	case !known || c.Entry == nil || c.Entry.Held():
+func (d *diagnosis) feedsOf(g *snapshot.Garden) []*snapshot.Feed {
+	return slices.DeleteFunc(slices.Clone(d.Feeds), func(f *snapshot.Feed) bool { return !slices.Contains(f.Gardens, g) })
+}
+
+// cacheUnsettled reports whether a cache that g would read is, or may be, still wrong.
+func (d *diagnosis) cacheUnsettled(g *snapshot.Garden) bool {
+	if d.evicting || d.CacheInFlux ||
+		slices.ContainsFunc(d.Caches, func(c *snapshot.Cache) bool { return c.Undecided }) ||
+		slices.ContainsFunc(snapshot.RootsOf(g.Stacks), func(r *snapshot.Root) bool { return r.Busy }) {
+		return true
+	}
+	return slices.ContainsFunc(d.feedsOf(g), func(f *snapshot.Feed) bool {
+		decision := d.feeds[f]
+		switch {
+		case !decision.decided:
+			return f.Root.State != nil || f.Root.Unread
+		case decision.step == hold:
+			return len(decision.wrong) > 0
+		default:
+			return decision.step != leave
+		}
+	})
+}
+
+// reloadDanger says why a reload of g could set off an apply that nobody has approved, or returns "". Garden resolves
+// its providers on the next command, whenever that is, so there must be a file that can be kept valid until then.
+func (d *diagnosis) reloadDanger(g *snapshot.Garden) string {
+	if d.ask.AllowApply || !slices.ContainsFunc(g.Stacks, (*snapshot.Stack).AppliesOnMiss) {
 		return ""
+	}
+	danger := "it cannot be told which state is that Garden's"
+	for _, f := range d.feedsOf(g) {
+		if d.feeds[f].reason == leftToGarden || f.Cache != nil && f.Unwritable == "" {
+			return ""
+		}
+		danger = cmp.Or(f.Unwritable, "there is no state to take the outputs from")
+	}
+	return danger
+}
+
+// pinnedPart is what a running Garden holds of a context that has since been replaced.
+type pinnedPart string
+
+const (
+	nothingPinned pinnedPart = ""
+	pinnedToken   pinnedPart = "token"
+	pinnedCluster pinnedPart = "server or CA"
+)
+
+func (d *diagnosis) pinned(g *snapshot.Garden, c *snapshot.Context) pinnedPart {
+	held, known := d.Memory.Gardens[g.ID].Pinned[c.ID]
+	switch e := c.Entry; {
+	case !known || e == nil || e.InFlux():
+		return nothingPinned
 	case !held.Cluster.Same(c.Cluster.Identity):
-		return "server or CA"
-	case !live && c.Entry.User.Static() && held.Fingerprint != c.Entry.Fingerprint():
-		return "token"
+		return pinnedCluster
+	case !slices.Contains(g.Live, c) && e.User.Static() && held.Fingerprint != e.User.Credential.Fingerprint():
+		return pinnedToken
 	default:
-		return ""
+		return nothingPinned
 	}
 }
 
 // pinnedProcess finds a running Garden that holds a token or a CA which has been replaced. It never rereads
 // its kubeconfig, so nothing but a restart reaches it.
-func (x *exam) pinnedProcess(g *snapshot.Garden) {
-	check := func(c *snapshot.Context, live bool) {
-		what := x.pinned(g, c, live)
-		if what == "" {
-			return
+func (d *diagnosis) pinnedProcess(g *snapshot.Garden) {
+	for _, c := range slices.Concat(g.Pinned, g.Live) {
+		what := d.pinned(g, c)
+		if what == nothingPinned {
+			continue
 		}
-		held := x.Memory.Gardens[g.ID].Held[c.ID]
-		f := report.Finding{
-			Code: report.GardenProcessPinned, Severity: report.Error, Where: g.URL, Subject: c.Name,
-			Message: fmt.Sprintf("%s still holds the old %s of context %s, and never rereads %s.", gardenName(g), what, c.Name, x.Paths.Show(c.File)),
-			Fix:     "Restart it.",
+		f := report.GardenProcessPinned.Finding(g.URL, c.Name, fmt.Sprintf(
+			"%s still holds the old %s of context %s, and never rereads %s.",
+			gardenName(g), what, c.Name, d.Paths.Show(c.File))).Advise("Restart it.", "")
+		if what == pinnedToken {
+			f = d.aboutPinnedToken(f, g, c)
 		}
-		if what == "token" {
-			f.Severity = errorIf(x.reached(held.ExpiresAt) || !x.Memory.Sightings[held.Fingerprint].RejectedAt.IsZero() || x.UnauthorizedAt.After(g.StartedAt))
-			if !held.ExpiresAt.IsZero() {
-				f.Message += " That token " + x.ending(credential.Info{ExpiresAt: held.ExpiresAt}) + "."
-			}
-			provider := c.Providers[g.Environment]
-			f.Fix = fmt.Sprintf("Restart it. To end this for good, set %s to the path that `unwilt kubeconfig` prints, and give the provider this config.", kube.LiveVariable)
-			f.Snippet = LiveSnippet(provider.Provider, cmp.Or(provider.KubeconfigExpr, x.Paths.Show(c.File)), slices.ContainsFunc(g.Stacks, isProvider))
-			if provider.OffersLive {
-				f.Fix, f.Snippet = fmt.Sprintf("It was started without %[1]s. Restart it, but first Run: export %[1]s=\"$(unwilt kubeconfig)\"", kube.LiveVariable), ""
-			}
-		}
-		x.find(f)
-	}
-	for _, c := range g.Pinned {
-		check(c, false)
-	}
-	for _, c := range g.Live {
-		check(c, true)
+		d.find(f)
 	}
 }
 
-func isProvider(s *snapshot.Stack) bool { return s.Provider }
-
-// LiveSnippet returns the provider config that uses the live kubeconfig where there is one, and else the
-// kubeconfig setting as it is written now.
-func LiveSnippet(provider, kubeconfig string, afterTerraform bool) string {
-	if !strings.Contains(kubeconfig, kube.LiveVariable) {
-		kubeconfig = "${local.env." + kube.LiveVariable + " || " + asExpression(kubeconfig) + "}"
+func (d *diagnosis) aboutPinnedToken(f report.Finding, g *snapshot.Garden, c *snapshot.Context) report.Finding {
+	held := d.Memory.Gardens[g.ID].Pinned[c.ID]
+	rejected := !d.Memory.Sightings[held.Fingerprint].RejectedAt.IsZero() || d.UnauthorizedAt.After(g.StartedAt)
+	f.Severity = errorIf(d.reached(held.ExpiresAt) || rejected)
+	if !held.ExpiresAt.IsZero() {
+		f.Message += " That token " + report.Ending(held.ExpiresAt, report.Exact, d.Time) + "."
 	}
-	dependencies := ""
-	if afterTerraform {
-		dependencies = "  dependencies: [terraform]\n"
+	provider := c.Providers[g.Environment]
+	if provider.OffersLive {
+		return f.Advise("It was started without "+kube.LiveVariable+". Restart it, but first",
+			"export "+kube.LiveVariable+`="$(unwilt kubeconfig)"`)
 	}
-	return fmt.Sprintf("- name: %s\n%s  kubeconfig: %s\n  preInit:\n    runScript: '[ -z \"$%s\" ] || unwilt kubeconfig'\n",
-		provider, dependencies, kubeconfig, kube.LiveVariable)
-}
-
-// asExpression turns a template such as "infra/${a.b}" into the expression 'infra/' + a.b.
-func asExpression(template string) string {
-	if rest, ok := strings.CutPrefix(template, "~/"); ok {
-		template = filepath.Join("${local.env.HOME}", rest)
-	}
-	var terms []string
-	for template != "" {
-		literal, rest, _ := strings.Cut(template, "${")
-		var expression string
-		expression, template, _ = strings.Cut(rest, "}")
-		if literal != "" {
-			terms = append(terms, "'"+literal+"'")
-		}
-		if expression = strings.TrimSpace(expression); strings.ContainsAny(expression, " |?") {
-			expression = "(" + expression + ")"
-		}
-		if expression != "" {
-			terms = append(terms, expression)
-		}
-	}
-	return strings.Join(terms, " + ")
-}
-
-// liveKubeconfig keeps the live kubeconfig current, except while its sources are in flux.
-func (x *exam) liveKubeconfig() {
-	if x.Live == nil {
-		return
-	}
-	name := x.Paths.Show(x.Live.Path)
-	for _, why := range x.Live.Omitted {
-		x.find(report.Finding{
-			Code: report.ProjectUnresolved, Severity: report.Info, Where: name, Subject: why, Message: why,
-			Fix: "Mend that context, or use its own kubeconfig for it.",
-		})
-	}
-	for _, f := range x.Files {
-		if f.Required && f.Err != nil {
-			return
-		}
-	}
-	a := Action{Kind: WriteLive, Subject: name, Inputs: secret.Digest(string(x.Live.Content))}
-	switch {
-	case x.Live.Current || x.Unsettled():
-	case x.attempt(a).Cause != "":
-		x.mend(report.Finding{Code: report.KubeconfigStale, Severity: report.Warning, Where: name, Message: "The live kubeconfig is out of date."}, a)
-	default:
-		x.propose(a)
-	}
+	afterTerraform := slices.ContainsFunc(g.Stacks, func(s *snapshot.Stack) bool { return s.Provider })
+	f.Snippet = LiveSnippet(provider.Provider, cmp.Or(provider.KubeconfigExpr, d.Paths.Show(c.File)), afterTerraform)
+	return f.Advise("Restart it. To end this for good, set "+kube.LiveVariable+" to the path that "+
+		"`unwilt kubeconfig` prints, and give the provider this config.", "")
 }

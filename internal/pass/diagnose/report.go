@@ -7,56 +7,64 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
-	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
 
-func (x *exam) report() report.Report {
+func (d *diagnosis) report() report.Report {
 	r := report.Report{
-		Schema: report.Schema, Project: x.Paths.Project, Environment: x.Environment, CheckedAt: x.Time.UTC(),
-		Credentials: []report.Credential{},
+		Schema: report.Schema, Project: d.Paths.Project, Environment: d.Environment, CheckedAt: d.Time.UTC(),
+		Credentials: []report.Credential{}, Pause: d.Pause, Unchecked: d.unchecked,
 	}
-	if x.Memory.Paused(x.Time) {
-		r.Pause = x.Memory.Pause
-	}
-	r.SetFindings(slices.DeleteFunc(x.findings, x.Config.Silences))
-	for _, inUse := range []bool{true, false} {
-		for _, e := range x.Entries {
-			if e.InUse == inUse {
-				r.Credentials = append(r.Credentials, x.describe(e))
-			}
-			if e.InUse && inUse {
-				r.Chains = append(r.Chains, x.credentialChain(e))
-			}
+	r.SetFindings(slices.DeleteFunc(report.WithoutSymptoms(d.findings), d.Config.Silences))
+	var unused []report.Credential
+	for _, e := range d.Entries {
+		if e.InUse {
+			r.Credentials, r.Chains = append(r.Credentials, d.describe(e)), append(r.Chains, d.credentialChain(e))
+		} else {
+			unused = append(unused, d.describe(e))
 		}
 	}
-	for _, root := range x.Roots {
-		if !root.Active && len(x.cachesOf(root)) == 0 {
-			continue
-		}
-		shown := report.Root{
-			Dir: x.Paths.Show(root.Dir), Workspace: root.Workspace, Backend: root.Backend, Busy: root.Busy,
-			Tool: string(cmp.Or(root.Tool, terraform.Terraform)),
-		}
-		if !root.Shared() {
-			shown.State = x.Paths.Show(root.StateFile(root.Workspace))
-		}
-		r.Roots = append(r.Roots, shown)
-		r.Chains = append(r.Chains, x.outputChains(root)...)
-	}
-	for _, g := range x.Gardens {
+	r.Credentials = append(r.Credentials, unused...)
+	d.describeRoots(&r)
+	for _, g := range d.Gardens {
 		r.Gardens = append(r.Gardens, report.Garden{PID: g.PID, URL: g.URL})
 	}
 	return r
 }
 
-func (x *exam) describe(e *snapshot.Entry) report.Credential {
+// describeRoots adds the roots that are active or that Garden has cached, with the chains of those that it runs.
+func (d *diagnosis) describeRoots(r *report.Report) {
+	feeds, gardens := map[*snapshot.Root][]*snapshot.Feed{}, map[*snapshot.Root]bool{}
+	for _, f := range d.Feeds {
+		feeds[f.Root] = append(feeds[f.Root], f)
+	}
+	for _, root := range snapshot.RootsOf(d.Stacks) {
+		gardens[root] = true
+	}
+	for _, root := range d.Roots {
+		if !root.Active && !slices.ContainsFunc(feeds[root], func(f *snapshot.Feed) bool { return f.Cache != nil }) {
+			continue
+		}
+		shown := report.Root{
+			Dir: d.Paths.Show(root.Dir), Workspace: root.Workspace, Backend: root.Backend, Busy: root.Busy,
+			Tool: string(cmp.Or(root.Tool, terraform.Terraform)),
+		}
+		if !root.Shared() {
+			shown.State = d.Paths.Show(root.StateFile(root.Workspace))
+		}
+		r.Roots = append(r.Roots, shown)
+		if root.State != nil && gardens[root] {
+			r.Chains = append(r.Chains, d.outputChains(root, feeds[root])...)
+		}
+	}
+}
+
+func (d *diagnosis) describe(e *snapshot.Entry) report.Credential {
 	c := report.Credential{
-		ID: e.ID, File: e.File.Name, User: e.User.Name, Kind: e.Info.Kind, InUse: e.InUse, Fingerprint: string(e.Fingerprint()),
-		ExpiresAt: second(e.Info.ExpiresAt), Expiry: e.Info.Expiry,
-		RenewsWith: e.Renewer, NextRenewalAt: second(x.renewals[e]), Source: x.source(e),
-		CanLogin: e.User.OIDC != nil && e.Renewal == nil || e.Renewer == report.ByOAuth2 && e.Renewal.OAuth2.Grant() == config.DeviceFlow,
+		ID: e.ID, File: e.File.Name, User: e.User.Name, Kind: e.Info.Kind, InUse: e.InUse,
+		Fingerprint: string(e.Fingerprint()), ExpiresAt: second(e.Info.ExpiresAt), Expiry: e.Info.Expiry,
+		RenewsWith: e.Renewal.By, NextRenewalAt: second(d.nextRenewal[e]), Source: source(e), CanLogin: e.CanLogin(),
 	}
 	if e.Info.Ends() || !e.Info.IssuedAt.IsZero() {
 		c.IssuedAt = second(e.Info.Born)
@@ -68,27 +76,23 @@ func (x *exam) describe(e *snapshot.Entry) report.Credential {
 		c.Kind = report.Basic
 	}
 	for _, context := range e.Contexts {
-		c.Identity = cmp.Or(c.Identity, x.answer(context).User)
+		c.Identity = cmp.Or(c.Identity, d.answer(context).User)
 	}
-	if login, ok := x.Memory.Logins[e.ID]; ok {
+	if login, ok := d.Memory.Logins[e.ID]; ok {
 		c.Login = &login
-		x.again(login.ExpiresAt.Add(time.Second))
+		d.again(login.ExpiresAt.Add(time.Second))
 	}
 	return c
 }
 
 func second(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
 
-// source names where an entry's credentials come from. Of a command it gives only the program, because the
+// source names where an entry's credentials come from. Of a plugin it gives only the program, because the
 // arguments may be secret.
-func (x *exam) source(e *snapshot.Entry) string {
+func source(e *snapshot.Entry) string {
 	switch {
-	case e.Renewer == report.ByCommand:
-		return filepath.Base(e.Renewal.Command[0])
-	case e.Renewer == report.ByOAuth2:
-		return cmp.Or(e.Renewal.OAuth2.Issuer, e.Renewal.OAuth2.TokenURL)
-	case e.Renewer == report.ByGoogle:
-		return "Google"
+	case e.Renewal.Source != "":
+		return e.Renewal.Source
 	case e.User.OIDC != nil:
 		return e.User.OIDC.Issuer
 	case e.User.Plugin != nil:

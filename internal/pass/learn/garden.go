@@ -14,17 +14,17 @@ import (
 const startUp = 15 * time.Minute
 
 // cache notes the code and the cluster that a cache file was written for, while they can still be told.
-func (l *lesson) cache(c *snapshot.Cache) {
-	record := l.m.Caches[c.Path]
+func (u *update) cache(c *snapshot.Cache) {
+	record := u.m.Caches[c.Path]
 	if !record.Written.Equal(c.ModTime) {
 		record = memory.Cache{Written: c.ModTime}
 	}
 	var owners []string
-	for _, r := range c.Roots() {
-		if r.Known() && c.Equals(r) {
+	for _, r := range snapshot.RootsOf(c.Stacks) {
+		if r.Known() && len(c.Outputs.Differences(r.State.Outputs)) == 0 {
 			owners = append(owners, r.Key())
 		}
-		if !c.Predates(l.m.Roots[r.Key()].CodeChangedAt) {
+		if !c.Predates(u.m.Roots[r.Key()].CodeChangedAt) {
 			record.Code = withDefault(record.Code, r.Key(), r.Code.Digest)
 		}
 	}
@@ -32,19 +32,22 @@ func (l *lesson) cache(c *snapshot.Cache) {
 		record.Owners = owners
 	}
 	for _, context := range c.Contexts {
-		if context.Cluster == nil {
-			continue
+		if _, known := record.Clusters[context.ID]; !known && context.Cluster != nil {
+			record.Clusters = withDefault(record.Clusters, context.ID, clusterAt(context, c.ModTime))
 		}
-		cluster := context.Cluster.Identity
-		if e := context.Entry; e != nil && e.Link != nil && e.Link.Root.WrittenAt.After(c.ModTime) {
-			before := e.Link.PreviousCluster(e.User.Name, cluster)
-			if before != (kube.Identity{}) && before != e.Link.Cluster.Identity {
-				cluster = before
-			}
-		}
-		record.Clusters = withDefault(record.Clusters, context.ID, cluster)
 	}
-	l.m.Caches[c.Path] = record
+	u.m.Caches[c.Path] = record
+}
+
+// clusterAt returns a context's cluster at an earlier time, as far as a state's backup shows it.
+func clusterAt(c *snapshot.Context, then time.Time) kube.Identity {
+	if e := c.Entry; e != nil && e.Link != nil && e.Link.Root.WrittenAt.After(then) {
+		before := e.Link.PreviousCluster(e.User.Name, c.Cluster.Identity)
+		if before != (kube.Identity{}) && before != e.Link.Cluster.Identity {
+			return before
+		}
+	}
+	return c.Cluster.Identity
 }
 
 // withDefault sets a key unless it is set already.
@@ -59,43 +62,64 @@ func withDefault[V any](m map[string]V, key string, value V) map[string]V {
 }
 
 // garden notes what a running Garden has read.
-func (l *lesson) garden(g *snapshot.Garden) {
-	record, known := l.m.Gardens[g.ID]
-	// Garden writes its cache when it has resolved the provider, and only then reads its kubeconfig.
-	readAt, cached := g.StartedAt, false
-	for _, c := range l.s.Caches {
-		if cached = cached || c.Provider == snapshot.TerraformProvider; c.Provider == snapshot.TerraformProvider && c.ModTime.After(readAt) {
-			readAt = c.ModTime
-		}
-	}
+func (u *update) garden(g *snapshot.Garden) {
+	record, known := u.m.Gardens[g.ID]
+	readAt, cached := u.resolvedAt(g)
 	for _, r := range snapshot.RootsOf(g.Stacks) {
-		if !r.Known() {
+		if _, noted := record.Outputs[r.Key()]; noted || !r.Known() {
 			continue
 		}
-		held := r.State.Outputs.Fingerprint()
-		if !known && r.Previous != nil && r.WrittenAt.After(readAt) {
-			held = r.Previous.Outputs.Fingerprint()
+		held := u.s.OutputsFor(u.m, g, r)
+		if !known && g.PID != 0 && r.WrittenAt.After(readAt) && r.Previous() != nil {
+			held = r.Previous().Outputs
 		}
-		record.Outputs = withDefault(record.Outputs, r.Key(), held)
+		record.Outputs = withDefault(record.Outputs, r.Key(), held.Fingerprint())
 	}
 
-	applies := slices.ContainsFunc(g.Stacks, func(s *snapshot.Stack) bool { return s.Provider && s.AutoApply && len(s.Roots) > 0 })
-	resolved := cached || !applies || l.s.Time.Sub(g.StartedAt) > startUp
+	applies := slices.ContainsFunc(g.Stacks, func(s *snapshot.Stack) bool { return s.AppliesOnMiss() && len(s.Roots) > 0 })
+	resolved := cached || !applies || u.s.Time.Sub(g.StartedAt) > startUp
 	for _, c := range slices.Concat(g.Pinned, g.Live) {
-		held := memory.Held{Cluster: c.Cluster.Identity}
-		e := c.Entry
-		if e != nil {
-			held.Fingerprint, held.ExpiresAt = e.Fingerprint(), e.Info.ExpiresAt
-		}
-		ours := l.m.Sightings[held.Fingerprint].Ours
+		pinned, ours := u.pinned(c)
 		if known && !record.Resolved && !ours {
-			delete(record.Held, c.ID) // its own first apply may have written this
+			delete(record.Pinned, c.ID) // its own first apply may have written this
 		}
-		if !known && e != nil && (resolved || ours) && e.Info.IssuedAt.After(readAt.Add(time.Second)) {
-			held.Fingerprint, held.ExpiresAt = secret.Digest("an earlier token"), time.Time{}
+		if !known && (resolved || ours) && issuedAfter(c, readAt) {
+			pinned.Fingerprint, pinned.ExpiresAt = secret.Digest("an earlier token"), time.Time{}
 		}
-		record.Held = withDefault(record.Held, c.ID, held)
+		record.Pinned = withDefault(record.Pinned, c.ID, pinned)
 	}
 	record.Resolved = record.Resolved || resolved
-	l.m.Gardens[g.ID] = record
+	u.m.Gardens[g.ID] = record
+}
+
+// resolvedAt returns when a Garden read its outputs and its kubeconfig, at the earliest. It writes its cache when it
+// has resolved the provider, and only then reads its kubeconfig.
+func (u *update) resolvedAt(g *snapshot.Garden) (at time.Time, cached bool) {
+	at = g.StartedAt
+	for _, c := range u.s.Caches {
+		if c.Provider != snapshot.TerraformProvider {
+			continue
+		}
+		cached = true
+		if !c.Ours() && c.ModTime.After(at) {
+			at = c.ModTime
+		}
+	}
+	return at, cached
+}
+
+// pinned returns what a Garden that read a context now would hold, and whether unwilt wrote that.
+func (u *update) pinned(c *snapshot.Context) (pinned memory.Pinned, ours bool) {
+	pinned.Cluster = c.Cluster.Identity
+	if e := c.Entry; e != nil {
+		pinned.Fingerprint = e.User.Credential.Fingerprint()
+		if !e.Leased {
+			pinned.ExpiresAt = e.Info.ExpiresAt
+		}
+	}
+	return pinned, u.m.Sightings[pinned.Fingerprint].Ours
+}
+
+func issuedAfter(c *snapshot.Context, t time.Time) bool {
+	return c.Entry != nil && !c.Entry.Leased && c.Entry.Info.IssuedAt.After(t.Add(time.Second))
 }

@@ -1,5 +1,5 @@
-// Package learn carries what a snapshot shows into memory, and names the changes since the last one. It is
-// pure but for the memory that it is given.
+// Package learn is the one writer of memory. It carries into it what a snapshot shows and what came of an action,
+// and names the changes. It is pure but for the memory that it is given.
 package learn
 
 import (
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
@@ -22,112 +23,141 @@ const (
 	keptSightings = 100
 )
 
-type lesson struct {
+// update is one snapshot being carried into memory.
+type update struct {
 	m      *memory.Memory
 	s      *snapshot.Snapshot
 	events []report.Event
 	// inView are the fingerprints of the credentials that s holds.
 	inView map[secret.Fingerprint]bool
+	// secrets knows those of s.
+	secrets *secret.Filter
 }
 
 // From updates m from s. The first sight of a thing is no change, and gives no event.
 func From(m *memory.Memory, s *snapshot.Snapshot) []report.Event {
-	l := &lesson{m: m, s: s, inView: map[secret.Fingerprint]bool{}}
+	u := &update{m: m, s: s, inView: map[secret.Fingerprint]bool{}, secrets: secret.NewFilter(s.Secrets)}
 	for _, r := range s.Roots {
-		l.root(r)
+		u.root(r)
 	}
 	for _, e := range s.Entries {
-		l.entry(e)
+		u.entry(e)
 	}
-	for _, o := range s.Outputs {
-		l.sight(o.Token.Fingerprint(), o.Info)
+	for _, t := range s.Tokens {
+		u.token(t)
 	}
 	for _, c := range s.Caches {
-		l.cache(c)
+		u.cache(c)
+	}
+	for _, f := range s.Feeds {
+		u.feed(f)
 	}
 	for _, g := range s.Gardens {
-		l.garden(g)
+		u.garden(g)
 	}
-	l.forget()
-	return l.events
+	u.forgetOld()
+	if !s.Unsettled() {
+		u.forgetGone()
+	}
+	return u.events
 }
 
-func (l *lesson) note(e report.Event) {
-	e.Time, e.Severity = l.s.Time, report.Info
-	l.events = append(l.events, e)
+func (u *update) note(e report.Event) {
+	e.Time, e.Severity = u.s.Time, report.Info
+	u.events = append(u.events, e)
 }
 
-func (l *lesson) sight(fingerprint secret.Fingerprint, info credential.Info) {
+func (u *update) sight(fingerprint secret.Fingerprint, info credential.Info) {
 	if fingerprint == "" {
 		return
 	}
-	l.inView[fingerprint] = true
-	seen := l.m.Sight(fingerprint, l.s.Time)
+	u.inView[fingerprint] = true
+	seen := u.m.Sight(fingerprint, u.s.Time)
 	if info.IssuedAt.IsZero() {
-		seen.First = snapshot.Sooner(seen.First, info.Born)
+		seen.First = credential.Sooner(seen.First, info.Born)
 		if info.Expiry == report.Exact {
 			seen.ExpiresAt = info.ExpiresAt
 		}
 	}
-	l.m.Sightings[fingerprint] = seen
+	u.m.Sightings[fingerprint] = seen
 }
 
-func (l *lesson) entry(e *snapshot.Entry) {
+func (u *update) entry(e *snapshot.Entry) {
 	now := e.Fingerprint()
-	l.sight(now, e.Info)
-	record, known := l.m.Entries[e.ID]
-	if l.s.Time.Before(record.Since) {
+	u.sight(now, e.Info)
+	record, known := u.m.Entries[e.ID]
+	if u.s.Time.Before(record.Since) {
 		return // another process has seen a later version
 	}
 	if !known || record.Fingerprint != now {
-		if known && e.InUse && e.User.Static() && !l.m.Sightings[now].Ours {
-			l.note(report.Event{
+		if known && e.InUse && e.User.Static() && !u.m.Sightings[now].Ours {
+			u.note(report.Event{
 				Type: report.CredentialChanged, Subject: e.ID, Before: string(record.Fingerprint), After: string(now),
 				Message: fmt.Sprintf("Another program changed the credential of user %s in %s.", e.User.Name, e.File.Name),
 			})
 		}
-		record.Fingerprint, record.Since = now, l.s.Time
+		record.Fingerprint, record.Since = now, u.s.Time
 	}
 	if link := e.Link; link != nil && link.Root.Known() {
-		l.sight(link.User.Credential.Fingerprint(), link.Info)
+		u.sight(link.User.Credential.Fingerprint(), link.Info)
 		if link.Relation == snapshot.Same {
 			record.Origin = memory.Origin{Lineage: link.Root.State.Lineage, Cluster: link.Cluster.Identity}
 		}
 	}
-	l.m.Entries[e.ID] = record
+	u.m.Entries[e.ID] = record
 }
 
-func (l *lesson) forget() {
-	m, now := l.m, l.s.Time
-	old := func(t time.Time) bool { return now.Sub(t) > forgetAfter }
-	if m.Pause != nil && !m.Paused(now) {
-		m.Pause = nil
-		l.note(report.Event{Type: report.RepairsResumed, Subject: "unwilt", Message: "The pause is over; repairs go on."})
+// token also ends the backoff of the user's command, once that is seen to have given a fresh token.
+func (u *update) token(t *snapshot.OutputToken) {
+	u.sight(t.Token.Fingerprint(), t.Info)
+	if t.Root.Known() && t.Judge(u.s.Time).Condition == credential.Working {
+		delete(u.m.Attempts, action.Key(action.KindRefreshOutput, t.ID()))
 	}
-	maps.DeleteFunc(m.Attempts, func(_ string, a memory.Attempt) bool { return old(a.Next) })
-	maps.DeleteFunc(m.Probes, func(_ string, p memory.Probe) bool { return old(p.At) })
-	maps.DeleteFunc(m.Plans, func(_ string, p memory.Plan) bool { return old(p.At) })
-	maps.DeleteFunc(m.Logins, func(_ string, login report.Login) bool { return now.After(login.ExpiresAt) })
+}
+
+func (u *update) old(t time.Time) bool { return u.s.Time.Sub(t) > forgetAfter }
+
+func (u *update) forgetOld() {
+	m := u.m
+	maps.DeleteFunc(m.Attempts, func(_ string, a memory.Attempt) bool { return u.old(a.Next) })
+	maps.DeleteFunc(m.Writes, func(_ string, w memory.Write) bool { return u.old(w.At) })
+	maps.DeleteFunc(m.Probes, func(_ string, p memory.Probe) bool { return u.old(p.At) })
+	maps.DeleteFunc(m.Logins, func(_ string, login report.Login) bool { return u.s.Time.After(login.ExpiresAt) })
 	maps.DeleteFunc(m.Caches, func(path string, _ memory.Cache) bool {
-		return !slices.ContainsFunc(l.s.Caches, func(c *snapshot.Cache) bool { return c.Path == path })
+		return !slices.ContainsFunc(u.s.Caches, func(c *snapshot.Cache) bool { return c.Path == path })
 	})
-	if !l.s.GardensUnknown {
+	if !u.s.GardensUnknown {
 		maps.DeleteFunc(m.Gardens, func(id string, _ memory.Garden) bool {
-			return !slices.ContainsFunc(l.s.Gardens, func(g *snapshot.Garden) bool { return g.ID == id })
+			return !slices.ContainsFunc(u.s.Gardens, func(g *snapshot.Garden) bool { return g.ID == id })
 		})
 	}
-	if l.s.Unsettled() {
+}
+
+// forgetGone drops the old records of what is no longer in view.
+func (u *update) forgetGone() {
+	m := u.m
+	present := map[string]bool{}
+	for _, e := range u.s.Entries {
+		present[e.ID] = true
+	}
+	for _, r := range u.s.Roots {
+		present[r.Key()] = true
+	}
+	for _, f := range u.s.Feeds {
+		present[f.Key] = true
+	}
+	maps.DeleteFunc(m.Entries, func(id string, e memory.Entry) bool { return !present[id] && u.old(e.Since) })
+	maps.DeleteFunc(m.Roots, func(key string, r memory.Root) bool { return !present[key] && u.old(r.Since) })
+	maps.DeleteFunc(m.Feeds, func(key string, f memory.Feed) bool { return !present[key] && u.old(f.Since) })
+	if len(m.Sightings) <= len(u.inView)+2*keptSightings {
 		return
 	}
-	maps.DeleteFunc(m.Entries, func(id string, e memory.Entry) bool { return old(e.Since) && l.s.Entry(id) == nil })
-	maps.DeleteFunc(m.Roots, func(key string, r memory.Root) bool {
-		return old(r.Since) && !slices.ContainsFunc(l.s.Roots, func(root *snapshot.Root) bool { return root.Key() == key })
+	gone := slices.Collect(maps.Keys(m.Sightings))
+	gone = slices.DeleteFunc(gone, func(f secret.Fingerprint) bool { return u.inView[f] })
+	slices.SortFunc(gone, func(a, b secret.Fingerprint) int {
+		return m.Sightings[b].First.Compare(m.Sightings[a].First)
 	})
-	if len(m.Sightings) > len(l.inView)+2*keptSightings {
-		gone := slices.DeleteFunc(slices.Collect(maps.Keys(m.Sightings)), func(f secret.Fingerprint) bool { return l.inView[f] })
-		slices.SortFunc(gone, func(a, b secret.Fingerprint) int { return m.Sightings[b].First.Compare(m.Sightings[a].First) })
-		for _, fingerprint := range gone[keptSightings:] {
-			delete(m.Sightings, fingerprint)
-		}
+	for _, fingerprint := range gone[keptSightings:] {
+		delete(m.Sightings, fingerprint)
 	}
 }

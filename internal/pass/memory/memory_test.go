@@ -10,7 +10,7 @@ import (
 
 func bump(m *Memory) { m.Attempts["a"] = Attempt{Count: m.Attempts["a"].Count + 1} }
 
-func TestBooksOnOneFileLoseNoUpdate(t *testing.T) {
+func TestStoresOnOneFileLoseNoUpdate(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "memory.json")
 	var writers sync.WaitGroup
 	for range 10 {
@@ -22,7 +22,7 @@ func TestBooksOnOneFileLoseNoUpdate(t *testing.T) {
 	}
 }
 
-func TestABookThatCannotBeSavedStillRemembers(t *testing.T) {
+func TestAStoreThatCannotBeSavedStillRemembers(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "absent")
 	b := Open(filepath.Join(dir, "memory.json"))
 	b.Update(bump)

@@ -7,207 +7,194 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/vault"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 )
 
-// merged is the files of one KUBECONFIG.
-type merged []*snapshot.File
+// kubeconfigReader reads every kubeconfig that anything names, with what unwilt keeps for its users.
+type kubeconfigReader struct {
+	files  memo[*kube.File]
+	mounts memo[bool]
+	leases memo[vault.Lease]
+}
 
-func (m merged) set() kube.Set {
-	var set kube.Set
-	for _, f := range m {
-		if f.Config != nil {
-			set = append(set, f.Config)
+// kubeconfigSearch is one use of a kubeconfigReader.
+type kubeconfigSearch struct {
+	draft
+	*kubeconfigReader
+	// byReal has each file, and rendered the states that write it, by its path with symlinks followed.
+	byReal   map[string]*snapshot.File
+	rendered map[string][]snapshot.Rendered
+	// firstApplies are the roots that Terraform is at work on and whose state has not been seen.
+	firstApplies []*snapshot.Root
+	installed    map[string]bool
+}
+
+func (k *kubeconfigReader) read(d draft) {
+	defer k.files.sweep()
+	defer k.mounts.sweep()
+	defer k.leases.sweep()
+	search := &kubeconfigSearch{
+		draft: d, kubeconfigReader: k,
+		byReal: map[string]*snapshot.File{}, rendered: map[string][]snapshot.Rendered{}, installed: map[string]bool{},
+	}
+	search.indexRenderings()
+	d.DefaultFiles = defaultFiles(d)
+	d.FilesByPath = map[string]*snapshot.File{}
+	for _, path := range namedFiles(d) {
+		if d.FilesByPath[path] == nil {
+			d.FilesByPath[path] = search.file(path)
 		}
 	}
-	return set
 }
 
-func (p *pass) readKubeconfigs() {
-	p.decideUse()
-	for _, e := range p.s.Entries {
-		slices.SortStableFunc(e.Contexts, func(a, b *snapshot.Context) int { return first(a.InUse) - first(b.InUse) })
-		p.link(e)
-		p.describe(e)
-	}
-	for _, f := range p.s.Files {
-		if f.InUse {
-			p.watch(kube.LockPath(f.Path))
-			f.LockedSince = kube.LockedSince(f.Path)
-			f.Mounted = f.Config != nil && p.mounted(f)
+// namedFiles lists the paths of all kubeconfigs, those that Garden names first.
+func namedFiles(d draft) []string {
+	var paths []string
+	for _, provider := range d.ClusterProviders {
+		if provider.Kubeconfig != "" && provider.Kubeconfig != kube.LivePath(d.Paths.Project) {
+			paths = append(paths, provider.Kubeconfig)
 		}
 	}
-	p.attachContexts()
-}
-
-// first orders what is true before what is false.
-func first(b bool) int {
-	if b {
-		return 0
+	for _, path := range d.Config.Kubeconfigs {
+		paths = append(paths, d.Paths.Abs(path))
 	}
-	return 1
-}
-
-func (p *pass) mounted(f *snapshot.File) bool {
-	return p.mounts.get(f.Path, func() (bool, []string, error) { return kube.Mounted(f.Path), []string{f.Path}, nil }).value
-}
-
-// open reads the files of one KUBECONFIG.
-func (p *pass) open(paths ...string) merged {
-	var files merged
-	for _, path := range paths {
-		if f := p.file(path); !slices.Contains(files, f) {
-			files = append(files, f)
+	paths = slices.Concat(paths, d.DefaultFiles, snapshot.RenderedFiles(d.Roots))
+	for _, rule := range d.Config.Renew {
+		if rule.File != "" {
+			paths = append(paths, d.Paths.Abs(rule.File))
 		}
 	}
-	return files
+	if d.Client != nil {
+		paths = append(paths, d.Client.Files...)
+	}
+	return paths
 }
 
-// file returns the record of a kubeconfig, making it if need be. A file is one record, whatever its names.
-func (p *pass) file(path string) *snapshot.File {
-	resolved := p.realPath(path)
-	if i := slices.IndexFunc(p.s.Files, func(f *snapshot.File) bool { return f.Real == resolved }); i >= 0 {
-		return p.s.Files[i]
-	}
-	f := &snapshot.File{Path: path, Real: resolved, Name: p.paths.Show(path)}
-	p.s.Files = append(p.s.Files, f)
-	read := p.kubeconfigs.get(path, func() (*kube.File, []string, error) {
-		config, err := kube.Load(path)
-		if err != nil {
-			return nil, []string{path}, err
+// defaultFiles returns what kubectl would read, less the live kubeconfig, which is only a view of the others.
+func defaultFiles(d draft) []string {
+	var paths []string
+	for _, path := range filepath.SplitList(d.project.Getenv("KUBECONFIG")) {
+		if path != "" && !isLive(d, path) {
+			paths = append(paths, d.Paths.Abs(path))
 		}
-		return config, append([]string{path}, config.References...), nil
-	})
-	p.watch(read.inputs...)
-	f.Config, f.Err = read.value, read.err
+	}
+	if len(paths) == 0 && d.Paths.Home != "" {
+		paths = []string{filepath.Join(d.Paths.Home, ".kube", "config")}
+	}
+	return paths
+}
 
-	for _, active := range []bool{true, false} {
-		for _, r := range p.s.Roots {
-			if r.Active == active {
-				p.noteRenderings(f, r)
+func (s *kubeconfigSearch) indexRenderings() {
+	for _, r := range snapshot.ActiveFirst(s.Roots) {
+		if r.State == nil {
+			if r.Busy {
+				s.firstApplies = append(s.firstApplies, r)
+			}
+			continue
+		}
+		for _, rendering := range r.State.Renderings {
+			if rendering.File != "" {
+				path := kube.RealPath(rendering.File)
+				s.rendered[path] = append(s.rendered[path], snapshot.Rendered{Root: r, Rendering: rendering})
 			}
 		}
 	}
-	if until := read.settlesAt(p.s.Time, writeGrace); !until.IsZero() {
-		f.Held = true
-		p.again(until)
+}
+
+// file returns the record of a kubeconfig, making it if need be. A file is one record, whatever its names.
+func (s *kubeconfigSearch) file(path string) *snapshot.File {
+	resolved := kube.RealPath(path)
+	if f := s.byReal[resolved]; f != nil {
+		return f
 	}
-	if f.Held && f.Err != nil && read.hasGood {
-		f.Config, f.Err = read.good, nil
+	f := &snapshot.File{
+		Path: path, Real: resolved, Name: s.Paths.Show(path), Rendered: s.rendered[resolved],
+		InProject: within(s.Paths.Project, resolved), LockedSince: kube.LockedSince(path),
 	}
-	if f.Config != nil {
-		for _, name := range f.Config.UserNames() {
-			p.s.Entries = append(p.s.Entries, &snapshot.Entry{ID: f.Name + "#" + name, File: f, User: f.Config.Users[name]})
-		}
+	s.byReal[resolved] = f
+	s.Files = append(s.Files, f)
+	s.load(f)
+	if f.Config == nil {
+		f.Base = s.base(f)
+		return f
+	}
+	f.Mounted = s.mounts.file(path, func(path string) (bool, error) { return kube.Mounted(path), nil }).value
+	f.ReadOnly = kube.ReadOnly(path)
+	for _, name := range f.Config.UserNames() {
+		s.Entries = append(s.Entries, s.entry(f, f.Config.Users[name]))
 	}
 	return f
 }
 
-func (p *pass) realPath(path string) string {
-	if p.realPaths[path] == "" {
-		p.realPaths[path] = kube.RealPath(path)
+// load parses a file. While it is being rewritten, the last good version stands for it.
+func (s *kubeconfigSearch) load(f *snapshot.File) {
+	read := s.files.get(f.Path, func() (*kube.File, []string, error) {
+		config, err := kube.Load(f.Path)
+		if err != nil {
+			return nil, []string{f.Path}, err
+		}
+		return config, append([]string{f.Path}, config.References...), nil
+	})
+	s.watch(read.inputs...)
+	s.watch(kube.LockPath(f.Path))
+	f.Config, f.Err = read.value, read.err
+
+	settles := read.settlesAt(s.Time, writeGrace)
+	s.LookAgain(settles)
+	rewritten := slices.ContainsFunc(f.Rendered, func(r snapshot.Rendered) bool { return r.Root.Busy })
+	// A first apply, or one that was under way before unwilt started, may be about to write it.
+	expected := slices.ContainsFunc(s.firstApplies, func(r *snapshot.Root) bool {
+		return errors.Is(f.Err, fs.ErrNotExist) || within(r.Dir, f.Path)
+	})
+	f.InFlux = !settles.IsZero() || rewritten || expected
+	if f.InFlux && f.Err != nil && read.hasGood {
+		f.Config, f.Err = read.good, nil
 	}
-	return p.realPaths[path]
 }
 
-func (p *pass) noteRenderings(f *snapshot.File, r *snapshot.Root) {
-	if r.State == nil {
-		// A first apply, or one that was under way before unwilt started, may be about to write it.
-		f.Held = f.Held || r.Busy && (errors.Is(f.Err, fs.ErrNotExist) || strings.HasPrefix(f.Path, r.Dir+"/"))
-		return
-	}
-	for _, rendering := range r.State.Renderings {
-		if rendering.File != "" && p.realPath(rendering.File) == f.Real {
-			f.Rendered = append(f.Rendered, snapshot.Rendered{Root: r, Rendering: rendering})
-			f.Held = f.Held || r.Busy
+// base returns the folder below which folders may be made for a missing file.
+func (s *kubeconfigSearch) base(f *snapshot.File) string {
+	for _, dir := range []string{filepath.Dir(f.Path), s.Paths.Project, s.Paths.Home} {
+		if within(dir, f.Path) && exists(dir) {
+			return dir
 		}
 	}
+	return ""
 }
 
-// context returns the record of a context of some merged files, or nil if they do not define it.
-func (p *pass) context(files merged, name string) *snapshot.Context {
-	target, ok := files.set().Resolve(name)
-	if !ok {
-		return nil
-	}
-	id := p.paths.Show(target.File) + "#" + name
-	if c := p.contexts[id]; c != nil {
-		return c
-	}
-	c := &snapshot.Context{Target: target, ID: id}
-	for _, f := range files {
-		c.Set = append(c.Set, f.Path)
-	}
-	if i := slices.IndexFunc(p.s.Entries, func(e *snapshot.Entry) bool { return e.User == target.User }); i >= 0 {
-		c.Entry = p.s.Entries[i]
-		c.Entry.Contexts = append(c.Entry.Contexts, c)
-	}
-	p.contexts[id] = c
-	p.s.Contexts = append(p.s.Contexts, c)
-	return c
+func within(dir, path string) bool {
+	return dir != "" && strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
 }
 
-// defaultFiles returns what kubectl would read, less the live kubeconfig, which is only a view of the others.
-func (p *pass) defaultFiles() []string {
-	var paths []string
-	for _, path := range filepath.SplitList(p.project.Getenv("KUBECONFIG")) {
-		if path != "" && p.realPath(p.paths.Abs(path)) != p.livePath() {
-			paths = append(paths, p.paths.Abs(path))
+func (s *kubeconfigSearch) entry(f *snapshot.File, u *kube.User) *snapshot.Entry {
+	e := &snapshot.Entry{ID: f.Name + "#" + u.Name, File: f, User: u}
+	if u.OIDC != nil {
+		saved := vault.Open(s.project.State, vault.Key(u.OIDC.Issuer, u.OIDC.ClientID))
+		e.OwnLogin = saved.Named(e.Key())
+		if !u.OIDC.RefreshToken.Empty() {
+			e.RefreshToken = saved.Latest(u.OIDC.RefreshToken)
 		}
 	}
-	if len(paths) == 0 && p.paths.Home != "" {
-		paths = []string{filepath.Join(p.paths.Home, ".kube", "config")}
+	if u.Plugin != nil {
+		e.PluginMissing = !s.isInstalled(u.Plugin.Command)
 	}
-	return paths
+	if u.Static() {
+		e.Lease = s.leases.file(vault.LeasePath(s.project.State, e.Key()), func(path string) (vault.Lease, error) {
+			return vault.ReadLease(path), nil
+		}).value
+	}
+	return e
 }
 
-// renderedFiles returns the kubeconfigs that the states of some roots write.
-func renderedFiles(roots []*snapshot.Root) []string {
-	var paths []string
-	for _, r := range roots {
-		if r.State == nil {
-			continue
-		}
-		for _, rendering := range r.State.Renderings {
-			if rendering.File != "" && !slices.Contains(paths, rendering.File) {
-				paths = append(paths, rendering.File)
-			}
-		}
+func (s *kubeconfigSearch) isInstalled(program string) bool {
+	found, known := s.installed[program]
+	if !known {
+		_, err := exec.LookPath(program)
+		found = err == nil
+		s.installed[program] = found
 	}
-	return paths
-}
-
-// inspect dates a credential found in a file that was written at the given time, if that is known.
-func (p *pass) inspect(c credential.Credential, written, expiresAt time.Time) credential.Info {
-	seen := p.s.Memory.Sight(c.Fingerprint(), p.s.Time)
-	return c.Inspect(seen.Hints(written, expiresAt), p.s.Time)
-}
-
-// describe fills in what an entry's credential is, and what renews it.
-func (p *pass) describe(e *snapshot.Entry) {
-	u := e.User
-	var written, expiresAt time.Time
-	if u.Inline() {
-		written = e.File.Config.ModTime
-	}
-	if l := e.Link; l != nil && l.User.Credential.Equal(u.Credential) {
-		written = snapshot.Sooner(written, l.Root.WrittenAt)
-		if l.Source != nil {
-			expiresAt = l.Source.ExpiresAt
-		}
-	}
-	e.Info = p.inspect(u.Credential, written, expiresAt)
-	if u.OIDC != nil && !u.OIDC.RefreshToken.Empty() {
-		e.RefreshToken = vault.Open(p.project.State, vault.Key(u.OIDC.Issuer, u.OIDC.ClientID)).Latest(u.OIDC.RefreshToken)
-	}
-	if u.Plugin != nil && e.InUse {
-		_, err := exec.LookPath(u.Plugin.Command)
-		e.PluginMissing = err != nil
-	}
-	e.Renewer = renewerOf(e)
+	return found
 }

@@ -23,6 +23,8 @@ func stampOf(path string) stamp {
 
 func (s stamp) exists() bool { return s != stamp{} }
 
+func exists(path string) bool { return stampOf(path).exists() }
+
 func (s stamp) time() time.Time { return time.Unix(0, s.modified) }
 
 // racy reports whether the file changed so close to a read that it may change again with the same stamp.
@@ -50,20 +52,36 @@ type reading[T any] struct {
 	used   bool
 }
 
-// memo reads files again only when they have changed.
-type memo[T any] map[string]*reading[T]
+// memo reads files again only when they have changed. Its zero value is ready. It goes by the machine's own clock,
+// as file times do.
+type memo[T any] struct{ readings map[string]*reading[T] }
 
 // get calls load, which also names the files that it depends on, unless none of them changed.
-func (m memo[T]) get(key string, load func() (T, []string, error)) *reading[T] {
-	r := m[key]
+func (m *memo[T]) get(key string, load func() (T, []string, error)) *reading[T] {
+	r := m.peek(key)
 	if r == nil {
-		r = &reading[T]{racy: true}
-		m[key] = r
+		r = &reading[T]{racy: true, used: true}
+		if m.readings == nil {
+			m.readings = map[string]*reading[T]{}
+		}
+		m.readings[key] = r
 	}
-	r.used = true
-	if !r.racy && slices.EqualFunc(r.inputs, r.stamps, func(path string, s stamp) bool { return stampOf(path) == s }) {
-		return r
+	unchanged := func(path string, s stamp) bool { return stampOf(path) == s }
+	if r.racy || !slices.EqualFunc(r.inputs, r.stamps, unchanged) {
+		r.reload(load)
 	}
+	return r
+}
+
+// file is get for a value that depends on one file.
+func (m *memo[T]) file(path string, load func(string) (T, error)) *reading[T] {
+	return m.get(path, func() (T, []string, error) {
+		value, err := load(path)
+		return value, []string{path}, err
+	})
+}
+
+func (r *reading[T]) reload(load func() (T, []string, error)) {
 	start := time.Now()
 	failed := r.err != nil
 	r.value, r.inputs, r.err = load()
@@ -84,12 +102,11 @@ func (m memo[T]) get(key string, load func() (T, []string, error)) *reading[T] {
 	} else if !failed {
 		r.failingSince = start
 	}
-	return r
 }
 
 // peek returns the last reading without looking at the files, or nil.
-func (m memo[T]) peek(key string) *reading[T] {
-	r := m[key]
+func (m *memo[T]) peek(key string) *reading[T] {
+	r := m.readings[key]
 	if r != nil {
 		r.used = true
 	}
@@ -97,10 +114,10 @@ func (m memo[T]) peek(key string) *reading[T] {
 }
 
 // sweep forgets what was not asked for since the last sweep.
-func (m memo[T]) sweep() {
-	for key, r := range m {
+func (m *memo[T]) sweep() {
+	for key, r := range m.readings {
 		if !r.used {
-			delete(m, key)
+			delete(m.readings, key)
 		}
 		r.used = false
 	}

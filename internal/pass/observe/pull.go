@@ -8,32 +8,19 @@ import (
 
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
 
-// frequency says how often a state is pulled when nothing hints at a change.
-type frequency int
-
-const (
-	once frequency = iota
-	keepCurrent
-)
-
-func keepCurrentIf(condition bool) frequency {
-	if condition {
-		return keepCurrent
-	}
-	return once
-}
-
-// A pull takes some 80 MB, and a project may have dozens of roots.
-const parallelPulls = 4
+// Pulls leave one run of the budget free, so that a backend which hangs holds up no renewal.
+const parallelPulls = statedir.MaxRuns - 1
 
 // puller runs `state pull` in the background and keeps the results, in memory only.
 type puller struct {
 	ctx     context.Context
 	wake    func()
+	now     func() time.Time
 	running sync.WaitGroup
 
 	mu     sync.Mutex
@@ -56,14 +43,6 @@ type pull struct {
 	running   bool
 }
 
-type request struct {
-	root   *snapshot.Root
-	runner terraform.Runner
-	// after is a moment that the result must be newer than; interval is 0 for no regular pulls.
-	after    time.Time
-	interval time.Duration
-}
-
 // of returns a root's record. The caller holds the mutex.
 func (p *puller) of(key string) *pull {
 	if p.pulls[key] == nil {
@@ -81,44 +60,72 @@ func (p *puller) attach(r *snapshot.Root) {
 	r.Unread = last.err != nil || last.asOf.IsZero() || last.asOf.Before(last.expiredAt)
 }
 
-// want starts a pull if one is due. It returns when the next will be, and whether there is no result yet.
-func (p *puller) want(req request, now time.Time) (next time.Time, first bool) {
+// follow starts those of a snapshot's pulls that are due.
+func (p *puller) follow(d draft) {
+	// Garden may have applied just before it wrote its cache.
+	var newerThan time.Time
+	for _, c := range d.Caches {
+		if c.Provider == snapshot.TerraformProvider && !c.Ours() && c.SeenAt.After(newerThan) {
+			newerThan = c.SeenAt
+		}
+	}
+	for _, wanted := range d.Pulls {
+		r := wanted.Root
+		// The result may have come in since attach; the pass that it wakes will show it.
+		d.Pending = d.Pending || r.AsOf.IsZero() && r.Failure == nil
+		var interval time.Duration
+		if wanted.KeepCurrent && r.Shared() { // an encrypted file says by itself when it has changed
+			interval = d.Config.Pulls()
+		}
+		if !d.Offline {
+			d.LookAgain(p.startIfDue(d, r, newerThan, interval))
+		}
+	}
+}
+
+// due returns when to pull again, or zero for never. An interval of 0 means no regular pulls.
+func (last *pull) due(r *snapshot.Root, newerThan time.Time, interval time.Duration, now time.Time) time.Time {
+	outdated := last.startedAt.Before(newerThan) || last.startedAt.Before(last.expiredAt)
+	switch {
+	case last.startedAt.IsZero() || outdated || last.code != r.Code.Digest:
+		return now
+	case last.err != nil:
+		return last.retryAt
+	case interval > 0:
+		return last.startedAt.Round(0).Add(interval) // by the wall clock, which goes on during sleep
+	default:
+		return time.Time{}
+	}
+}
+
+// startIfDue returns when the root's next pull will be, if that is later.
+func (p *puller) startIfDue(d draft, r *snapshot.Root, newerThan time.Time, interval time.Duration) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	last := p.of(req.root.Key())
-	// The result may have come in since attach; the pass that it wakes will show it.
-	first = req.root.AsOf.IsZero() && req.root.Failure == nil
-	switch {
-	case last.startedAt.IsZero() || last.startedAt.Before(req.after) || last.startedAt.Before(last.expiredAt) || last.code != req.root.Code.Digest:
-		next = now
-	case last.err != nil:
-		next = last.retryAt
-	case req.interval > 0:
-		next = last.startedAt.Round(0).Add(req.interval) // by the wall clock, which goes on during sleep
-	}
-	switch {
+	last := p.of(r.Key())
+	switch next := last.due(r, newerThan, interval, d.Time); {
 	case last.running || p.active >= parallelPulls || p.ctx.Err() != nil:
-		return time.Time{}, first
-	case next.IsZero() || next.After(now):
-		return next, first
+		return time.Time{}
+	case next.IsZero() || next.After(d.Time):
+		return next
 	}
-	last.running, last.startedAt, last.code = true, time.Now(), req.root.Code.Digest
+	last.running, last.startedAt, last.code = true, p.now(), r.Code.Digest
 	p.active++
-	root := req.root.Root
+	runner, root := d.project.Terraform(d.Config, d.Filter), r.Root
 	p.running.Go(func() {
-		_ = p.fetch(p.ctx, req.runner, root) // the next snapshot shows a failure
+		_ = p.fetch(p.ctx, runner, root) // the next snapshot shows a failure
 		p.mu.Lock()
 		last.running = false
 		p.active--
 		p.mu.Unlock()
 		p.wake()
 	})
-	return time.Time{}, first
+	return time.Time{}
 }
 
 // fetch pulls a state now and records the result.
 func (p *puller) fetch(ctx context.Context, runner terraform.Runner, root terraform.Root) error {
-	start := time.Now()
+	start := p.now()
 	state, err := runner.Pull(ctx, root)
 	if errors.Is(err, terraform.ErrEmpty) || errors.Is(err, terraform.ErrNoWorkspace) {
 		err = nil // nothing has been applied yet
@@ -131,26 +138,18 @@ func (p *puller) fetch(ctx context.Context, runner terraform.Runner, root terraf
 	case err != nil:
 		last.err = err
 		last.failures++
-		last.retryAt = time.Now().Add(memory.Backoff(last.failures + 1))
+		last.retryAt = p.now().Add(memory.Backoff(last.failures + 1))
 	default:
 		last.state, last.asOf, last.err, last.failures = state, start, nil, 0
 	}
 	return err
 }
 
-// Reread pulls r's state now, for a repair that must not go by an old one. A local state needs no such call.
-func (o *Observer) Reread(ctx context.Context, runner terraform.Runner, r *snapshot.Root) error {
-	if !r.Pulled {
-		return nil
-	}
-	return o.puller.fetch(ctx, runner, r.Root)
-}
-
 func (p *puller) expire() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, last := range p.pulls {
-		last.expiredAt = time.Now()
+		last.expiredAt = p.now()
 	}
 }
 

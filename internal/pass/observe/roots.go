@@ -1,156 +1,186 @@
 package observe
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/joho/godotenv"
 
 	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
-	"github.com/unwilt/unwilt/internal/system/textfile"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
 
-// readRoots finds every root and workspace: those that Garden names, those in unwilt.yaml, and those on disk.
-func (p *pass) readRoots() {
-	for _, env := range p.environments() {
-		for _, stack := range p.garden.Stacks(env) {
-			p.s.Stacks = append(p.s.Stacks, &snapshot.Stack{Stack: stack, Environment: env})
-			if env == p.s.Environment {
-				p.report(stack.Findings...)
-			}
-		}
-	}
-	if p.garden.File == "" && len(p.s.Caches)+len(p.garden.Findings) > 0 {
-		// Garden has run here, and its config cannot be read: assume the least.
-		p.s.Stacks = append(p.s.Stacks, &snapshot.Stack{Stack: gardenbridge.Stack{Provider: true, AutoApply: true, DirUnresolved: true}})
-	}
+// rootReader finds every root and workspace: those that Garden names, those in unwilt.yaml, and those on disk.
+type rootReader struct {
+	folders  memo[*terraform.Folder]
+	envFiles memo[map[string]secret.Value]
+}
 
-	for _, stack := range p.s.Stacks {
-		if stack.Dir != "" && !stack.DirUnresolved {
-			r := p.root(stack.Dir, stack.Workspace)
-			r.Active = r.Active || stack.Environment == p.s.Environment
-			stack.Roots = []*snapshot.Root{r}
-		}
+// rootSearch is one use of a rootReader.
+type rootSearch struct {
+	draft
+	*rootReader
+	settings rootSettings
+	byDir    map[string][]*snapshot.Root
+}
+
+func (r *rootReader) find(d draft) {
+	defer r.folders.sweep()
+	defer r.envFiles.sweep()
+	search := rootSearch{draft: d, rootReader: r, settings: settingsByRoot(d), byDir: map[string][]*snapshot.Root{}}
+	readStacks(d)
+	for _, stack := range d.Stacks {
+		search.addNamedBy(stack)
 	}
-	for _, setting := range p.s.Config.Terraform {
-		p.addConfigured(setting)
+	gardens := map[*snapshot.Root]bool{}
+	for _, root := range d.Roots {
+		gardens[root] = true
 	}
-	for _, dir := range p.tree.roots {
-		if !p.knowsRoot(dir) && !p.holdsStateOnly(dir) {
-			p.root(dir, "").Active = true
-		}
+	for _, setting := range d.Config.Terraform {
+		search.addConfigured(setting, gardens)
 	}
-	// Any local workspace may be the one that rendered a file.
-	for _, r := range p.s.Roots {
-		for _, workspace := range r.Workspaces {
-			if stampOf(r.StateFile(workspace)).exists() {
-				p.root(r.Dir, workspace)
+	search.addFoundOnDisk()
+	for _, stack := range d.Stacks {
+		search.widen(stack)
+	}
+	takeGardenSettings(d)
+}
+
+func readStacks(d draft) {
+	for _, env := range d.Environments() {
+		for _, stack := range d.Project.Stacks(env) {
+			d.Stacks = append(d.Stacks, &snapshot.Stack{Stack: stack, Environment: env})
+			if env == d.Environment {
+				d.Findings = append(d.Findings, stack.Findings...)
 			}
 		}
 	}
-	for _, stack := range p.s.Stacks {
-		p.widen(stack)
+	if d.Project.File == "" && len(d.Caches)+len(d.Project.Findings) > 0 {
+		// Garden has run here, and its config cannot be read: assume the least.
+		unknown := gardenbridge.Stack{Provider: true, AutoApply: true, DirUnresolved: true}
+		d.Stacks = append(d.Stacks, &snapshot.Stack{Stack: unknown})
 	}
-	p.attachStacks()
-	for _, r := range p.s.Roots {
-		p.takeGardenSettings(r)
-		p.readState(r)
-		p.readCode(r)
+}
+
+// addNamedBy adds a stack's root. Garden initialises a folder anew for each environment's backend, so the root
+// counts only for the one whose backend it has.
+func (s rootSearch) addNamedBy(stack *snapshot.Stack) {
+	if stack.Dir == "" || stack.DirUnresolved {
+		return
+	}
+	r := s.root(stack.Dir, stack.Workspace)
+	active := stack.Environment == s.Environment
+	if len(stack.BackendConfig) > 0 {
+		r.BackendID = r.Folder.BackendID()
+	}
+	if r.HasBackend(stack.BackendConfig) {
+		r.Active = r.Active || active
+		stack.Roots = []*snapshot.Root{r}
+	} else if active {
+		r.OtherBackend = true
+		s.fault(snapshot.OtherBackend, s.Paths.Show(r.Dir), stack.Environment, "")
 	}
 }
 
 // addConfigured adds a root that unwilt.yaml names, and says so if it is not there.
-func (p *pass) addConfigured(setting config.Root) {
-	dir := p.paths.Abs(setting.Root)
-	if !p.knowsRoot(dir) || setting.Workspace != "" {
-		r := p.root(dir, setting.Workspace)
-		r.Active = r.Active || !slices.Contains(snapshot.RootsOf(p.s.Stacks), r)
+func (s rootSearch) addConfigured(setting config.Root, gardens map[*snapshot.Root]bool) {
+	dir := s.Paths.Abs(setting.Root)
+	if s.byDir[dir] == nil || setting.Workspace != "" {
+		r := s.root(dir, setting.Workspace)
+		r.Active = r.Active || !gardens[r]
 	}
-	f := report.Finding{Code: report.ProjectUnresolved, Severity: report.Warning, Where: config.FileName, Subject: setting.Root, Fix: "Check the name."}
-	switch workspaces := p.folder(dir, setting).Workspaces; {
-	case !stampOf(dir).exists():
-		f.Message = fmt.Sprintf("terraform names root %s, which does not exist.", setting.Root)
+	workspaces := s.folder(s.draft, dir, setting).Workspaces
+	switch {
+	case !exists(dir):
+		s.fault(snapshot.RootAbsent, config.FileName, setting.Root, "")
 	case setting.Workspace != "" && workspaces != nil && !slices.Contains(workspaces, setting.Workspace):
-		f.Severity = report.Info // it may be about to be created
-		f.Message = fmt.Sprintf("terraform names workspace %s, which root %s does not have; it has: %s.", setting.Workspace, setting.Root, strings.Join(workspaces, ", "))
-	default:
-		return
+		s.fault(snapshot.WorkspaceAbsent, config.FileName, setting.Root,
+			"workspace "+setting.Workspace+", which it does not have; it has: "+strings.Join(workspaces, ", "))
 	}
-	p.report(f)
 }
 
-func (p *pass) knowsRoot(dir string) bool {
-	return slices.ContainsFunc(p.s.Roots, func(r *snapshot.Root) bool { return r.Dir == dir })
+func (s rootSearch) addFoundOnDisk() {
+	var stateFolders map[string]bool
+	for _, dir := range s.tree.roots {
+		if s.byDir[dir] != nil {
+			continue
+		}
+		if _, hasCode := slices.BinarySearch(s.tree.code, dir); !hasCode {
+			if stateFolders == nil {
+				stateFolders = s.stateFolders()
+			}
+			if stateFolders[dir] {
+				continue
+			}
+		}
+		s.root(dir, "").Active = true
+	}
+	// Any local workspace may be the one that rendered a file.
+	for _, r := range s.Roots {
+		for _, workspace := range r.Workspaces {
+			if workspace != r.Workspace && exists(r.StateFile(workspace)) {
+				s.root(r.Dir, workspace).OtherBackend = r.OtherBackend
+			}
+		}
+	}
 }
 
-// holdsStateOnly reports whether dir only looks like a root, because another root's backend keeps state there.
-func (p *pass) holdsStateOnly(dir string) bool {
-	if slices.Contains(p.tree.code, dir) {
-		return false
+// stateFolders returns the folders that only look like roots, because a root's backend keeps state there.
+func (s rootSearch) stateFolders() map[string]bool {
+	folders := map[string]bool{}
+	for _, dir := range s.tree.code {
+		f := s.folder(s.draft, dir, s.settings.of(dir, ""))
+		folders[f.DataDir] = true
+		for _, workspace := range f.Workspaces {
+			folders[filepath.Dir(f.StateFile(workspace))] = true
+		}
 	}
-	return slices.ContainsFunc(p.tree.code, func(other string) bool {
-		f := p.folder(other, p.settings(other, ""))
-		return dir == f.DataDir || slices.ContainsFunc(f.Workspaces, func(w string) bool { return filepath.Dir(f.StateFile(w)) == dir })
-	})
+	return folders
 }
 
 // widen gives a stack whose root or workspace is unresolved every one on disk that it might mean.
-func (p *pass) widen(stack *snapshot.Stack) {
-	for _, r := range p.s.Roots {
-		dirFits := stack.DirUnresolved && stack.Provider || stack.WorkspaceUnresolved && r.Dir == stack.Dir
-		if dirFits && (stack.Workspace == "" || r.Workspace == stack.Workspace) && !slices.Contains(stack.Roots, r) {
+func (s rootSearch) widen(stack *snapshot.Stack) {
+	var candidates []*snapshot.Root
+	switch {
+	case stack.DirUnresolved && stack.Provider:
+		candidates = s.Roots
+	case stack.WorkspaceUnresolved && len(stack.Roots) > 0:
+		candidates = s.byDir[stack.Dir]
+	}
+	named := slices.Clone(stack.Roots)
+	for _, r := range candidates {
+		if (stack.Workspace == "" || r.Workspace == stack.Workspace) && !slices.Contains(named, r) {
 			stack.Roots = append(stack.Roots, r)
 		}
 	}
 }
 
-// settings returns what unwilt.yaml says of a workspace of a root, or with workspace "" of any.
-func (p *pass) settings(dir, workspace string) config.Root {
-	var found config.Root
-	for _, setting := range slices.Backward(p.s.Config.Terraform) {
-		switch {
-		case p.paths.Abs(setting.Root) != dir:
-		case setting.Workspace == workspace && workspace != "":
-			return setting
-		case setting.Workspace == "" || workspace == "":
-			found = setting
-		default:
-			found.Binary = cmp.Or(found.Binary, setting.Binary)
-		}
-	}
-	return found
-}
-
 // root returns the record of a workspace, making it if need be. Workspace "" is the configured or selected one.
-func (p *pass) root(dir, workspace string) *snapshot.Root {
-	setting := p.settings(dir, workspace)
-	folder := p.folder(dir, setting)
+func (s rootSearch) root(dir, workspace string) *snapshot.Root {
+	setting := s.settings.of(dir, workspace)
+	folder := s.folder(s.draft, dir, setting)
 	workspace = cmp.Or(workspace, setting.Workspace, folder.Selected)
-	for _, r := range p.s.Roots {
-		if r.Dir == dir && r.Workspace == workspace {
+	for _, r := range s.byDir[dir] {
+		if r.Workspace == workspace {
 			return r
 		}
 	}
-	r := &snapshot.Root{Root: terraform.Root{Folder: folder, Workspace: workspace, Binary: setting.Binary}, Name: p.paths.Show(dir)}
+	r := &snapshot.Root{
+		Root: terraform.Root{Folder: folder, Workspace: workspace, Binary: setting.Binary},
+		Name: s.Paths.Show(dir), Configured: setting.Root != "",
+	}
 	if strings.Contains(r.Binary, "/") {
-		r.Binary = p.paths.Abs(r.Binary)
+		r.Binary = s.Paths.Abs(r.Binary)
 	}
-	inRoot := report.Paths{Project: dir, Home: p.paths.Home}
 	for _, name := range setting.VarFiles {
-		r.VarFiles = append(r.VarFiles, p.inRootOrProject(inRoot, name))
+		r.VarFiles = append(r.VarFiles, inRootOrProject(s.Paths, dir, name))
 	}
-	env := p.envFile(dir, setting)
+	env := s.envFile(s.draft, dir, setting)
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		r.Env = append(r.Env, secret.New(name+"="+env[name].Reveal()))
 	}
@@ -159,67 +189,62 @@ func (p *pass) root(dir, workspace string) *snapshot.Root {
 	}
 	r.Where = r.Name
 	if file := r.StateFile(workspace); file != "" {
-		r.Where = p.paths.Show(file)
+		r.Where = s.Paths.Show(file)
 	}
-	p.watch(folder.Inputs...)
-	p.watch(folder.WorkspacePattern())
-	p.s.Roots = append(p.s.Roots, r)
+	s.watch(folder.Inputs...)
+	s.watch(folder.WorkspacePattern())
+	s.Roots = append(s.Roots, r)
+	s.byDir[dir] = append(s.byDir[dir], r)
 	return r
 }
 
-func (p *pass) inRootOrProject(root report.Paths, name string) string {
-	if path := p.paths.Abs(name); !stampOf(root.Abs(name)).exists() && stampOf(path).exists() {
-		return path
+func inRootOrProject(paths report.Paths, root, name string) string {
+	inRoot := report.Paths{Project: root, Home: paths.Home}.Abs(name)
+	if !exists(inRoot) && exists(paths.Abs(name)) {
+		return paths.Abs(name)
 	}
-	return root.Abs(name)
+	return inRoot
 }
 
-func (p *pass) folder(dir string, setting config.Root) *terraform.Folder {
-	env := p.envFile(dir, setting)
-	getenv := func(name string) string { return cmp.Or(env[name].Reveal(), p.project.Getenv(name)) }
-	return p.folders.get(dir+"\x00"+getenv("TF_DATA_DIR")+"\x00"+getenv("TF_WORKSPACE"), func() (*terraform.Folder, []string, error) {
+func (r *rootReader) folder(d draft, dir string, setting config.Root) *terraform.Folder {
+	env := r.envFile(d, dir, setting)
+	getenv := func(name string) string { return cmp.Or(env[name].Reveal(), d.project.Getenv(name)) }
+	key := dir + "\x00" + getenv("TF_DATA_DIR") + "\x00" + getenv("TF_WORKSPACE")
+	return r.folders.get(key, func() (*terraform.Folder, []string, error) {
 		f := terraform.Inspect(dir, getenv)
 		return f, f.Inputs, nil
 	}).value
 }
 
-func (p *pass) envFile(dir string, setting config.Root) map[string]secret.Value {
-	if setting.EnvFile == "" {
-		return nil
+// takeGardenSettings makes Terraform run in each root as Garden runs it there.
+func takeGardenSettings(d draft) {
+	byDir := map[string][]*snapshot.Stack{}
+	for _, stack := range d.Stacks {
+		byDir[stack.Dir] = append(byDir[stack.Dir], stack)
 	}
-	path := p.inRootOrProject(report.Paths{Project: dir, Home: p.paths.Home}, setting.EnvFile)
-	p.watch(path)
-	r := p.envFiles.get(path, func() (map[string]secret.Value, []string, error) {
-		text, err := textfile.ReadText(path, textfile.MiB)
-		if err != nil {
-			return nil, []string{path}, err
-		}
-		pairs, err := godotenv.Parse(bytes.NewReader(text))
-		if err != nil {
-			return nil, []string{path}, errors.New("its lines are not all NAME=value") // the library's error quotes them
-		}
-		env := map[string]secret.Value{}
-		for name, value := range pairs {
-			env[name] = secret.New(value)
-		}
-		return env, []string{path}, nil
-	})
-	if r.err != nil {
-		p.unreadable(p.paths.Show(path), r.err.Error(), "Correct it, or the envFile in "+config.FileName+" that names it.")
+	for _, stack := range d.Stacks {
+		stack.GardenVariables = gardenVariables(stack.Stack, byDir[stack.Dir])
 	}
-	return r.good
+	for _, r := range d.Roots {
+		stacks := byDir[r.Dir]
+		i := slices.IndexFunc(stacks, func(stack *snapshot.Stack) bool { return slices.Contains(stack.Roots, r) })
+		if i < 0 {
+			r.Garden = gardenVariables(gardenbridge.Stack{}, stacks)
+			continue
+		}
+		r.Garden = stacks[i].GardenVariables
+		r.Binary = cmp.Or(r.Binary, stacks[i].Binary)
+		if r.Binary == "" && stacks[i].Version != "" {
+			if path, downloaded := gardenbridge.TerraformBinary(d.Paths.Home, stacks[i].Version); downloaded {
+				r.Binary = path
+			}
+		}
+	}
 }
 
-// takeGardenSettings makes Terraform run in r as Garden runs it there.
-func (p *pass) takeGardenSettings(r *snapshot.Root) {
-	i := slices.IndexFunc(p.s.Stacks, func(s *snapshot.Stack) bool { return s.Dir == r.Dir && slices.Contains(s.Roots, r) })
-	var own gardenbridge.Stack
-	if i >= 0 {
-		own = p.s.Stacks[i].Stack
-	}
-	r.Binary = cmp.Or(r.Binary, own.Binary)
-	r.Garden = terraform.GardenVariables{JSON: own.Variables, Declared: own.HasVariables}
-	r.Garden.Shared = slices.ContainsFunc(p.s.Stacks, func(s *snapshot.Stack) bool {
-		return s.Dir == r.Dir && (!s.Variables.Equal(own.Variables) || s.HasVariables != own.HasVariables)
+func gardenVariables(own gardenbridge.Stack, inSameFolder []*snapshot.Stack) terraform.GardenVariables {
+	shared := slices.ContainsFunc(inSameFolder, func(other *snapshot.Stack) bool {
+		return !other.Variables.Equal(own.Variables) || other.HasVariables != own.HasVariables
 	})
+	return terraform.GardenVariables{JSON: own.Variables, Declared: own.HasVariables, Shared: shared}
 }

@@ -81,7 +81,8 @@ func (s *scanner) topLevel() string {
 	var names strings.Builder
 	entries, _ := os.ReadDir(s.dir)
 	for _, entry := range entries {
-		if name := entry.Name(); entry.IsDir() && !skipped(name) || gardenbridge.IsConfigFile(name) || slices.Contains(s.marks, name) {
+		name := entry.Name()
+		if entry.IsDir() && !skipped(name) || gardenbridge.IsConfigFile(name) || slices.Contains(s.marks, name) {
 			names.WriteString(name + "/")
 		}
 	}
@@ -94,10 +95,11 @@ func (s *scanner) expire() {
 	s.due = time.Time{}
 }
 
-func (s *scanner) working() bool {
+// last returns the latest result, and whether a search is under way.
+func (s *scanner) last() (found tree, scanning bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.scanning
+	return s.found, s.scanning
 }
 
 func (s *scanner) search() (tree, time.Duration) {

@@ -6,8 +6,11 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/pass/overlay"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
@@ -21,197 +24,144 @@ const (
 	remoteBusyInterval = time.Second
 )
 
-func (p *pass) readState(r *snapshot.Root) {
-	errored := filepath.Join(r.Dir, terraform.ErroredName)
-	p.watch(errored)
-	r.Errored = stampOf(errored).exists()
-	switch file := r.StateFile(r.Workspace); {
-	case r.Err != nil:
-		r.Where, r.Unread, r.Failure = p.paths.Show(r.Broken), true, r.Err
-	case file != "":
-		p.readLocalState(r, file)
-	default:
-		r.Pulled = true
-		if r.Busy = r.Among(p.applying()); r.Busy {
-			p.puller.expireBefore(r.Key(), time.Now())
-			p.again(p.s.Time.Add(remoteBusyInterval))
+var errLocked = errors.New("it is locked")
+
+// stateReader reads local states, and takes remote ones from the puller.
+type stateReader struct {
+	states   memo[*terraform.State]
+	overlays memo[overlay.Overlay]
+
+	// Backups are read when a later step asks, outside the observer's own lock.
+	backupsMu sync.Mutex
+	backups   memo[*terraform.State]
+}
+
+func (s *stateReader) read(d draft, remote *puller) {
+	defer s.states.sweep()
+	defer s.overlays.sweep()
+	s.backupsMu.Lock()
+	s.backups.sweep()
+	s.backupsMu.Unlock()
+	applying := sync.OnceValue(terraform.Applying)
+	for _, r := range d.Roots {
+		errored := filepath.Join(r.Dir, terraform.ErroredName)
+		d.watch(errored)
+		r.Errored = exists(errored)
+		switch file := r.StateFile(r.Workspace); {
+		case r.Err != nil:
+			r.Where, r.Unread, r.Failure = d.Paths.Show(r.Broken), true, r.Err
+		case file != "":
+			s.readLocal(d, r, file, remote)
+		default:
+			r.Pulled, r.Busy = true, r.Among(applying())
+			if r.Busy {
+				remote.expireBefore(r.Key(), d.project.Now())
+				d.LookAgain(d.Time.Add(remoteBusyInterval))
+			}
 		}
-	}
-	if r.Pulled {
-		p.puller.attach(r)
-	}
-	if r.State != nil {
-		r.Tool = r.State.Tool
-	}
-	r.Tool = cmp.Or(r.Folder.Tool, r.Tool)
-	if r.Pulled && !r.Shared() {
-		r.Tool = terraform.OpenTofu // only it encrypts
+		if r.Pulled {
+			remote.attach(r)
+		}
+		r.Tool = toolOf(r)
+		s.readOverlay(d, r)
 	}
 }
 
-func (p *pass) readLocalState(r *snapshot.Root, file string) {
-	p.watch(file, terraform.LockInfo(file))
-	busy := func(last *reading[*terraform.State]) {
-		r.Busy = true
-		p.again(p.s.Time.Add(busyInterval))
-		if last != nil {
-			r.State, r.Pulled = last.good, errors.Is(last.err, terraform.ErrEncrypted)
-		}
+func toolOf(r *snapshot.Root) terraform.Tool {
+	switch {
+	case r.Pulled && !r.Shared():
+		return terraform.OpenTofu // only it encrypts
+	case r.State != nil:
+		return cmp.Or(r.Folder.Tool, r.State.Tool, r.Tool)
+	default:
+		return cmp.Or(r.Folder.Tool, r.Tool)
 	}
+}
+
+func (s *stateReader) readLocal(d draft, r *snapshot.Root, file string, remote *puller) {
+	d.watch(file, terraform.LockInfo(file))
 	if terraform.Locked(file) {
-		busy(p.states.peek(file))
+		markBusy(d, r, s.states.peek(file))
 		return
 	}
-	read := p.states.get(file, func() (*terraform.State, []string, error) {
+	read := s.states.file(file, func(file string) (*terraform.State, error) {
 		state, err := terraform.ReadState(file, r.Dir)
 		if terraform.Locked(file) {
-			return nil, []string{file}, errLocked // an apply began during the read, which may have caught it half done
+			return nil, errLocked // an apply began during the read, which may have caught it half done
 		}
-		return state, []string{file}, err
+		return state, err
 	})
 	if read.stamps[0].exists() {
 		r.WrittenAt = read.stamps[0].time()
 	}
-	r.AsOf = time.Now()
+	r.AsOf = d.project.Now()
+	switch {
+	case read.err == nil:
+		r.State = read.value
+		r.ReadBackup = sync.OnceValue(func() *terraform.State { return s.readBackup(file, r.Dir) })
+	case errors.Is(read.err, errLocked):
+		read.racy = true
+		markBusy(d, r, read)
+	case errors.Is(read.err, terraform.ErrEncrypted):
+		r.Pulled = true
+		remote.expireBefore(r.Key(), read.seenAt)
+	default:
+		noteUnreadState(d, r, file, read)
+	}
+}
+
+// noteUnreadState tells a state that is absent, or is being written, from one that is damaged.
+func noteUnreadState(d draft, r *snapshot.Root, file string, read *reading[*terraform.State]) {
 	// An empty file is no state yet, unless its backup shows that there was one.
 	empty := errors.Is(read.err, terraform.ErrEmpty)
 	truncated := errors.Is(read.err, terraform.ErrTruncated) || empty && stampOf(file+".backup").size > 0
 	absent := errors.Is(read.err, fs.ErrNotExist) || empty && !truncated
 	switch {
-	case read.err == nil:
-		r.State = read.value
-	case errors.Is(read.err, errLocked):
-		read.racy = true
-		busy(read)
-	case errors.Is(read.err, terraform.ErrEncrypted):
-		r.Pulled = true
-		p.puller.expireBefore(r.Key(), read.seenAt)
-	case (absent || truncated) && !read.settlesAt(p.s.Time, stateGrace).IsZero():
+	case (absent || truncated) && !read.settlesAt(d.Time, stateGrace).IsZero():
 		// Terraform truncates state before writing it, so empty means "not yet", not "no outputs".
-		busy(read)
-	case truncated && p.s.Time.Before(snapshot.Sooner(r.WrittenAt, read.failingSince).Add(stateGrace)):
-		p.s.Undecided = true
-		busy(nil)
+		markBusy(d, r, read)
+	case truncated && d.Time.Before(credential.Sooner(r.WrittenAt, read.failingSince).Add(stateGrace)):
+		d.Undecided = true
+		markBusy(d, r, nil)
 	case !absent:
 		r.Unread, r.Failure = true, read.err
 	}
 }
 
-var errLocked = errors.New("it is locked")
+// markBusy keeps the last view of a root that Terraform is at work on, if there is one.
+func markBusy(d draft, r *snapshot.Root, last *reading[*terraform.State]) {
+	r.Busy = true
+	d.LookAgain(d.Time.Add(busyInterval))
+	if last != nil {
+		r.State, r.Pulled = last.good, errors.Is(last.err, terraform.ErrEncrypted)
+	}
+}
 
-// readPrevious reads the backup that Terraform keeps of a local state, which shows what the last apply replaced.
-func (p *pass) readPrevious(r *snapshot.Root) {
-	if r.Previous != nil || !r.Known() || r.Pulled {
+func (s *stateReader) readBackup(file, dir string) *terraform.State {
+	s.backupsMu.Lock()
+	defer s.backupsMu.Unlock()
+	return s.backups.file(file+".backup", func(path string) (*terraform.State, error) {
+		return terraform.ReadState(path, dir)
+	}).value
+}
+
+// readOverlay adds what unwilt holds beside a state, and puts back what that state has forgotten.
+func (s *stateReader) readOverlay(d draft, r *snapshot.Root) {
+	if r.State == nil {
 		return
 	}
-	file := r.StateFile(r.Workspace) + ".backup"
-	read := p.states.get(file, func() (*terraform.State, []string, error) {
-		state, err := terraform.ReadState(file, r.Dir)
-		return state, []string{file}, err
+	r.Overlay = s.overlays.file(overlay.Path(d.project.State, r.Key()), func(path string) (overlay.Overlay, error) {
+		return overlay.Read(path), nil
+	}).value
+	remembered := r.Overlay.Rendered
+	rendersFile := slices.ContainsFunc(r.State.Renderings, func(in *terraform.Rendering) bool { return in.File != "" })
+	if remembered.Lineage != r.State.Lineage && r.Code.MentionsKubeconfig && !rendersFile {
+		// Another program's edit has the same effect, and then only the backup shows it.
+		if previous := r.Previous(); previous != nil {
+			remembered = overlay.Remember(previous, d.UsedByGarden(r))
+		}
+	}
+	r.State, r.Forgotten = remembered.Restore(r.State, func(lost *terraform.Rendering) bool {
+		return exists(lost.File) && r.Declares(lost.Name)
 	})
-	if read.err == nil && read.value.Lineage == r.State.Lineage {
-		r.Previous = read.value
-	}
-}
-
-// readBackups covers for memory where a Garden, or its cache, is older than the state and is seen for the
-// first time.
-func (p *pass) readBackups() {
-	for _, g := range p.s.Gardens {
-		if _, known := p.s.Memory.Gardens[g.ID]; known || g.PID == 0 {
-			continue
-		}
-		for _, r := range snapshot.RootsOf(g.Stacks) {
-			if r.WrittenAt.After(g.StartedAt) {
-				p.readPrevious(r)
-			}
-		}
-	}
-	for _, cache := range p.s.Caches {
-		for _, c := range cache.Contexts {
-			if !p.s.Memory.Caches[cache.Path].Written.Equal(cache.ModTime) && c.Entry != nil && c.Entry.Link != nil &&
-				c.Entry.Link.Root.WrittenAt.After(cache.ModTime) {
-				p.readPrevious(c.Entry.Link.Root)
-			}
-		}
-	}
-}
-
-// pullForGarden asks for the remote states that Garden's cache, a running Garden or its config depend on.
-func (p *pass) pullForGarden() {
-	for _, c := range p.s.Caches {
-		if c.Rootless() {
-			continue
-		}
-		// Another environment's state is read only if no earlier one explains the cache.
-		for _, r := range c.Roots() {
-			p.pull(r, keepCurrent)
-			if c.Equals(r) || r.Unread && r.Failure == nil {
-				break
-			}
-		}
-	}
-	for _, g := range p.s.Gardens {
-		for _, r := range snapshot.RootsOf(g.Stacks) {
-			p.pull(r, keepCurrent)
-		}
-	}
-	for _, stack := range p.s.Stacks {
-		active := stack.Environment == p.s.Environment
-		if !active && !p.wantsLive() {
-			continue
-		}
-		namesCluster := stack.Provider && slices.ContainsFunc(p.garden.Clusters(stack.Environment, nil), needsOutputs)
-		for _, r := range stack.Roots {
-			if namesCluster {
-				r.Feeds = r.Feeds || active
-				p.pull(r, once)
-			}
-		}
-	}
-	for _, rule := range p.s.Config.Renew {
-		for _, r := range p.s.Roots {
-			if rule.Output != "" && r.Active {
-				p.pull(r, keepCurrentIf(r.State != nil && !r.State.Outputs[rule.Output].Empty()))
-			}
-		}
-	}
-}
-
-// pullForKubeconfigs keeps the remote states that feed a credential in use current. To find them, it looks
-// once into each whose code mentions a kubeconfig, for as long as something in use is unexplained.
-func (p *pass) pullForKubeconfigs() {
-	unexplained := p.fallback
-	for _, e := range p.s.Entries {
-		if e.InUse && e.Link != nil {
-			p.pull(e.Link.Root, keepCurrent)
-		}
-		unexplained = unexplained || e.InUse && e.User.Static() && e.Link == nil && e.Renewer == ""
-	}
-	for _, f := range p.s.Files {
-		if f.Required && f.Missing() && len(f.Rendered) > 0 {
-			p.pull(f.Rendered[0].Root, keepCurrent)
-		}
-		unexplained = unexplained || f.Required && f.Missing()
-	}
-	for _, r := range p.s.Roots {
-		if unexplained && r.Active && (r.Code.MentionsKubeconfig || p.settings(r.Dir, r.Workspace).Root != "") {
-			p.pull(r, once)
-		}
-	}
-}
-
-func (p *pass) pull(r *snapshot.Root, how frequency) {
-	// Inside one of unwilt's own runs, a pull could call unwilt again, through a backend's exec plugin.
-	if !r.Pulled || r.Busy || p.options.Nested {
-		return
-	}
-	r.Feeds = r.Feeds || how == keepCurrent
-	request := request{root: r, runner: p.project.Terraform(p.s.Config, nil), after: p.pullAfter}
-	if how == keepCurrent && r.Shared() { // an encrypted file says by itself when it has changed
-		request.interval = p.s.Config.Pulls()
-	}
-	next, first := p.puller.want(request, p.s.Time)
-	p.again(next)
-	p.s.Pending = p.s.Pending || first
 }

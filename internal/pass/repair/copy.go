@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/renew"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 )
@@ -22,7 +25,7 @@ func (j *job) fromState(ctx context.Context, from snapshot.Rendered, user string
 		}
 		return result, nil
 	}
-	minted, err := j.renewer().Mint(ctx, from.Root, source)
+	minted, err := j.renewal(nil).Mint(ctx, from.Root, source, j.spec.Subject+" "+user)
 	if err != nil {
 		return renew.Result{}, err
 	}
@@ -33,41 +36,96 @@ func (j *job) fromState(ctx context.Context, from snapshot.Rendered, user string
 	return minted, nil
 }
 
-// copy brings an entry up to date from state: its credential and, for a rebuilt cluster, the server and CA.
-func (j *job) copy(ctx context.Context) error {
-	e, l := j.Entry, j.Entry.Link
-	result, err := j.fromState(ctx, l.Rendered, e.User.Name)
+func (j *job) copy(ctx context.Context, a *action.Copy) error {
+	e, link := a.Entry, a.Entry.Link
+	result, err := j.fromState(ctx, link.Rendered, e.User.Name)
 	if err != nil {
 		return err
 	}
-	what := "credential"
-	var move func(*kube.Cluster) ([]kube.Field, error)
-	if l.Relation == snapshot.Rebuilt {
-		if result.Credential.Empty() && !e.User.Credential.Empty() {
-			return errors.New("state has no credential for the new cluster, and the old one must not be sent to it")
-		}
-		what = "rebuilt cluster's server, CA and credential"
-		move = func(c *kube.Cluster) ([]kube.Field, error) {
-			if l.Moved {
-				return c.Move(l.Cluster.Server, l.Cluster.CA)
-			}
-			return c.Move("", l.Cluster.CA)
-		}
+	what, got := "credential", e.Credential.With(result.Credential)
+	if link.Relation == snapshot.Rebuilt {
+		what, got = "rebuilt cluster's server, CA and credential", result.Credential
+		err = j.move(ctx, e, result)
+	} else {
+		err = j.store(ctx, e, result)
 	}
-	if err := j.write(ctx, e, result, move); err != nil {
+	if err != nil {
 		return err
 	}
 	j.note(report.Event{
-		Type: report.CredentialCopied, Before: string(j.For), After: string(e.User.Credential.With(result.Credential).Fingerprint()),
-		Message: fmt.Sprintf("Copied the %s for user %s from %s into %s.", what, e.User.Name, l.Root.Where, e.File.Name),
+		Type: report.CredentialCopied, Before: string(a.For), After: string(got.Fingerprint()),
+		Message: fmt.Sprintf("Copied the %s for user %s from %s into %s.", what, e.User.Name, link.Root.Where, e.File.Name),
 	})
-	j.rest()
+	j.learned(action.Wrote{Entry: e.ID, Replaced: a.For, Fingerprint: got.Fingerprint(), WasBroken: a.Condition.Broken()})
+	j.outcome.Ending = memory.Done
 	return nil
 }
 
+// move gives an entry's cluster its new server and CA. In the same write, every user of that cluster gets the new
+// one's credential and loses all of the old.
+func (j *job) move(ctx context.Context, e *snapshot.Entry, own renew.Result) error {
+	results := map[*snapshot.Entry]renew.Result{e: own}
+	for _, other := range j.s.Neighbours(e) {
+		result, err := j.fromState(ctx, e.Link.Rendered, other.User.Name)
+		if err != nil {
+			return err
+		}
+		results[other] = result
+	}
+	for entry, result := range results {
+		if err := j.vetForNewCluster(entry, result.Credential); err != nil {
+			return err
+		}
+		j.claim(result.Credential, result)
+	}
+	server := ""
+	if e.Link.Moved {
+		server = e.Link.Cluster.Server
+	}
+	return j.edit(ctx, e, func(f *kube.File) ([]kube.Field, error) {
+		name := e.Cluster().Name
+		if !onlyUsedBy(f, name, results) {
+			return nil, kube.ErrChanged
+		}
+		fields, err := f.Clusters[name].Move(server, e.Link.Cluster.CA)
+		for entry, result := range results {
+			more, replaceErr := f.Users[entry.User.Name].Replace(result.Credential)
+			fields, err = append(fields, more...), errors.Join(err, replaceErr)
+		}
+		return fields, err
+	})
+}
+
+func (j *job) vetForNewCluster(e *snapshot.Entry, c credential.Credential) error {
+	if c.Empty() && !e.User.Credential.Empty() {
+		return errors.New("state has no credential for the new cluster, and the old one must not be sent to it")
+	}
+	if info := c.Inspect(credential.Hints{}, j.project.Now()); info.OtherSubject(e.Info) {
+		return otherOwner(info, e.Info)
+	}
+	return nil
+}
+
+// onlyUsedBy reports whether a file still has all these users, and no other for a cluster.
+func onlyUsedBy(f *kube.File, cluster string, users map[*snapshot.Entry]renew.Result) bool {
+	names := map[string]bool{}
+	for e := range users {
+		if f.Users[e.User.Name] == nil {
+			return false
+		}
+		names[e.User.Name] = true
+	}
+	for _, context := range f.Contexts {
+		if context.Cluster == cluster && f.Users[context.User] != nil && !names[context.User] {
+			return false
+		}
+	}
+	return true
+}
+
 // restore writes a rendered kubeconfig that has gone missing.
-func (j *job) restore(ctx context.Context) error {
-	from := j.File.Rendered[0]
+func (j *job) restore(ctx context.Context, f *snapshot.File) error {
+	from := f.Rendered[0]
 	var fields []kube.Field
 	for _, name := range from.Rendering.Config.UserNames() {
 		result, err := j.fromState(ctx, from, name)
@@ -79,36 +137,24 @@ func (j *job) restore(ctx context.Context) error {
 			return err
 		}
 		fields = append(fields, more...)
-		j.claim(result.Credential, result.ExpiresAt)
+		j.claim(result.Credential, result)
 	}
 	content, err := kube.Apply([]byte(from.Rendering.Content.Reveal()), fields)
 	if err != nil {
 		return err
 	}
-	err = kube.Create(context.WithoutCancel(ctx), j.File.Path, content, func() error {
-		if applying(j.File, nil) {
+	err = kube.CreateIn(context.WithoutCancel(ctx), f.Base, f.Path, content, func() error {
+		if applying(f, nil) {
 			return kube.ErrChanged
 		}
 		return nil
 	})
 	if err != nil {
-		return writeError(j.File, err)
-	}
-	j.note(report.Event{Type: report.KubeconfigRestored, Message: fmt.Sprintf("Wrote %s again from %s.", j.File.Name, from.Root.Where)})
-	j.succeed()
-	return nil
-}
-
-// putBack replaces a spent refresh token by the saved one.
-func (j *job) putBack(ctx context.Context) error {
-	e := j.Entry
-	if err := j.write(ctx, e, renew.Result{RefreshToken: e.RefreshToken}, nil); err != nil {
-		return err
+		return writeError(f, err)
 	}
 	j.note(report.Event{
-		Type: report.CredentialCopied, Before: e.User.OIDC.RefreshToken.String(), After: e.RefreshToken.String(),
-		Message: fmt.Sprintf("Put the saved refresh token of user %s back into %s.", e.User.Name, e.File.Name),
+		Type: report.KubeconfigRestored, Message: fmt.Sprintf("Wrote %s again from %s.", f.Name, from.Root.Where),
 	})
-	j.succeed()
+	j.outcome.Ending = memory.Done
 	return nil
 }

@@ -5,56 +5,64 @@ import (
 	"context"
 
 	"github.com/unwilt/unwilt/internal/kube"
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 )
 
-// probe asks a context's server about its credential, and remembers the answer. It gives no event: a bad
-// answer becomes a finding.
-func (j *job) probe(ctx context.Context) error {
-	c := j.Context
-	record := memory.Probe{At: j.started, Fingerprint: j.For, Cluster: c.Cluster.Identity}
-	presented := c.User.Credential
-	if c.User.Plugin != nil {
-		var err error
-		if presented, err = j.renewer().TryPlugin(ctx, c); err != nil {
-			record.PluginFailure = err.Error()
-		}
-	}
-	if record.PluginFailure == "" {
-		namespaces := []string{cmp.Or(c.Context.Namespace, "default")}
-		if own := c.Providers[j.s.Environment].Namespace; own != "" && own != namespaces[0] {
-			namespaces = append(namespaces, own)
-		}
-		record.Answer = kube.Probe(ctx, c.Cluster, presented, namespaces)
-	}
-	if ctx.Err() != nil {
+// probe asks a context's server about its credential. It gives no event: a bad answer becomes a finding.
+func (j *job) probe(ctx context.Context, c *snapshot.Context) error {
+	select {
+	case j.probes <- struct{}{}:
+		defer func() { <-j.probes }()
+	case <-ctx.Done():
 		return ctx.Err()
 	}
-	j.Book.Update(func(m *memory.Memory) {
-		m.Probes[c.ID] = record
-		if c.User.Plugin == nil {
-			weigh(m, c.Entry, record)
+	// Dated by the snapshot, the probes of one pass fall due together, and cost one pass between them.
+	probe := memory.Probe{At: j.s.Time, Fingerprint: j.spec.For, Cluster: c.Cluster.Identity}
+	answered := action.Answered{Context: c.ID}
+	presented := c.Entry.Credential
+	if c.User.Plugin != nil {
+		var err error
+		if presented, err = j.renewal(c.Entry).TryPlugin(ctx, c); err != nil {
+			probe.PluginFailure = j.s.Filter.Hide(err.Error())
 		}
-	})
-	return nil
+	} else {
+		answered.Entry, answered.Others = c.Entry.ID, othersInUse(c)
+	}
+	if probe.PluginFailure == "" {
+		probe.Answer = j.filtered(kube.Probe(ctx, c.Cluster, presented, j.namespaces(c)))
+	}
+	answered.Probe = probe
+	if ctx.Err() == nil {
+		j.learned(answered)
+	}
+	return ctx.Err()
 }
 
-// weigh puts together the answers of all of an entry's servers. Once they accept its credential, the backoff that
-// followed a rejection ends.
-func weigh(m *memory.Memory, e *snapshot.Entry, latest memory.Probe) {
-	fingerprint := e.Fingerprint()
-	var answers []kube.Answer
-	for _, c := range e.Contexts {
-		if last := m.Probes[c.ID]; c.InUse && last.Fingerprint == fingerprint {
-			answers = append(answers, last.Answer)
-		} else if c.InUse {
-			answers = append(answers, kube.Answer{})
+func othersInUse(c *snapshot.Context) []string {
+	var ids []string
+	for _, other := range c.Entry.Contexts {
+		if other != c && other.InUse {
+			ids = append(ids, other.ID)
 		}
 	}
-	accepted, key := m.Weigh(fingerprint, latest.At, latest.Skew, answers...), diagnose.Key(diagnose.Renew, e.ID)
-	if last := m.Attempts[key]; accepted && last.For == fingerprint && last.Count > 0 && last.Cause == "" {
-		delete(m.Attempts, key)
+	return ids
+}
+
+// namespaces returns those in which the user is expected to have rights.
+func (j *job) namespaces(c *snapshot.Context) []string {
+	namespaces := []string{cmp.Or(c.Context.Namespace, "default")}
+	if own := c.Providers[j.s.Environment].Namespace; own != "" && own != namespaces[0] {
+		namespaces = append(namespaces, own)
 	}
+	return namespaces
+}
+
+// filtered takes secrets out of a server's complaint.
+func (j *job) filtered(answer kube.Answer) kube.Answer {
+	if answer.Detail != "" && answer.Verdict != kube.Refused {
+		answer.Detail = j.s.Filter.Hide(answer.Detail)
+	}
+	return answer
 }

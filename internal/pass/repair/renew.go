@@ -4,170 +4,147 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/renew"
 	"github.com/unwilt/unwilt/internal/kube"
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 )
 
-// nearExpiry is how long before its end to ask again for a token that the issuer keeps handing back.
-const nearExpiry = 2 * time.Minute
-
-func (j *job) renew(ctx context.Context) error {
-	e := j.Entry
-	result, err := j.renewer().Renew(ctx, e)
+func (j *job) renew(ctx context.Context, a *action.Renew) error {
+	e := a.Entry
+	renewal := j.renewal(e)
+	renewal.ByPerson = a.ByPerson
+	result, err := renewal.Renew(ctx)
 	if err != nil {
 		return err
 	}
 	if result.Plugin {
-		j.note(report.Event{Type: report.CredentialRenewed, Message: fmt.Sprintf("The command gave user %s an exec plugin, which renews it from now on.", e.User.Name)})
-		j.succeed()
+		j.note(report.Event{
+			Type:    report.CredentialRenewed,
+			Message: fmt.Sprintf("The command gave user %s an exec plugin, which renews it from now on.", e.User.Name),
+		})
 		return nil
 	}
-	now := time.Now().Add(j.Skew)
-	got := e.User.Credential.With(result.Credential)
-	seen := j.s.Memory.Sight(got.Fingerprint(), j.started)
-	info := got.Inspect(seen.Hints(time.Time{}, result.ExpiresAt), now)
-	if err := j.vet(ctx, result, info, seen, now); err != nil {
-		if result.Written {
-			j.carryOver(got.Fingerprint())
-		}
-		return err
-	}
-
+	r, err := j.examine(ctx, a, result)
 	if result.Written {
-		j.claim(got, time.Time{})
-	} else if err := j.write(ctx, e, result, nil); err != nil {
+		j.outcome.For = r.got.Fingerprint()
+		j.claim(r.got, result)
+	}
+	if err != nil {
 		return err
 	}
-	event := report.Event{Type: report.CredentialRenewed, Before: string(j.For), After: string(got.Fingerprint())}
-	event.Message = fmt.Sprintf("Renewed user %s in %s with %s.", e.User.Name, e.File.Name, e.Renewer)
-	if info.Ends() {
-		event.Message += " It expires " + report.Relative(info.ExpiresAt, now) + "."
+	if !result.Written {
+		if err := j.store(ctx, e, result); err != nil {
+			return err
+		}
 	}
-	if got.Equal(e.User.Credential) {
+	now := j.project.Now()
+	event := report.Event{Type: report.CredentialRenewed, Before: string(a.For), After: string(r.got.Fingerprint())}
+	event.Message = fmt.Sprintf("Renewed user %s %s with %s.%s", e.User.Name, placeOf(e), e.Renewal.By, r.ending(now))
+	if r.unchanged() {
 		event.Type = report.RenewalDeferred
-		event.Message = fmt.Sprintf("Renewing user %s with %s gave the same token, which still works.", e.User.Name, e.Renewer)
+		event.Message = fmt.Sprintf("Renewing user %s with %s gave the same token, which still works.",
+			e.User.Name, e.Renewal.By)
 	}
 	j.note(event)
-	j.pace(got, info, now)
-	j.share(ctx, result)
+	j.learned(action.Wrote{Entry: e.ID, Replaced: a.For, Fingerprint: r.got.Fingerprint(), WasBroken: r.oldBroken})
+	j.scheduleNext(r, now)
+	j.share(ctx, e, result)
 	return nil
 }
 
-// vet refuses a result that is no better than what the file has.
-func (j *job) vet(ctx context.Context, result renew.Result, info credential.Info, seen memory.Sighting, now time.Time) error {
-	e := j.Entry
-	same := e.User.Credential.With(result.Credential).Equal(e.User.Credential)
-	order, dated := info.Compare(e.Info)
-	switch {
-	case result.Credential.Empty():
-		return errors.New("it gave an empty value")
-	case result.Credential.Flaw() != "":
-		return errors.New("what it gave " + result.Credential.Flaw())
-	case same && (info.Expired(now) || !seen.RejectedAt.IsZero()):
-		return errors.New("it gave the same token, which no longer works")
-	case same:
-		return nil
-	case info.Expired(now):
-		return errors.New("it gave one that has already expired")
-	case !seen.RejectedAt.IsZero():
-		return errors.New("it gave one that the server has rejected before")
-	case !j.Broken && (dated && order < 0 || !dated && info.IssuedAt.IsZero() && info.Born.Before(e.Info.Born)):
-		return errors.New("it gave an older one than the file has")
-	case !j.Broken && info.NotBefore.After(now.Add(time.Minute)) && !e.Info.NotBefore.After(now):
-		return errors.New("it gave one that is not valid yet; check the clocks")
-	case e.Renewer == report.ByTerraform && info.OtherOwner(e.Info):
-		return fmt.Errorf("it gave a token for another identity (%s at %s, not %s at %s); check which account Terraform is logged in as",
-			info.Subject, info.Issuer, e.Info.Subject, e.Info.Issuer)
-	case e.Renewer == report.ByCommand && info.Kind == report.Opaque && !j.Broken && !result.Written && e.Cluster() != nil &&
-		kube.Probe(ctx, e.Cluster(), result.Credential, nil).Verdict == kube.Rejected:
-		return errors.New("the server rejects what it printed") // any one word could pass for a token
-	default:
-		return nil
+// examine judges a renewal's result, and says why if it must not be used.
+func (j *job) examine(ctx context.Context, a *action.Renew, result renew.Result) (replacement, error) {
+	e, now := a.Entry, j.project.Now()
+	r := replacement{
+		old: e.Credential, oldInfo: e.Info, got: e.Credential.With(result.Credential), sameOwner: e.Renewal.SameOwner,
+		oldBroken: a.Condition.Broken(), oldRejected: a.Condition == credential.Rejected,
 	}
+	if result.Credential.Empty() {
+		return r, errors.New("it gave an empty value")
+	}
+	hints := credential.Hints{ExpiresAt: result.ExpiresAt, Every: e.Info.Every}
+	if e.Link != nil && e.Link.Source != nil {
+		hints.Lifetime = e.Link.Source.Lifetime
+	}
+	r.info = j.s.Memory.Date(r.got, hints, now)
+	evidence := j.s.Memory.Evidence(r.got, now, e.ContextIDs()...)
+	r.verdict = credential.Judge(r.got, r.info, evidence, now)
+	if r.verdict.Condition == credential.Expired && e.Cluster() != nil {
+		// A new one that looks expired is the usual sign that this machine's clock is ahead.
+		evidence.Skew = j.ask(ctx, e.Contexts[0], r.got).Skew
+		r.verdict = credential.Judge(r.got, r.info, evidence, now)
+	}
+	if err := r.vet(now); err != nil {
+		return r, err
+	}
+	doubtful := e.Renewal.Unverified && r.info.Kind == report.Opaque && !r.oldBroken && !r.unchanged() && !result.Written
+	if doubtful && e.Cluster() != nil && kube.Probe(ctx, e.Cluster(), result.Credential, nil).Verdict == kube.Rejected {
+		return r, errors.New("the server rejects what it printed")
+	}
+	return r, nil
 }
 
-// pace keeps a renewal from being due again at once.
-func (j *job) pace(got credential.Credential, info credential.Info, now time.Time) {
-	at := time.Now()
-	j.Book.Update(func(m *memory.Memory) {
-		attempt := memory.Attempt{At: at, For: got.Fingerprint(), Inputs: j.Inputs}
-		switch {
-		case j.Rejected:
-			// Until a probe accepts the new one, this may be one of many that the server rejects.
-			attempt.Count = j.count(m)
-			attempt.Next = at.Add(memory.Backoff(attempt.Count))
-		case info.Ends() && !info.RenewAt().After(now.Add(time.Second)):
-			left := info.ExpiresAt.Sub(now)
-			attempt.Next = at.Add(max(left-min(left/2, nearExpiry), time.Second))
-		default:
-			delete(m.Attempts, j.Key())
-			return
-		}
-		m.Attempts[j.Key()] = attempt
-	})
+// ask presents a credential that is not yet the context's, and keeps what that shows of the server's clock.
+func (j *job) ask(ctx context.Context, c *snapshot.Context, presented credential.Credential) kube.Answer {
+	if c.Cluster == nil {
+		return kube.Answer{}
+	}
+	probe := memory.Probe{At: j.project.Now(), Fingerprint: presented.Fingerprint(), Cluster: c.Cluster.Identity}
+	probe.Answer = j.filtered(kube.Probe(ctx, c.Cluster, presented, nil))
+	if probe.Skew != 0 {
+		j.announce(action.Answered{Context: c.ID, Probe: probe})
+	}
+	return probe.Answer
 }
 
 // share gives the result to the other entries that had the refresh token just spent. One that cannot be
 // written now gets the saved token later.
-func (j *job) share(ctx context.Context, result renew.Result) {
-	e := j.Entry
+func (j *job) share(ctx context.Context, e *snapshot.Entry, result renew.Result) {
 	if result.RefreshToken.Empty() || e.RefreshToken.Empty() {
 		return
 	}
 	for _, other := range j.s.Entries {
-		if other == e || other.Held() || !other.RefreshToken.Equal(e.RefreshToken) || renew.LockKey(other) != renew.LockKey(e) {
+		same := other.RefreshToken.Equal(e.RefreshToken) && other.LockKey() == e.LockKey()
+		if other == e || !same || other.InFlux() || other.KeepsLease() || j.write(ctx, other, result) != nil {
 			continue
 		}
-		if j.write(ctx, other, result, nil) == nil {
-			j.note(report.Event{
-				Type: report.CredentialCopied, Subject: other.ID, Before: string(other.Fingerprint()), After: result.Credential.Token.String(),
-				Message: fmt.Sprintf("Gave user %s in %s the same renewal, because it had the same refresh token.", other.User.Name, other.File.Name),
-			})
-		}
+		j.note(report.Event{
+			Type: report.CredentialCopied, Subject: other.ID,
+			Before: string(other.Fingerprint()), After: result.Credential.Token.String(),
+			Message: fmt.Sprintf("Gave user %s in %s the same renewal, because it had the same refresh token.",
+				other.User.Name, other.File.Name),
+		})
 	}
 }
 
-// Login runs a device login for an entry of s, and writes what it gives. show is called once, with the code.
-func (r Repairer) Login(ctx context.Context, s *snapshot.Snapshot, e *snapshot.Entry, show func(report.Login)) ([]report.Event, error) {
-	j := &job{Repairer: r, s: s, started: time.Now(), Action: diagnose.Action{Kind: diagnose.Renew, Subject: e.ID, Cause: "You logged in."}}
-	result, err := j.renewer().Login(ctx, e, func(login report.Login) {
-		r.Book.Update(func(m *memory.Memory) { m.Logins[e.ID] = login })
-		show(login)
-	})
-	r.Book.Update(func(m *memory.Memory) { delete(m.Logins, e.ID) })
+// KeepLogin saves what a device login gave, and writes it to the entry. The caller holds the entry's lock. The spec
+// is that of the renewal which the login stands for.
+func (r *Repairer) KeepLogin(
+	ctx context.Context, s *snapshot.Snapshot, e *snapshot.Entry, result renew.Result,
+) (*action.Spec, action.Outcome, error) {
+	j := r.newJob(s, &action.Spec{Kind: action.KindRenew, Subject: e.ID, Cause: "You logged in."}, e.LockKey())
+	result, err := j.renewal(e).Keep(result)
 	if err != nil {
-		return nil, err
+		return nil, action.Outcome{}, err
 	}
-	unlock, err := r.Project.State.LockCredential(ctx, renew.LockKey(e))
+	place := e.File.Name
+	if kube.CheckWritable(e.File.Path) != nil {
+		place, err = "unwilt's own folder, for the live kubeconfig", j.lease(e, result)
+	} else {
+		err = j.write(ctx, e, result)
+	}
 	if err != nil {
-		return nil, err
-	}
-	defer unlock()
-	// Minutes may have passed.
-	if j.s, err = r.Observer.Observe(r.Book.Read()); err != nil {
-		return nil, err
-	}
-	if j.Entry = j.s.Entry(e.ID); j.Entry == nil || renew.LockKey(j.Entry) != renew.LockKey(e) {
-		return nil, fmt.Errorf("user %s changed in %s during the login; log in again", e.User.Name, e.File.Name)
-	}
-	if result, err = j.renewer().Keep(j.Entry, result); err != nil {
-		return nil, err
-	}
-	if err := j.write(ctx, j.Entry, result, nil); err != nil {
-		return nil, err
+		return nil, action.Outcome{}, err
 	}
 	j.note(report.Event{
-		Type: report.CredentialRenewed, Before: string(j.Entry.Fingerprint()), After: result.Credential.Token.String(),
-		Message: fmt.Sprintf("Logged user %s in, and wrote the new token to %s.", e.User.Name, e.File.Name),
+		Type: report.CredentialRenewed, Before: string(e.Fingerprint()), After: result.Credential.Token.String(),
+		Message: fmt.Sprintf("Logged user %s in, and wrote the new token to %s.", e.User.Name, place),
 	})
-	j.succeed()
-	j.share(ctx, result)
-	return j.events, nil
+	j.share(ctx, e, result)
+	return j.spec, j.outcome, nil
 }

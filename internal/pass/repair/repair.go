@@ -1,211 +1,137 @@
-// Package repair carries out actions, and says what came of each as events. A failure is recorded in memory,
-// where the next diagnosis finds its cause and its backoff.
+// Package repair carries out one action, and returns what came of it. It neither looks at the project again nor
+// writes memory: its caller holds the action's lock, has looked again, and records the outcome.
 package repair
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"time"
 
+	"github.com/unwilt/unwilt/gardenbridge"
+	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/credential/renew"
 	"github.com/unwilt/unwilt/internal/kube"
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
-	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/command"
-	"github.com/unwilt/unwilt/internal/terraform"
 )
 
-// Repairer works on one project.
+// parallelProbes keeps a project with a thousand contexts from opening as many connections.
+const parallelProbes = 32
+
+// Repairer works on one project. It is safe for concurrent use.
 type Repairer struct {
-	Project  *project.Project
-	Book     *memory.Book
-	Observer *observe.Observer
+	project *project.Project
+	// announce has facts recorded at once, where that must come before a write.
+	announce func(...action.Fact)
+	plans    renew.Plans
+	probes   chan struct{}
 }
 
-// Look makes a new snapshot and diagnoses it.
-type Look func() (*snapshot.Snapshot, []diagnose.Action, error)
+// New returns a repairer. announce must have recorded its facts by the time that it returns.
+func New(p *project.Project, announce func(...action.Fact)) *Repairer {
+	return &Repairer{project: p, announce: announce, probes: make(chan struct{}, parallelProbes)}
+}
 
 // job is one action under way.
 type job struct {
-	Repairer
-	diagnose.Action
-	s       *snapshot.Snapshot
-	started time.Time
-	events  []report.Event
+	*Repairer
+	s    *snapshot.Snapshot
+	spec *action.Spec
+	// locked is the key of the lock that is held, if any.
+	locked  string
+	outcome action.Outcome
 }
 
-// Do carries out an action from s. For any that must not happen twice, it first takes a lock that all
-// processes share and looks again: whoever held the lock may have done the work.
-func (r Repairer) Do(ctx context.Context, s *snapshot.Snapshot, a diagnose.Action, look Look) []report.Event {
-	j := &job{Repairer: r, Action: a, s: s, started: time.Now()}
-	if key := j.lockKey(); key != "" {
-		// With no place for a lock, doing the work twice beats not doing it, except where that spends a token.
-		if unlock, err := r.Project.State.LockCredential(ctx, key); err == nil {
-			defer unlock()
-		} else if ctx.Err() != nil || j.Kind == diagnose.Renew && (j.Entry.Renewer == report.ByOIDC || j.Entry.Renewer == report.ByOAuth2) {
-			j.fail(ctx, err)
-			return j.events
-		}
-		if due, err := j.stillDue(ctx, look); !due {
-			j.fail(ctx, err)
-			return j.events
-		}
-	}
-	j.started = time.Now()
-	j.fail(ctx, j.run(ctx))
-	return j.events
+// Do carries out an action from s. locked is the key of the lock that the caller holds, if any.
+func (r *Repairer) Do(ctx context.Context, s *snapshot.Snapshot, a action.Action, locked string) action.Outcome {
+	j := r.newJob(s, a.About(), locked)
+	return j.finish(j.run(ctx, a))
 }
 
-// lockKey returns "" for the actions that wait for nobody.
-func (j *job) lockKey() string {
-	switch j.Kind {
-	case diagnose.Evict, diagnose.Probe, diagnose.WriteLive:
-		return ""
-	case diagnose.Copy, diagnose.Renew, diagnose.PutBack:
-		return renew.LockKey(j.Entry)
-	case diagnose.Restore:
-		return "file " + j.File.Real
-	case diagnose.RefreshOutput:
-		return "outputs " + j.Output.Root.Dir // one command often refreshes several
+// Fail returns the outcome of an action that could not be started.
+func (r *Repairer) Fail(s *snapshot.Snapshot, a action.Action, err error) action.Outcome {
+	return r.newJob(s, a.About(), "").finish(err)
+}
+
+func (r *Repairer) newJob(s *snapshot.Snapshot, spec *action.Spec, locked string) *job {
+	return &job{Repairer: r, s: s, spec: spec, locked: locked, outcome: action.Outcome{StartedAt: r.project.Now()}}
+}
+
+func (j *job) run(ctx context.Context, a action.Action) error {
+	switch a := a.(type) {
+	case *action.Correct:
+		return j.correct(a)
+	case *action.Evict:
+		return j.evict(a)
+	case *action.Reload:
+		return j.reload(ctx, a)
+	case *action.CheckPlan:
+		return j.checkPlan(ctx, a)
+	case *action.RenewOutput:
+		return j.renewOutput(ctx, a)
+	case *action.RefreshOutput:
+		return j.refreshOutput(ctx, a)
+	case *action.Renew:
+		return j.renew(ctx, a)
+	case *action.Copy:
+		return j.copy(ctx, a)
+	case *action.PutBack:
+		return j.putBack(ctx, a.Entry)
+	case *action.WriteLease:
+		return j.writeLease(ctx, a.Entry)
+	case *action.Restore:
+		return j.restore(ctx, a.File)
+	case *action.Probe:
+		return j.probe(ctx, a.Context)
+	case *action.WriteLive:
+		return WriteLive(a.Live)
 	default:
-		return j.Project.Paths.Project + " " + j.Key()
+		return fmt.Errorf("no repair is called %s", j.spec.Kind)
 	}
 }
 
-func (j *job) stillDue(ctx context.Context, look Look) (bool, error) {
-	var source *snapshot.Root
-	switch j.Kind {
-	case diagnose.Copy:
-		source = j.Entry.Link.Root
-	case diagnose.Restore:
-		source = j.File.Rendered[0].Root
-	case diagnose.RefreshOutput:
-		source = j.Output.Root
-	default:
+// finish completes the outcome with a failure, if there was one. Whatever its source, its text passes the filter here.
+func (j *job) finish(err error) action.Outcome {
+	o := j.outcome
+	if err == nil {
+		return o
 	}
-	if source != nil {
-		if err := j.Observer.Reread(ctx, j.terraform(), source); err != nil {
-			return false, err
-		}
+	if errors.Is(err, kube.ErrChanged) || errors.Is(err, gardenbridge.ErrOvertaken) {
+		o.Ending = memory.Overtaken
+		return o
 	}
-	s, actions, err := look()
-	held := j.lockKey()
-	i := slices.IndexFunc(actions, func(a diagnose.Action) bool { return a.Key() == j.Key() })
-	if err != nil || i < 0 {
-		return false, err
+	o.Ending, o.Cause = memory.Failed, j.s.Filter.Hide(err.Error())
+	if failure, ok := errors.AsType[*command.Error](err); ok {
+		o.Output = j.s.Filter.Hide(failure.Output)
 	}
-	j.s, j.Action = s, actions[i]
-	return j.lockKey() == held, nil
+	if ended, ok := errors.AsType[*login.Error](err); ok {
+		o.Ending, o.Login = memory.NeedsLogin, ended.Advice
+	}
+	if _, ok := errors.AsType[*renew.SaveError](err); ok {
+		o.Ending = memory.CannotSave
+	}
+	return o
 }
 
-func (j *job) run(ctx context.Context) error {
-	switch j.Kind {
-	case diagnose.Evict:
-		return j.evict()
-	case diagnose.Reload:
-		return j.reload(ctx)
-	case diagnose.CheckPlan:
-		return j.checkPlan(ctx)
-	case diagnose.Copy:
-		return j.copy(ctx)
-	case diagnose.Restore:
-		return j.restore(ctx)
-	case diagnose.Renew:
-		return j.renew(ctx)
-	case diagnose.PutBack:
-		return j.putBack(ctx)
-	case diagnose.RefreshOutput:
-		return j.refreshOutput(ctx)
-	case diagnose.Probe:
-		return j.probe(ctx)
-	case diagnose.WriteLive:
-		return j.writeLive()
-	default:
-		return fmt.Errorf("no repair is called %s", j.Kind)
-	}
+func (j *job) renewal(e *snapshot.Entry) renew.Job {
+	return renew.Job{Project: j.project, Snapshot: j.s, Entry: e, Plans: &j.plans, Locked: j.locked}
 }
-
-func (j *job) terraform() terraform.Runner { return j.Project.Terraform(j.s.Config, j.s.Secrets()) }
-
-func (j *job) renewer() renew.Renewer { return renew.Renewer{Project: j.Project, Snapshot: j.s} }
 
 // note adds an event, with what the job knows filled in.
 func (j *job) note(e report.Event) {
-	e.Time, e.Code, e.Cause = time.Now(), j.Code, j.Cause
-	e.DurationMS = max(1, time.Since(j.started).Milliseconds())
+	e.Time, e.Code, e.Cause = j.project.Now(), j.spec.Code, j.spec.Cause
+	e.DurationMS = max(1, e.Time.Sub(j.outcome.StartedAt).Milliseconds())
 	if e.Subject == "" {
-		e.Subject = j.Subject
+		e.Subject = j.spec.Subject
 	}
 	if e.Severity == "" {
 		e.Severity = report.Info
 	}
-	j.events = append(j.events, e)
+	j.outcome.Events = append(j.outcome.Events, e)
 }
 
-// succeed ends the action's backoff.
-func (j *job) succeed() { j.Book.Update(func(m *memory.Memory) { delete(m.Attempts, j.Key()) }) }
-
-// count returns the number of this attempt among those in a row that did not help.
-func (j *job) count(m *memory.Memory) int {
-	if last := m.Attempts[j.Key()]; j.Continues(last) {
-		return last.Count + 1
-	}
-	return 1
-}
-
-// fail records err, if it is a failure, and backs off.
-func (j *job) fail(ctx context.Context, err error) {
-	if err == nil || ctx.Err() != nil {
-		return
-	}
-	now := time.Now()
-	attempt := memory.Attempt{At: now, For: j.For, Inputs: j.Inputs}
-	overtaken := errors.Is(err, kube.ErrChanged)
-	if !overtaken {
-		attempt.Cause = err.Error()
-	}
-	if login, ok := errors.AsType[*renew.LoginError](err); ok {
-		attempt.Login = login.Advice
-	}
-	j.Book.Update(func(m *memory.Memory) {
-		attempt.Count = j.count(m)
-		attempt.Next = now.Add(memory.Backoff(attempt.Count))
-		if j.Kind == diagnose.Renew && j.Entry.Info.UsableUntil().After(now.Add(time.Second)) {
-			attempt.Next = snapshot.Sooner(attempt.Next, j.Entry.Info.UsableUntil()) // one more try while it still works
-		}
-		m.Attempts[j.Key()] = attempt
-	})
-	if overtaken {
-		return
-	}
-	e := report.Event{Type: report.RepairFailed, Severity: report.Error}
-	what := fmt.Sprintf("The repair (%s) of %s", j.Kind, j.Subject)
-	switch j.Kind {
-	case diagnose.Renew:
-		e.Type, what = report.RenewalFailed, fmt.Sprintf("Renewing user %s with %s", j.Entry.User.Name, j.Entry.Renewer)
-	case diagnose.Reload:
-		e.Type, what = report.GardenReloadFailed, "Reloading the Garden at "+j.Subject
-	default:
-	}
-	e.Message = fmt.Sprintf("%s failed: %s. It backs off for %s.", what, err, report.Span(attempt.Next.Sub(now)))
-	if failure, ok := errors.AsType[*command.Error](err); ok {
-		e.Output = failure.Output
-	}
-	j.note(e)
-}
-
-// rest records a success after which the very same action should not be due. If it is all the same, as when
-// another program undoes it each time, it backs off like a failure.
-func (j *job) rest() {
-	now := time.Now()
-	j.Book.Update(func(m *memory.Memory) {
-		count := j.count(m)
-		m.Attempts[j.Key()] = memory.Attempt{At: now, Next: now.Add(memory.Backoff(count) - time.Second), Count: count, For: j.For, Inputs: j.Inputs}
-	})
-}
+func (j *job) learned(fact action.Fact) { j.outcome.Facts = append(j.outcome.Facts, fact) }

@@ -1,10 +1,13 @@
 package snapshot
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
 	"github.com/unwilt/unwilt/gardenbridge"
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/terraform"
 )
 
 // TerraformProvider is the name of Garden's Terraform provider.
@@ -16,6 +19,51 @@ type Stack struct {
 	Environment string
 	// Roots is the one that it names, or every one that it may name if its settings are unresolved.
 	Roots []*Root
+	// GardenVariables is what it passes to Terraform.
+	GardenVariables terraform.GardenVariables
+}
+
+// Uses reports whether Garden's config refers to an output of the stack.
+func (s *Stack) Uses(output string) bool {
+	_, found := slices.BinarySearch(s.UsedOutputs, output)
+	return found || s.UsesAllOutputs
+}
+
+// AppliesOnMiss reports whether Garden may apply the stack when it finds no valid cache file.
+func (s *Stack) AppliesOnMiss() bool {
+	return s.Provider && s.AutoApply && (s.Dir != "" || s.DirUnresolved)
+}
+
+// StacksOf returns an environment's stacks, and the one that stands for a config which cannot be read.
+func (s *Snapshot) StacksOf(env string) []*Stack {
+	return slices.DeleteFunc(slices.Clone(s.Stacks), func(stack *Stack) bool {
+		return stack.Environment != env && stack.Environment != ""
+	})
+}
+
+// UsedByGarden returns a test of whether any stack uses one of a root's outputs.
+func (s *Snapshot) UsedByGarden(r *Root) func(output string) bool {
+	stacks := slices.DeleteFunc(slices.Clone(s.Stacks), func(stack *Stack) bool {
+		return !slices.Contains(stack.Roots, r)
+	})
+	return func(output string) bool {
+		return slices.ContainsFunc(stacks, func(stack *Stack) bool { return stack.Uses(output) })
+	}
+}
+
+// RootsOf returns the roots of some stacks, each once, the active ones first.
+func RootsOf(stacks []*Stack) []*Root {
+	var roots []*Root
+	listed := map[*Root]bool{}
+	for _, stack := range stacks {
+		for _, r := range stack.Roots {
+			if !listed[r] {
+				listed[r] = true
+				roots = append(roots, r)
+			}
+		}
+	}
+	return ActiveFirst(roots)
 }
 
 // Cache is one of Garden's provider-status files that Garden would still use.
@@ -23,18 +71,12 @@ type Cache struct {
 	*gardenbridge.Cache
 	// SeenAt is when this version of the file was first read.
 	SeenAt time.Time
-	// Stacks are those whose outputs it may hold, for the terraform provider; the file does not say which.
+	// Stacks are those whose outputs it may hold, for the terraform provider.
 	Stacks []*Stack
+	// Undecided says that it cannot be told yet whose they are.
+	Undecided bool
 	// Contexts are those whose cluster it may describe, for a kubernetes provider.
 	Contexts []*Context
-}
-
-// Roots returns the roots of the cache's stacks, the active ones first.
-func (c *Cache) Roots() []*Root { return RootsOf(c.Stacks) }
-
-// Equals reports whether the cache holds exactly r's outputs.
-func (c *Cache) Equals(r *Root) bool {
-	return r.State != nil && len(c.Outputs.Differences(r.State.Outputs)) == 0
 }
 
 // Predates reports whether the cache was written before a file of time t. It goes by its own file's time, which
@@ -43,24 +85,29 @@ func (c *Cache) Predates(t time.Time) bool {
 	return t.After(c.ModTime) || t.Equal(c.ModTime) && t.After(c.ResolvedAt)
 }
 
+// Outruns reports whether Garden may have applied a remote root, and written this file, since the last pull.
+func (c *Cache) Outruns(r *Root) bool { return r.Pulled && !c.Ours() && r.AsOf.Before(c.SeenAt) }
+
 // Rootless reports whether the cache may be that of a provider with no initRoot, which has no outputs.
 func (c *Cache) Rootless() bool {
 	return len(c.Outputs) == 0 && slices.ContainsFunc(c.Stacks, func(s *Stack) bool { return s.Dir == "" })
 }
 
-// RootsOf returns the roots of some stacks, each once, the active ones first.
-func RootsOf(stacks []*Stack) []*Root {
-	var roots []*Root
-	for _, active := range []bool{true, false} {
-		for _, stack := range stacks {
-			for _, r := range stack.Roots {
-				if r.Active == active && !slices.Contains(roots, r) {
-					roots = append(roots, r)
-				}
-			}
-		}
-	}
-	return roots
+// A file that Garden wrote shows that the checkout was applied, and one that unwilt wrote does not. So that the two
+// can be told apart without memory, unwilt dates its own at this millisecond of a second that has just passed.
+const (
+	ownMillisecond = 777 * time.Millisecond
+	ownLag         = 200 * time.Millisecond
+)
+
+// OwnResolvedAt returns the time to put into a cache file that unwilt writes at now.
+func OwnResolvedAt(now time.Time) time.Time {
+	return now.Add(-ownLag - ownMillisecond).Truncate(time.Second).Add(ownMillisecond)
+}
+
+// Ours reports whether unwilt wrote the file.
+func (c *Cache) Ours() bool {
+	return time.Duration(c.ResolvedAt.Nanosecond()) == ownMillisecond && c.ModTime.Sub(c.ResolvedAt).Abs() > ownLag/2
 }
 
 // Garden is a running Garden of this project.
@@ -74,13 +121,26 @@ type Garden struct {
 	Pinned, Live []*Context
 }
 
-// Live is the live kubeconfig as it should be.
+// ClusterProvider is a kubernetes provider in one environment.
+type ClusterProvider struct {
+	gardenbridge.Cluster
+	Environment string
+	// Waiting says that it needs outputs which are not known.
+	Waiting bool
+}
+
+// Live is the live kubeconfig.
 type Live struct {
-	Path    string
-	Content []byte
-	// Exists says that there is a file, and Current that it has Content already.
-	Exists, Current bool
+	Path string
+	// Plugin has the command and the variables for its users.
+	Plugin kube.Live
+	// OnDisk is what the file has, if it Exists, and Content what it should have.
+	OnDisk, Content []byte
+	Exists          bool
 	// Omitted says which contexts it lacks, and why.
 	Omitted  []string
 	Contexts int
 }
+
+// Current reports whether the file has what it should.
+func (l *Live) Current() bool { return bytes.Equal(l.OnDisk, l.Content) }

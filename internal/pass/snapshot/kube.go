@@ -7,6 +7,7 @@ import (
 
 	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/credential/vault"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
@@ -22,21 +23,31 @@ type File struct {
 	// Config is nil if Err is not.
 	Config *kube.File
 	Err    error
+	// InProject says that it lies in the project's folder.
+	InProject bool
+	// Base is the folder below which folders may be made for it; empty if it is missing and has no place here.
+	Base string
+	// Rendered are the states that write it, the active ones first.
+	Rendered []Rendered
+	// InFlux says that it is being rewritten, as by an apply: it is neither judged nor touched.
+	InFlux bool
+	// LockedSince is when another program took kubectl's lock.
+	LockedSince time.Time
+	Mounted     bool
+	// ReadOnly says why it cannot be written, or is nil.
+	ReadOnly error
+
 	// InUse says that something in use reads it, and Required that this cannot do without it.
 	InUse, Required bool
 	// ReadByGarden says that Garden reads it in the active environment.
 	ReadByGarden bool
-	// Rendered are the states that write it, the active ones first.
-	Rendered []Rendered
-	// Held says that it is being rewritten, as by an apply: it is neither judged nor touched.
-	Held bool
-	// LockedSince is when another program took kubectl's lock.
-	LockedSince time.Time
-	Mounted     bool
 }
 
 // Missing reports whether the file is absent or empty.
 func (f *File) Missing() bool { return errors.Is(f.Err, fs.ErrNotExist) }
+
+// Troubled reports whether the file is being rewritten, or has a finding of its own that explains what it lacks.
+func (f *File) Troubled() bool { return f.InFlux || f.Err != nil && (f.Required || !f.Missing()) }
 
 // Rendered is a kubeconfig in a state.
 type Rendered struct {
@@ -44,13 +55,19 @@ type Rendered struct {
 	Rendering *terraform.Rendering
 }
 
+// Client names the context, among merged files, whose credential a client wants.
+type Client struct {
+	Files   []string
+	Context string
+}
+
 // Context is one context, as resolved among the files that are merged with its own.
 type Context struct {
 	kube.Target
 	// ID is "FILE#NAME".
 	ID string
-	// Set is the paths of the merged files.
-	Set   []string
+	// Set is the merged files.
+	Set   []*File
 	InUse bool
 	// Entry is nil if its user is not defined.
 	Entry *Entry
@@ -58,37 +75,71 @@ type Context struct {
 	Providers map[string]gardenbridge.Cluster
 }
 
+// Paths returns the paths of the merged files.
+func (c *Context) Paths() []string {
+	paths := make([]string, len(c.Set))
+	for i, f := range c.Set {
+		paths[i] = f.Path
+	}
+	return paths
+}
+
 // Absent is a context that is named and not defined.
 type Absent struct {
 	Name string
-	// Where is the place that names it, and Files are those that were searched, as shown.
+	// Where is the place that names it, and Files are those that were searched.
 	Where string
-	Files []string
+	Files []*File
 }
 
 // Entry is one user of one file.
 type Entry struct {
 	// ID is "FILE#USER".
-	ID    string
-	File  *File
-	User  *kube.User
-	Info  credential.Info
+	ID   string
+	File *File
+	User *kube.User
+	// RefreshToken is the one to spend next for an oidc user. It differs from the file's if that is spent.
+	RefreshToken secret.Value
+	// OwnLogin is the refresh token of a login that unwilt has for an oidc user, apart from the file's.
+	OwnLogin secret.Value
+	// Lease is a credential that was renewed while the file could not be written.
+	Lease vault.Lease
+	// PluginMissing says that its exec plugin is not installed.
+	PluginMissing bool
+
 	InUse bool
 	// Contexts are those that use it, the ones in use first.
 	Contexts []*Context
+	// Credential is the one to give a client: the lease's if Leased, else the file's. Info dates it.
+	Credential credential.Credential
+	Info       credential.Info
+	Leased     bool
 	// Link is nil unless Terraform is its source.
 	Link *Link
-	// Renewer is empty if there is none; Renewal is set if unwilt.yaml names it.
-	Renewer report.Renewer
-	Renewal *config.Renewal
-	// RefreshToken is the one to spend next for an oidc user. It differs from the file's if that is spent.
-	RefreshToken secret.Value
-	// PluginMissing says that its exec plugin is not installed.
-	PluginMissing bool
+	// Rule is nil unless unwilt.yaml names it.
+	Rule    *config.Renewal
+	Renewal Renewal
+}
+
+// Renewal is how an entry is renewed. It is zero if nothing renews it.
+type Renewal struct {
+	By report.Renewer
+	// Source names where new credentials come from, for people.
+	Source string
+	// Inputs stands for all that decides whether another try could go better.
+	Inputs secret.Fingerprint
+	// Client is the vault.Key of the OAuth 2.0 client whose refresh tokens it spends, if it does.
+	Client string
+	// Root is the one that it plans in, if it does.
+	Root *Root
+	// SameOwner says that a new token must name the same identity as the old.
+	SameOwner bool
+	// Unverified says that any word could pass for its result, so a server must confirm an opaque one.
+	Unverified bool
 }
 
 // Fingerprint identifies the entry's present credential.
-func (e *Entry) Fingerprint() secret.Fingerprint { return e.User.Credential.Fingerprint() }
+func (e *Entry) Fingerprint() secret.Fingerprint { return e.Credential.Fingerprint() }
 
 // Cluster returns the cluster that the credential is for, or nil.
 func (e *Entry) Cluster() *kube.Cluster {
@@ -100,8 +151,52 @@ func (e *Entry) Cluster() *kube.Cluster {
 	return nil
 }
 
-// Held reports whether the entry's file or its source is being rewritten.
-func (e *Entry) Held() bool { return e.File.Held || e.Link != nil && e.Link.Root.Busy }
+// ContextIDs returns the IDs of the contexts that use the entry.
+func (e *Entry) ContextIDs() []string {
+	ids := make([]string, len(e.Contexts))
+	for i, c := range e.Contexts {
+		ids[i] = c.ID
+	}
+	return ids
+}
+
+// InFlux reports whether the entry's file or its source is being rewritten.
+func (e *Entry) InFlux() bool { return e.File.InFlux || e.Link != nil && e.Link.Root.Busy }
+
+// KeepsLease reports whether a new credential goes into a lease, because the file cannot take it. Many people give a
+// kubeconfig mode 0400, so that alone stops only the write of an oidc user, whose other readers could not save theirs.
+func (e *Entry) KeepsLease() bool {
+	return e.File.ReadOnly != nil && (e.User.OIDC != nil || !errors.Is(e.File.ReadOnly, kube.ErrProtected))
+}
+
+// Key names the entry for every project that reads its file.
+func (e *Entry) Key() string { return vault.EntryKey(e.File.Real, e.User.Name) }
+
+// LockKey names the lock that guards the entry's credential. Entries of one client share a lock, because they may
+// share a refresh token.
+func (e *Entry) LockKey() string {
+	switch {
+	case e.Renewal.Client != "":
+		return e.Renewal.Client
+	case e.User.OIDC != nil:
+		return vault.Key(e.User.OIDC.Issuer, e.User.OIDC.ClientID)
+	default:
+		return e.Key()
+	}
+}
+
+// LogsInByRule reports whether unwilt.yaml gives the entry a device login.
+func (e *Entry) LogsInByRule() bool {
+	return e.Renewal.By == report.ByOAuth2 && e.Rule.OAuth2.Grant() == config.DeviceFlow
+}
+
+// CanLogin reports whether `unwilt login` works for the entry.
+func (e *Entry) CanLogin() bool {
+	return e.LogsInByRule() || e.User.OIDC != nil && (e.Rule == nil || e.Renewal.By == report.ByOIDC)
+}
+
+// SpendsFileLogin reports whether a renewal spends the refresh token that the file's other readers rely on.
+func (e *Entry) SpendsFileLogin() bool { return e.Renewal.By == report.ByOIDC && e.OwnLogin.Empty() }
 
 // Relation is how the cluster in state stands to the cluster in the file.
 type Relation int
@@ -129,19 +224,35 @@ type Link struct {
 // Personal reports whether the token in state may be a colleague's: in a shared state, only a managed
 // resource's token belongs to the stack and not to whoever applied last.
 func (r Rendered) Personal(user string) bool {
-	source := r.Rendering.Sources[user]
-	return r.Root.Shared() && !r.Rendering.Config.Users[user].Credential.Token.Empty() && (source == nil || source.Data)
+	source, token := r.Rendering.Sources[user], r.Rendering.Config.Users[user].Credential.Token
+	return r.Root.Shared() && !token.Empty() && (source == nil || source.Data)
 }
 
 // PreviousCluster returns a user's cluster in the root's previous state, or zero if that is not known.
 func (r Rendered) PreviousCluster(user string, like kube.Identity) kube.Identity {
-	if r.Root.Previous == nil {
+	previous := r.Root.Previous()
+	if previous == nil {
 		return kube.Identity{}
 	}
-	if rendering := r.Root.Previous.Rendering(r.Rendering); rendering != nil {
+	if rendering := previous.Rendering(r.Rendering); rendering != nil {
 		if cluster := rendering.Config.ClusterOf(user, like); cluster != nil {
 			return cluster.Identity
 		}
 	}
 	return kube.Identity{}
+}
+
+// Neighbours returns the other entries whose contexts name the same cluster entry as e's. Moving that cluster would
+// send their credentials to the new server too.
+func (s *Snapshot) Neighbours(e *Entry) []*Entry {
+	var others []*Entry
+	own := e.Cluster()
+	add := map[*Entry]bool{e: true, nil: true}
+	for _, c := range s.Contexts {
+		if c.Cluster == own && !add[c.Entry] {
+			add[c.Entry] = true
+			others = append(others, c.Entry)
+		}
+	}
+	return others
 }

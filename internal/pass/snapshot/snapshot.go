@@ -1,14 +1,13 @@
-// Package snapshot is the picture of a project at one moment: every copy of every value, and how they are
-// linked. observe makes one, and nothing changes it afterwards.
+// Package snapshot is the picture of a project at one moment: every copy of every value, and how they are linked.
+// observe fills in what it reads and link what follows from that; nothing changes it afterwards.
 package snapshot
 
 import (
 	"slices"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/unwilt/unwilt/gardenbridge"
+	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
@@ -24,29 +23,57 @@ type Snapshot struct {
 	// ConfigLost says that unwilt.yaml is broken and no good version has been seen, so a plan would run
 	// without the user's variables.
 	ConfigLost bool
-	// Findings are those that reading alone gave.
+	Memory     *memory.Memory
+	// Pause is nil unless background repairs are stopped.
+	Pause *report.Pause
+
+	// Faults are what stood in the way of reading, and Findings what the readers of Garden's config and of
+	// Terraform code have to say.
+	Faults   []Fault
 	Findings []report.Finding
 
-	Roots    []*Root
-	Stacks   []*Stack
-	Caches   []*Cache
-	Gardens  []*Garden
-	Outputs  []*Output
-	Files    []*File
-	Contexts []*Context
-	Entries  []*Entry
-	// Providers are the kubernetes providers of the active environment.
-	Providers []gardenbridge.Cluster
-	// Absent are contexts that are named as in use and that no file defines.
-	Absent []Absent
-	// Live is nil if the project does not use the live kubeconfig.
-	Live *Live
+	// Project is Garden's config; its File is empty if there is none.
+	Project *gardenbridge.Project
+	Roots   []*Root
+	Stacks  []*Stack
+	// Caches are the files that Garden would still use, for CacheLifetime each. OtherCaches are the rest, by path:
+	// those that are too old, and nil for those that cannot be read.
+	Caches        []*Cache
+	OtherCaches   map[string]*gardenbridge.Cache
+	CacheLifetime time.Duration
+	// CacheInFlux says that Garden is writing one of them.
+	CacheInFlux bool
+	Gardens     []*Garden
 	// UnauthorizedAt is when Garden last logged a 401.
 	UnauthorizedAt time.Time
 
-	Memory *memory.Memory
-	// Pending says that a state which may explain things is being read for the first time.
-	Pending bool
+	// ClusterProviders are Garden's kubernetes providers, the active environment's first.
+	ClusterProviders []ClusterProvider
+	// Files are all kubeconfigs, and FilesByPath has each under every name that led to it.
+	Files       []*File
+	FilesByPath map[string]*File
+	// DefaultFiles are the paths that kubectl would read.
+	DefaultFiles []string
+	Entries      []*Entry
+	// Client is the context that a client asks about, or nil.
+	Client *Client
+	// Live is nil if the project does not use the live kubeconfig.
+	Live *Live
+
+	// What link works out.
+	Feeds    []*Feed
+	Tokens   []*OutputToken
+	Contexts []*Context
+	// Absent are contexts that are named as in use and that no file defines.
+	Absent []Absent
+	// Pulls are the remote states that something depends on.
+	Pulls []Pull
+
+	// Filter knows every secret that was read. All text from outside passes it before it is kept or shown.
+	Filter *secret.Filter
+
+	// Pending says that a state which may explain things has not been read yet, and Offline that it will not be.
+	Pending, Offline bool
 	// Undecided says that a state file is half written and has no earlier version to go by.
 	Undecided bool
 	// GardensUnknown says that the list of running Gardens could not be read.
@@ -64,7 +91,7 @@ type Snapshot struct {
 func (s *Snapshot) Unsettled() bool {
 	return s.Pending || s.Undecided ||
 		slices.ContainsFunc(s.Roots, func(r *Root) bool { return r.Busy }) ||
-		slices.ContainsFunc(s.Files, func(f *File) bool { return f.Held })
+		slices.ContainsFunc(s.Files, func(f *File) bool { return f.InFlux })
 }
 
 // Entry returns the entry with this ID, or nil.
@@ -75,47 +102,53 @@ func (s *Snapshot) Entry(id string) *Entry {
 	return nil
 }
 
-// Secrets returns every secret in the picture, to keep them out of what other programs print.
-func (s *Snapshot) Secrets() []secret.Value {
-	var all []secret.Value
-	for _, e := range s.Entries {
-		all = append(all, e.User.Credential.Token, e.User.Credential.Key, e.RefreshToken)
-		if oidc := e.User.OIDC; oidc != nil {
-			all = append(all, oidc.RefreshToken, oidc.ClientSecret)
-		}
+// Environments returns Garden's environments, the active one first.
+func (s *Snapshot) Environments() []string {
+	if s.Project == nil || s.Project.File == "" {
+		return nil
 	}
-	for _, r := range s.Roots {
-		if r.State == nil {
-			continue
-		}
-		for _, rendering := range r.State.Renderings {
-			for _, u := range rendering.Config.Users {
-				all = append(all, u.Credential.Token, u.Credential.Key)
-			}
-		}
-		for name, value := range r.State.Outputs {
-			if r.State.Sensitive[name] || secret.IsName(name) {
-				all = appendStrings(all, gjson.Parse(value.Reveal()))
-			}
-		}
-	}
-	return all
+	others := slices.DeleteFunc(slices.Clone(s.Project.Environments), func(env string) bool {
+		return env == s.Environment
+	})
+	return append([]string{s.Environment}, others...)
 }
 
-func appendStrings(all []secret.Value, value gjson.Result) []secret.Value {
-	if value.Type != gjson.JSON {
-		return append(all, secret.New(value.String()))
-	}
-	for _, child := range value.ForEach {
-		all = appendStrings(all, child)
-	}
-	return all
+// LookAgain asks for another snapshot at t, unless that is zero.
+func (s *Snapshot) LookAgain(t time.Time) { s.Next = credential.Sooner(s.Next, t) }
+
+// Judge gives the verdict on a credential for an entry's cluster.
+func (s *Snapshot) Judge(e *Entry, c credential.Credential, info credential.Info) credential.Verdict {
+	return credential.Judge(c, info, s.Memory.Evidence(c, s.Time, e.ContextIDs()...), s.Time)
 }
 
-// Sooner returns the earlier of two deadlines, of which zero means none.
-func Sooner(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
+// Fault is something that could not be read or made sense of. diagnose words it.
+type Fault struct {
+	Kind FaultKind
+	// Where is a path as shown, perhaps with a line.
+	Where   string
+	Subject string
+	Cause   string
 }
+
+// FaultKind is a sort of fault.
+type FaultKind int
+
+// The kinds. Where one has a subject, its comment says what that is.
+const (
+	ConfigUnreadable FaultKind = iota
+	ConfigMisnamed
+	EnvFileUnreadable
+	CodeUnreadable
+	UnusedCodeUnreadable
+	CacheUnreadable
+	ProcessListUnreadable
+	RootAbsent         // the root that unwilt.yaml names
+	WorkspaceAbsent    // the root whose workspace unwilt.yaml names
+	OtherBackend       // the environment whose backend the folder does not have
+	RuleMatchesNobody  // the user that a renew rule names
+	RuleMatchesSeveral // the same
+	StateFolderUnusable
+	MemoryUnsaved
+	TimelineUnsaved
+	TimelineSetAside
+)

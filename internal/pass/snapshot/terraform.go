@@ -1,9 +1,12 @@
 package snapshot
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/pass/overlay"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/terraform"
@@ -19,16 +22,23 @@ type Root struct {
 	// Active says that the active environment uses this workspace, or that it is the selected one of a root
 	// that Garden does not know.
 	Active bool
-	Code   Code
+	// Configured says that unwilt.yaml names it.
+	Configured bool
+	// OtherBackend says that the active environment names this folder, which now has another one's backend.
+	OtherBackend bool
+	Code         Code
 
-	// State is nil if there is none, or if it has not been read. While Busy it is the one from before.
-	State *terraform.State
-	// Previous is the backup of a local state. It is read only where memory cannot answer.
-	Previous *terraform.State
+	// State is nil if there is none, or if it has not been read. While Busy it is the one from before. It
+	// includes what is Forgotten.
+	State     *terraform.State
+	Forgotten overlay.Forgotten
+	Overlay   overlay.Overlay
+	// ReadBackup reads the backup of a local state; see Previous.
+	ReadBackup func() *terraform.State
 	// WrittenAt is a local state file's time, and AsOf the moment that State is known to be true for.
 	WrittenAt, AsOf time.Time
-	// Pulled says that only `state pull` can read it, and Feeds that something in use depends on it.
-	Pulled, Feeds bool
+	// Pulled says that only `state pull` can read it, and Needed that something in use depends on it.
+	Pulled, Needed bool
 	// Unread says that there may be a state other than State, and Failure why it could not be read.
 	Unread  bool
 	Failure error
@@ -41,8 +51,33 @@ type Root struct {
 // Known reports whether State can be gone by.
 func (r *Root) Known() bool { return r.State != nil && !r.Unread && !r.Busy }
 
+// Usable reports whether a credential may be taken from the root. A pull that failed is tried again by the repair.
+func (r *Root) Usable() bool { return r.State != nil && !r.Busy && !r.Errored }
+
 // Shared reports whether others may write the state too.
 func (r *Root) Shared() bool { return r.Backend != terraform.LocalBackend }
+
+// Previous returns the state that the last apply replaced, or nil. A state may be large, so it is read only when
+// asked for, which is where memory cannot answer.
+func (r *Root) Previous() *terraform.State {
+	if r.ReadBackup == nil || !r.Known() {
+		return nil
+	}
+	if previous := r.ReadBackup(); previous != nil && previous.Lineage == r.State.Lineage {
+		return previous
+	}
+	return nil
+}
+
+// Version stands for the root's code and state as they are.
+func (r *Root) Version() memory.Version {
+	v := memory.Version{Code: r.Code.Digest}
+	if r.State != nil {
+		// A state that is restored or edited by hand may keep its serial.
+		v.State = secret.Digest(r.State.Lineage, strconv.FormatInt(r.State.Serial, 10), string(r.State.OutputsDigest))
+	}
+	return v
+}
 
 // Title names the root in a sentence.
 func (r *Root) Title() string {
@@ -54,6 +89,37 @@ func (r *Root) Title() string {
 
 // OutputID returns the subject of an output's events and chain.
 func (r *Root) OutputID(name string) string { return r.Name + "#" + name }
+
+// ActiveFirst returns the active roots, then the others.
+func ActiveFirst(roots []*Root) []*Root {
+	var active, others []*Root
+	for _, r := range roots {
+		if r.Active {
+			active = append(active, r)
+		} else {
+			others = append(others, r)
+		}
+	}
+	return append(active, others...)
+}
+
+// RenderedFiles returns the paths of the kubeconfigs that the states of some roots write, each once.
+func RenderedFiles(roots []*Root) []string {
+	var paths []string
+	listed := map[string]bool{"": true}
+	for _, r := range roots {
+		if r.State == nil {
+			continue
+		}
+		for _, rendering := range r.State.Renderings {
+			if !listed[rendering.File] {
+				listed[rendering.File] = true
+				paths = append(paths, rendering.File)
+			}
+		}
+	}
+	return paths
+}
 
 // Code is a root's code and variables.
 type Code struct {
@@ -69,12 +135,42 @@ type Code struct {
 	MentionsKubeconfig bool
 }
 
-// Output is a token in an output that Garden's config uses, or that the user gave a command for.
-type Output struct {
-	Root  *Root
-	Name  string
+// Pull asks for a remote state.
+type Pull struct {
+	Root *Root
+	// KeepCurrent asks for it again and again; otherwise once is enough.
+	KeepCurrent bool
+}
+
+// OutputToken is a token in outputs that Garden's config uses, or that a rule in unwilt.yaml names.
+type OutputToken struct {
+	Root *Root
+	// InState is the token as state has it.
+	InState *terraform.OutputToken
+	// Names are the outputs that hold it and matter, in order.
+	Names []string
+	// Token is the one to give to Garden: a renewed one, or else state's.
 	Token secret.Value
 	Info  credential.Info
-	// Renewal is nil if the user gave no command.
-	Renewal *config.Renewal
+	// Feed is nil unless Garden takes the outputs from its cache.
+	Feed *Feed
+	// Rule is nil if unwilt.yaml has none for it.
+	Rule *config.Renewal
 }
+
+// ID is the subject of the token's events.
+func (t *OutputToken) ID() string { return t.Root.OutputID(t.Names[0]) }
+
+// Credential returns the token in the form that is judged.
+func (t *OutputToken) Credential() credential.Credential {
+	return credential.Credential{Token: t.Token}
+}
+
+// Judge gives the verdict on the token. No server is asked about one in an output.
+func (t *OutputToken) Judge(now time.Time) credential.Verdict {
+	// Its text is not judged, since it may be anything that a rule names.
+	return credential.Judge(credential.Credential{Token: secret.New("token")}, t.Info, credential.Evidence{}, now)
+}
+
+// HasCommand reports whether the user's own command renews it.
+func (t *OutputToken) HasCommand() bool { return t.Rule != nil && len(t.Rule.Command) > 0 }

@@ -24,6 +24,8 @@ type Config struct {
 	Hooks     Hooks     `yaml:"hooks"`
 	Dashboard Dashboard `yaml:"dashboard"`
 	Ignore    []Ignore  `yaml:"ignore"`
+	// Show names outputs whose values may be shown although they look secret, as NAME or ROOT#NAME.
+	Show []string `yaml:"show"`
 	// PullInterval is how often remote state is read; the default is a minute.
 	PullInterval time.Duration `yaml:"pullInterval"`
 	// CommandTimeout bounds each run of Terraform or of a renewal command; the default is two minutes.
@@ -50,6 +52,8 @@ type Renewal struct {
 	Command []string `yaml:"command"`
 	OAuth2  *OAuth2  `yaml:"oauth2"`
 	Google  *Google  `yaml:"google"`
+	// Every renews it at this age at the latest, for a token that does not say when it ends.
+	Every time.Duration `yaml:"every"`
 	// Login is the command to suggest when the login behind this renewal has run out.
 	Login string `yaml:"login"`
 }

@@ -40,6 +40,7 @@ func (c Config) validate() *fault {
 		each("terraform", Root.check, c.Terraform...),
 		each("kubeconfigs", checkName, c.Kubeconfigs...),
 		each("contexts", checkName, c.Contexts...),
+		each("show", checkName, c.Show...),
 		each("renew", Renewal.check, c.Renew...),
 		each("garden", Garden.check, c.Garden),
 		each("webhooks", Webhook.check, c.Webhooks...),
@@ -105,11 +106,14 @@ func (r Root) check() string {
 }
 
 func (r Renewal) check() string {
+	ways := count(len(r.Command) > 0, r.OAuth2 != nil, r.Google != nil)
 	cause := cmp.Or(
 		when(count(r.User != "", r.Output != "") != 1, "give either user or output"),
-		when(count(len(r.Command) > 0, r.OAuth2 != nil, r.Google != nil) != 1, "give exactly one of command, oauth2 and google"),
-		when(r.Output != "" && len(r.Command) == 0, "an output can be renewed only by a command"),
-		when(r.Google != nil && r.Google.MetadataServer && r.Google.CredentialsFile != "", "give credentialsFile or metadataServer, not both"),
+		when(ways > 1 || ways == 0 && r.Every == 0, "give exactly one of command, oauth2 and google, or only every"),
+		when(r.Output != "" && ways > 0 && len(r.Command) == 0, "an output can be renewed only by a command or a plan"),
+		when(r.Every != 0 && r.Every < time.Second, "every must be at least 1s"),
+		when(r.Google != nil && r.Google.MetadataServer && r.Google.CredentialsFile != "",
+			"give credentialsFile or metadataServer, not both"),
 	)
 	if cause == "" && r.OAuth2 != nil {
 		return r.OAuth2.check()

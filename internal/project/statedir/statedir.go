@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,7 +14,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 
 	"github.com/unwilt/unwilt/internal/system/secret"
@@ -25,6 +25,8 @@ const (
 	Variable    = "UNWILT_STATE_DIR"
 	XDGVariable = "XDG_STATE_HOME"
 )
+
+const maxFileSize = 64 * textfile.MiB
 
 // Dir is where one project's state lives.
 type Dir struct {
@@ -43,7 +45,8 @@ func Locate(project, home string, getenv func(string) string) Dir {
 		base = filepath.Join(home, ".local", "state")
 	}
 	base = filepath.Join(base, "unwilt")
-	d := Dir{Path: filepath.Join(base, filepath.Base(project)+"-"+Name(project)), shared: base, locks: filepath.Join(base, "locks")}
+	name := filepath.Base(project) + "-" + Name(project)
+	d := Dir{Path: filepath.Join(base, name), shared: base, locks: filepath.Join(base, "locks")}
 	if own := getenv(Variable); own != "" {
 		d.Path, _ = filepath.Abs(own) // fails only without a working folder, and then Prepare does too
 		d.shared = d.Path
@@ -84,9 +87,7 @@ func createKey(path string) ([]byte, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	unlock, err := Lock(ctx, path+".lock")
+	unlock, err := Lock(context.Background(), path+".lock", WritePatience)
 	if err != nil {
 		return nil, err
 	}
@@ -104,42 +105,20 @@ func (d Dir) Timeline() string { return filepath.Join(d.Path, "timeline.db") }
 // Memory returns the path of what earlier passes learned.
 func (d Dir) Memory() string { return filepath.Join(d.Path, "memory.json") }
 
+// Pause returns the path of the user's pause.
+func (d Dir) Pause() string { return filepath.Join(d.Path, "pause.json") }
+
+// Wake returns the path of a file that a command touches to have the service make a pass.
+func (d Dir) Wake() string { return filepath.Join(d.Path, "wake") }
+
 // Report returns the path at which the service publishes its latest report.
 func (d Dir) Report() string { return filepath.Join(d.Path, "report.json") }
 
 // Plans returns the folder under which plan files live while they are read.
 func (d Dir) Plans() string { return filepath.Join(d.Path, "plans") }
 
-// Secrets returns the folder of saved refresh tokens.
+// Secrets returns the folder of saved refresh tokens, leases and renewed outputs.
 func (d Dir) Secrets() string { return filepath.Join(d.shared, "secrets") }
-
-// LockCredential waits for the lock that every project takes before it changes the credential named by key.
-func (d Dir) LockCredential(ctx context.Context, key string) (unlock func(), err error) {
-	for _, folder := range []string{d.locks, filepath.Join(d.Path, "locks")} {
-		if !filepath.IsAbs(folder) {
-			continue // there is no home folder
-		}
-		if err = os.MkdirAll(folder, 0o700); err != nil {
-			continue
-		}
-		if unlock, err = Lock(ctx, filepath.Join(folder, Name(key)+".lock")); err == nil || ctx.Err() != nil {
-			break
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot take the credential's lock: %w", err)
-	}
-	return unlock, nil
-}
-
-// Lock waits for an advisory lock on path. The kernel frees it if the process dies.
-func Lock(ctx context.Context, path string) (unlock func(), err error) {
-	lock := flock.New(path, flock.SetPermissions(0o600))
-	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {
-		return nil, err
-	}
-	return func() { _ = lock.Unlock() }, nil
-}
 
 // WriteFile replaces one of unwilt's own files, whole or not at all, readable only by its owner.
 func WriteFile(path string, data []byte) error {
@@ -154,12 +133,33 @@ func WriteFile(path string, data []byte) error {
 	return nil
 }
 
+// ReadJSON reads one of unwilt's own files into value. A missing file leaves value as it is.
+func ReadJSON[T any](path string, value *T) error {
+	data, err := textfile.Read(path, maxFileSize)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return fmt.Errorf("cannot read %s: %w", path, err)
+	case json.Unmarshal(data, value) != nil:
+		return fmt.Errorf("cannot read %s: it is damaged; delete it", path)
+	}
+	return nil
+}
+
+// WriteJSON is WriteFile for a value.
+func WriteJSON[T any](path string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", path, err)
+	}
+	return WriteFile(path, data)
+}
+
 // Sweep removes the temporary files that WriteFile left behind when its process was killed.
 func (d Dir) Sweep(now time.Time) {
-	for _, pattern := range []string{
-		filepath.Join(d.Path, ".memory.json*"), filepath.Join(d.Path, ".report.json*"), filepath.Join(d.Secrets(), ".*.json*"),
-	} {
-		paths, _ := filepath.Glob(pattern)
+	for _, folder := range []string{d.Path, d.Secrets()} {
+		paths, _ := filepath.Glob(filepath.Join(folder, ".*.json*"))
 		for _, path := range paths {
 			if info, err := os.Stat(path); err == nil && now.Sub(info.ModTime()) > time.Minute {
 				_ = os.Remove(path)

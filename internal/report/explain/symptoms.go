@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/report"
 )
 
@@ -40,7 +41,7 @@ func loginSymptoms() []symptom {
 			report.CredentialRejected, report.KubeconfigStale, report.CredentialLoginNeeded, report.CredentialRenewalFailed},
 		advice: "See where the command gets its token. A destroy-time provisioner sees only what is in state, so it must fetch one when it runs.",
 	}, {
-		signs:   []string{`invalid_grant|invalid_rapt|reauthentication (?:is needed|failed|required)|refresh token (?:has |is )?(?:expired|invalid)|sso session .{0,80}expired|could not find default credentials|expiredtoken`},
+		signs:   []string{login.Pattern()},
 		meaning: "The login behind the token has run out or was revoked, so no new token can be had.",
 		causes:  []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed, report.CredentialExpired, report.ClockSkew},
 		advice:  "Log in again with your cloud's or issuer's tool, such as gcloud auth application-default login or aws sso login. A single-use refresh token also fails once another copy of it was spent.",

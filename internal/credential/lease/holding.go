@@ -1,0 +1,127 @@
+package lease
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/credential/vault"
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// holding is what the files have for a context, and the verdict on it.
+type holding struct {
+	target             kube.Target
+	contextID, entryID string
+	credential         credential.Credential
+	appeared           time.Time
+
+	info      credential.Info
+	verdict   credential.Verdict
+	checkedAt time.Time
+}
+
+func (h *holding) judge(m *memory.Memory, now time.Time) {
+	h.info = m.Date(h.credential, credential.Hints{Appeared: h.appeared}, now)
+	h.verdict = credential.Judge(h.credential, h.info, m.Evidence(h.credential, now, h.contextID), now)
+	if last := m.Probes[h.contextID]; last.Fingerprint == h.credential.Fingerprint() {
+		h.checkedAt = last.At
+	}
+}
+
+func (h holding) plugin() *kube.Plugin {
+	if h.target.User == nil {
+		return nil
+	}
+	return h.target.User.Plugin
+}
+
+func (h holding) usable(now time.Time) bool { return h.plugin() != nil || h.verdict.Usable(now) }
+
+// doubtful reports whether only the server can tell if the credential works, and has not been asked lately: it has
+// no exact end, or it has ended by a clock that may be wrong.
+func (h holding) doubtful(now time.Time) bool {
+	inexact := h.info.Expiry == report.Unknown || h.info.Expiry == report.Estimated
+	return h.plugin() == nil && now.Sub(h.checkedAt).Abs() > checkEvery && (inexact || h.verdict.Ended)
+}
+
+func (h holding) lease(now time.Time) Lease {
+	if plugin := h.plugin(); plugin != nil {
+		return Lease{Cluster: h.target.Cluster, Plugin: plugin}
+	}
+	// Timestamps are in whole seconds, and one that has passed makes some clients ask on every request.
+	until := credential.Sooner(now.Add(longestTerm), h.verdict.UsableUntil).Truncate(time.Second)
+	if soonest := now.Add(2 * time.Second).Truncate(time.Second); until.Before(soonest) {
+		until = soonest
+	}
+	return Lease{Cluster: h.target.Cluster, Credential: h.credential, Until: until}
+}
+
+// servedDespite returns the lease after a repair, with the cause if the server is known to reject it.
+func (h holding) servedDespite(cause error, now time.Time) Lease {
+	l := h.lease(now)
+	if h.verdict.Condition == credential.Rejected {
+		l.Warning = cmp.Or(cause, fmt.Errorf("the server rejects the credential of user %s", h.target.User.Name))
+	}
+	return l
+}
+
+// read returns what there is for a context: a lease that stands in for the file's credential, or else that.
+func (s Source) read(request Request) (holding, error) {
+	set, target, err := s.resolve(request)
+	if err != nil {
+		return holding{}, err
+	}
+	show, user := s.Project.Paths.Show, target.User
+	h := holding{
+		target: target, contextID: show(target.File) + "#" + target.Name, entryID: show(user.File) + "#" + user.Name,
+		credential: user.Credential,
+	}
+	if user.Plugin != nil {
+		return h, nil
+	}
+	for _, f := range set {
+		if f.Path == user.File && user.Inline() {
+			h.appeared = f.ModTime
+		}
+	}
+	saved := vault.ReadLease(vault.LeasePath(s.Project.State, vault.EntryKey(kube.RealPath(user.File), user.Name)))
+	if saved.Replaces(user.Credential, target.Cluster) {
+		h.credential, h.appeared = saved.Credential, saved.At
+	}
+	if h.credential.Empty() || h.credential.Flaw() != "" {
+		return holding{}, fmt.Errorf("user %s in %s has no usable token or certificate", user.Name, show(user.File))
+	}
+	h.judge(s.Memory(), s.Project.Now())
+	return h, nil
+}
+
+// resolve looks a request's context up, and refuses one whose cluster is not the client's.
+func (s Source) resolve(request Request) (kube.Set, kube.Target, error) {
+	show := s.Project.Paths.Show
+	var set kube.Set
+	for _, path := range request.Files {
+		f, err := kube.Load(path)
+		switch {
+		case err == nil:
+			set = append(set, f)
+		case !errors.Is(err, fs.ErrNotExist) || len(request.Files) == 1:
+			return nil, kube.Target{}, fmt.Errorf("cannot read %s: %w", show(path), err)
+		}
+	}
+	target, ok := set.Resolve(request.Context)
+	switch {
+	case !ok || target.User == nil || target.Cluster == nil:
+		return nil, target, fmt.Errorf("%s has no complete context %s", show(request.Files[0]), request.Context)
+	case request.Cluster != "" && request.Cluster != target.Cluster.Identity.String():
+		return nil, target, fmt.Errorf("context %s in %s now has another server or CA than this client was started "+
+			"with; run `unwilt kubeconfig`, then restart the client", request.Context, show(target.File))
+	default:
+		return set, target, nil
+	}
+}

@@ -1,0 +1,118 @@
+// Package lease answers a client's question: the cluster, and a working credential, for this context. While the
+// credential is known to be good, that takes a read of its files and no more. In doubt the server is asked, and what
+// has run out is renewed.
+package lease
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/project"
+)
+
+const (
+	// longestTerm is how long a client may keep an answer. It bounds how long one goes on with a credential
+	// that has been replaced, since Garden's client does not ask again after a 401.
+	longestTerm = time.Minute
+	// checkEvery is longer than the service's probes are apart, so that with the service no client pays for a check.
+	checkEvery   = 90 * time.Second
+	checkTimeout = time.Second
+	// applyWait is how long a client with no usable credential waits for Terraform to finish.
+	applyWait = 30 * time.Second
+	applyPoll = 100 * time.Millisecond
+)
+
+// Request names the context whose credential a client wants.
+type Request struct {
+	// Files are merged as in KUBECONFIG.
+	Files   []string
+	Context string
+	// Cluster is the identity of the cluster that the client will send the credential to, if known.
+	Cluster string
+}
+
+// Lease is the answer to a client.
+type Lease struct {
+	Cluster    *kube.Cluster
+	Credential credential.Credential
+	// Until is in the future, and at most a minute away.
+	Until time.Time
+	// Plugin is set in place of those two for a user who has an exec plugin of their own.
+	Plugin *kube.Plugin
+	// Warning says why the credential is not expected to work, if it is served only for want of a better one.
+	Warning error
+}
+
+// ErrBusy is what Repair returns while Terraform is at work on a context's file or on its source.
+var ErrBusy = errors.New("none is written while Terraform is at work on its root")
+
+// Source gives leases. It is safe for concurrent use if its functions are.
+type Source struct {
+	Project *project.Project
+	// Memory returns what is remembered now, and Record adds to that.
+	Memory func() *memory.Memory
+	Record func(...action.Fact)
+	// Repair makes the repairs that concern a context. It returns ErrBusy, or the cause if the context is still broken.
+	Repair func(context.Context, Request) error
+}
+
+// Get returns a context's lease.
+func (s Source) Get(ctx context.Context, request Request) (Lease, error) {
+	held, err := s.read(request)
+	if s.Project.Nested() { // the renewal that it would wait for is its own caller
+		return held.lease(s.Project.Now()), err
+	}
+	if err == nil && held.doubtful(s.Project.Now()) {
+		s.check(ctx, &held)
+	}
+	if now := s.Project.Now(); err == nil && held.usable(now) {
+		return held.lease(now), nil
+	}
+	return s.repair(ctx, request)
+}
+
+// repair has the context repaired. Unless the client has something to go on with, it waits for an apply to finish.
+func (s Source) repair(ctx context.Context, request Request) (Lease, error) {
+	deadline := time.After(applyWait)
+	for {
+		cause := s.Repair(ctx, request)
+		held, err := s.read(request)
+		if err == nil && !held.verdict.Ended {
+			return held.servedDespite(cause, s.Project.Now()), nil
+		}
+		if !errors.Is(cause, ErrBusy) {
+			expired := fmt.Errorf("the credential of context %s has expired", request.Context)
+			return Lease{}, cmp.Or(ctx.Err(), cause, err, expired)
+		}
+		select {
+		case <-ctx.Done():
+			return Lease{}, ctx.Err()
+		case <-deadline:
+			return Lease{}, fmt.Errorf("context %s has no valid credential, and %w", request.Context, ErrBusy)
+		case <-time.After(applyPoll):
+		}
+	}
+}
+
+// check asks the server, in place of the service. With no answer, the credential counts as good.
+func (s Source) check(ctx context.Context, h *holding) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	answer := kube.Probe(ctx, h.target.Cluster, h.credential, nil)
+	answer.Detail = "" // it has passed no filter
+	if !answer.Authenticated() && !answer.Refused() {
+		answer.Verdict = "" // a second's silence is no finding
+	}
+	probe := memory.Probe{
+		Answer: answer, At: s.Project.Now(), Fingerprint: h.credential.Fingerprint(), Cluster: h.target.Cluster.Identity,
+	}
+	s.Record(action.Answered{Context: h.contextID, Entry: h.entryID, Probe: probe})
+	h.judge(s.Memory(), s.Project.Now())
+}

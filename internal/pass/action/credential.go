@@ -1,0 +1,117 @@
+package action
+
+import (
+	"fmt"
+
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/secret"
+)
+
+// The kinds of action on credentials and kubeconfigs.
+const (
+	KindRenew      Kind = "renew"
+	KindCopy       Kind = "copy"
+	KindPutBack    Kind = "put-back"
+	KindWriteLease Kind = "write-lease"
+	KindRestore    Kind = "restore"
+	KindProbe      Kind = "probe"
+	KindWriteLive  Kind = "write-live"
+)
+
+func onEntry(kind Kind, e *snapshot.Entry, event report.EventType, verb string) Spec {
+	return Spec{Kind: kind, Subject: e.ID, Entry: e, For: e.Fingerprint(), Lock: e.LockKey(), Event: event, Verb: verb}
+}
+
+// Renew gets a new credential for an entry.
+type Renew struct {
+	Spec
+	// Condition is that of the present one.
+	Condition credential.Condition
+	// ByPerson says that someone asked for it, so what unwilt would not risk by itself may be tried.
+	ByPerson bool
+}
+
+// NewRenew returns the action.
+func NewRenew(e *snapshot.Entry, verdict credential.Verdict) *Renew {
+	a := &Renew{Spec: onEntry(KindRenew, e, report.CredentialRenewed, "renew"), Condition: verdict.Condition}
+	a.Inputs, a.SpendsLogin, a.RetryBy = e.Renewal.Inputs, e.Renewal.Client != "", verdict.UsableUntil
+	a.Doing, a.FailureEvent = "Renewing", report.RenewalFailed
+	a.Title = fmt.Sprintf("Renewing user %s with %s", e.User.Name, e.Renewal.By)
+	return a
+}
+
+// Copy brings an entry up to date from state: its credential and, for a rebuilt cluster, the server and CA.
+type Copy struct {
+	Spec
+	// Condition is that of the present credential.
+	Condition credential.Condition
+}
+
+// NewCopy returns the action.
+func NewCopy(e *snapshot.Entry, condition credential.Condition) *Copy {
+	a := &Copy{Spec: onEntry(KindCopy, e, report.CredentialCopied, "copy from state the credential of")}
+	a.Inputs = secret.Digest(string(e.Link.Rendering.Content.Fingerprint()), string(e.Link.Root.Code.Digest))
+	a.State, a.Condition = e.Link.Root, condition
+	return a
+}
+
+// PutBack replaces an entry's spent refresh token by the saved one.
+type PutBack struct{ Spec }
+
+// NewPutBack returns the action.
+func NewPutBack(e *snapshot.Entry) *PutBack {
+	a := &PutBack{onEntry(KindPutBack, e, report.CredentialCopied, "put back the saved refresh token of")}
+	a.For = e.RefreshToken.Fingerprint()
+	return a
+}
+
+// WriteLease puts an entry's lease into its file, now that this can be written.
+type WriteLease struct{ Spec }
+
+// NewWriteLease returns the action.
+func NewWriteLease(e *snapshot.Entry) *WriteLease {
+	return &WriteLease{onEntry(KindWriteLease, e, report.CredentialCopied, "write the renewed credential of")}
+}
+
+// Restore writes a missing file again from state.
+type Restore struct{ Spec }
+
+// NewRestore returns the action.
+func NewRestore(f *snapshot.File) *Restore {
+	from := f.Rendered[0]
+	return &Restore{Spec{
+		Kind: KindRestore, Subject: f.Name, File: f, Lock: "file " + f.Real, State: from.Root,
+		For: from.Rendering.Content.Fingerprint(), Inputs: from.Root.Code.Digest,
+		Event: report.KubeconfigRestored, Verb: "restore from state",
+	}}
+}
+
+// Probe asks a context's server about its credential.
+type Probe struct {
+	Spec
+	Context *snapshot.Context
+}
+
+// NewProbe returns the action.
+func NewProbe(c *snapshot.Context) *Probe {
+	return &Probe{Context: c, Spec: Spec{
+		Kind: KindProbe, Subject: c.ID, OnlyAsks: true, Doing: "Asking the server of",
+		For: c.Entry.Fingerprint(), Inputs: secret.Digest(c.Cluster.Identity.String()),
+	}}
+}
+
+// WriteLive writes the live kubeconfig.
+type WriteLive struct {
+	Spec
+	Live *snapshot.Live
+}
+
+// NewWriteLive returns the action.
+func NewWriteLive(s *snapshot.Snapshot) *WriteLive {
+	return &WriteLive{Live: s.Live, Spec: Spec{
+		Kind: KindWriteLive, Subject: s.Paths.Show(s.Live.Path), Inputs: secret.Digest(string(s.Live.Content)),
+		Event: report.KubeconfigRestored, Verb: "write",
+	}}
+}

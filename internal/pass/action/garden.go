@@ -1,0 +1,129 @@
+package action
+
+import (
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/terraform/outputs"
+)
+
+// The kinds of action on Garden and its outputs.
+const (
+	KindCorrect       Kind = "correct"
+	KindEvict         Kind = "evict"
+	KindReload        Kind = "reload"
+	KindCheckPlan     Kind = "check-plan"
+	KindRenewOutput   Kind = "renew-output"
+	KindRefreshOutput Kind = "refresh-output"
+)
+
+// gardenLock keeps a project's corrections, evictions and reloads of one thing apart.
+func gardenLock(s *snapshot.Snapshot, thing string) string { return s.Paths.Project + " " + thing }
+
+// Correct writes the right outputs into Garden's cache file.
+type Correct struct {
+	Spec
+	Feed    *snapshot.Feed
+	Outputs outputs.Set
+}
+
+// NewCorrect returns the action. occasion tells it from an earlier one that wrote the same outputs.
+func NewCorrect(s *snapshot.Snapshot, f *snapshot.Feed, right outputs.Set, occasion string) *Correct {
+	version := f.Root.Version()
+	return &Correct{Feed: f, Outputs: right, Spec: Spec{
+		Kind: KindCorrect, Subject: s.Paths.Show(f.Path), Lock: gardenLock(s, f.Path), ForGarden: true,
+		Inputs: secret.Digest(string(right.Fingerprint()), string(version.Code), string(version.State), occasion),
+		Event:  report.GardenCorrected, Verb: "write the right outputs into",
+	}}
+}
+
+// Evict deletes a cache file. Feed is nil for a kubernetes provider's.
+type Evict struct {
+	Spec
+	Cache *snapshot.Cache
+	Feed  *snapshot.Feed
+}
+
+// NewEvict returns the action. Where it leads to an apply, it goes by the very latest state.
+func NewEvict(s *snapshot.Snapshot, c *snapshot.Cache, f *snapshot.Feed) *Evict {
+	a := &Evict{Cache: c, Feed: f, Spec: Spec{
+		Kind: KindEvict, Subject: s.Paths.Show(c.Path), For: secret.Digest(c.ModTime.String()), ForGarden: true,
+		Event: report.GardenEvicted, Verb: "delete",
+	}}
+	if f != nil && f.AutoApply {
+		a.Lock, a.State = gardenLock(s, c.Path), f.Root
+	}
+	return a
+}
+
+// Reload has a running Garden resolve its providers again.
+type Reload struct {
+	Spec
+	Garden *snapshot.Garden
+}
+
+// NewReload returns the action. inputs stands for what the Garden is to pick up.
+func NewReload(s *snapshot.Snapshot, g *snapshot.Garden, inputs secret.Fingerprint) *Reload {
+	return &Reload{Garden: g, Spec: Spec{
+		Kind: KindReload, Subject: g.URL, Inputs: inputs, Lock: gardenLock(s, "reload "+g.URL), ForGarden: true,
+		Event: report.GardenReloaded, Verb: "reload the Garden at", Doing: "Reloading",
+		FailureEvent: report.GardenReloadFailed, Title: "Reloading the Garden at " + g.URL,
+	}}
+}
+
+// CheckPlan learns what Garden's next apply would do, by the plan that Garden makes or by one that refreshes too.
+type CheckPlan struct {
+	Spec
+	Feed    *snapshot.Feed
+	Refresh bool
+}
+
+// NewCheckPlan returns the action.
+func NewCheckPlan(s *snapshot.Snapshot, f *snapshot.Feed, refresh bool) *CheckPlan {
+	version, how := f.Root.Version(), "plain"
+	if refresh {
+		how = "refreshing"
+	}
+	return &CheckPlan{Feed: f, Refresh: refresh, Spec: Spec{
+		Kind: KindCheckPlan, Subject: f.Root.Name, Lock: gardenLock(s, "plan "+f.Key), ForGarden: true,
+		Inputs: secret.Digest(f.Key, string(version.Code), string(version.State), how),
+		Cause:  "Garden applies by itself (autoApply), and the code or the state has changed.",
+		Event:  report.PlanChecked, Verb: "make a read-only plan, to see what Garden's next apply would do, in",
+		Doing: "Planning",
+	}}
+}
+
+// RenewOutput gets a new token for outputs through a read-only plan.
+type RenewOutput struct {
+	Spec
+	Token *snapshot.OutputToken
+}
+
+// NewRenewOutput returns the action.
+func NewRenewOutput(t *snapshot.OutputToken) *RenewOutput {
+	source := t.InState.Source.Address
+	return &RenewOutput{Token: t, Spec: Spec{
+		Kind: KindRenewOutput, Subject: t.ID(), For: t.Token.Fingerprint(), ForGarden: true,
+		Inputs: secret.Digest(string(t.Root.Code.Digest), source, t.Feed.Stack.Variables.Reveal()),
+		Lock:   "output " + t.Root.Key() + " " + t.Names[0], RetryBy: t.Info.UsableUntil(),
+		Event: report.OutputRenewed, Verb: "renew the token in", Doing: "Renewing",
+		FailureEvent: report.RenewalFailed, Title: "Renewing the token in output " + t.Names[0],
+	}}
+}
+
+// RefreshOutput runs the user's command for an output, which is expected to write state.
+type RefreshOutput struct {
+	Spec
+	Token *snapshot.OutputToken
+}
+
+// NewRefreshOutput returns the action. It is not for one token, or a command that gives a stale one each time would
+// run without a pause.
+func NewRefreshOutput(t *snapshot.OutputToken) *RefreshOutput {
+	return &RefreshOutput{Token: t, Spec: Spec{
+		Kind: KindRefreshOutput, Subject: t.ID(), State: t.Root, WritesState: true,
+		Inputs: secret.Digest(append([]string{string(t.Root.Code.Digest)}, t.Rule.Command...)...),
+		Lock:   "outputs " + t.Root.Dir, // one command often refreshes several
+		Event:  report.OutputRefreshed, Verb: "run the command for", Doing: "Refreshing",
+	}}
+}

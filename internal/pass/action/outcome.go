@@ -1,0 +1,99 @@
+package action
+
+import (
+	"time"
+
+	"github.com/unwilt/unwilt/internal/credential/login"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/secret"
+)
+
+// Outcome is what came of an action.
+type Outcome struct {
+	StartedAt time.Time
+	// Ending is empty if it worked, and the next need not wait.
+	Ending memory.Ending
+	// Next is the time of the next try, for memory.Deferred.
+	Next time.Time
+	// For is the value that the ending now applies to, if the action has replaced the one that it was for.
+	For secret.Fingerprint
+	// Cause, Output and Login describe a failure. They have passed the filter.
+	Cause, Output string
+	Login         login.Advice
+
+	Events []report.Event
+	Facts  []Fact
+}
+
+// Fact is something that an action has done or found, for memory.
+type Fact interface{ fact() }
+
+// Claimed is a credential that unwilt is about to write, so that no pass takes it for news.
+type Claimed struct {
+	Fingerprint secret.Fingerprint
+	// ExpiresAt is its issuer's word, if any.
+	ExpiresAt time.Time
+}
+
+// Wrote is a credential that unwilt has put into an entry in place of another.
+type Wrote struct {
+	Entry                 string
+	Replaced, Fingerprint secret.Fingerprint
+	// WasBroken says that the one replaced did not work.
+	WasBroken bool
+}
+
+// Answered is a server's answer.
+type Answered struct {
+	Context string
+	Probe   memory.Probe
+	// Entry is empty for an exec user, whose credential is not unwilt's to judge.
+	Entry string
+	// Others are the entry's other contexts in use, whose servers must accept the credential too.
+	Others []string
+}
+
+// CacheChanging says that a cache file is about to be corrected or deleted. It is noted beforehand, so that the
+// reload follows, and the file is put back, even if this process dies in between.
+type CacheChanging struct {
+	Gardens []string
+	// Feed and Evicted are set for a deletion that leads to an apply.
+	Feed    string
+	Evicted memory.Version
+}
+
+// CacheWritten says that a feed has a file of unwilt's own.
+type CacheWritten struct{ Feed string }
+
+// Reloaded says that a running Garden has been told to resolve again, or that none listens.
+type Reloaded struct {
+	Garden string
+	// CacheChangedAt is the change that it has now been told about.
+	CacheChangedAt time.Time
+	// Outputs are those that it will find, by root.
+	Outputs map[string]secret.Fingerprint
+	Running bool
+}
+
+// Planned is the result of a CheckPlan.
+type Planned struct {
+	Feed    string
+	Plan    memory.Plan
+	Refresh bool
+}
+
+// LoggingIn is a device login that waits for the user, or with nil its end.
+type LoggingIn struct {
+	Entry string
+	Login *report.Login
+}
+
+func (Claimed) fact()       {}
+func (Wrote) fact()         {}
+func (Answered) fact()      {}
+func (CacheChanging) fact() {}
+func (CacheWritten) fact()  {}
+func (Reloaded) fact()      {}
+func (Planned) fact()       {}
+func (LoggingIn) fact()     {}

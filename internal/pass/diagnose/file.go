@@ -1,0 +1,130 @@
+package diagnose
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// missingFile finds a kubeconfig in use that is absent or empty.
+func (d *diagnosis) missingFile(f *snapshot.File) {
+	if !f.Required || !f.Missing() || f.InFlux || d.Pending {
+		return
+	}
+	finding := report.KubeconfigMissing.Finding(f.Name, "", "This kubeconfig is in use, and does not exist.").
+		Advise("Create it, by applying the stack that writes it or with your cloud's get-credentials command.", "")
+	if errors.Is(f.Err, kube.ErrEmpty) {
+		finding.Message = "This kubeconfig is in use, and is empty."
+	}
+	if len(f.Rendered) == 0 || !f.Rendered[0].Root.Active {
+		d.find(finding)
+		return
+	}
+	from := f.Rendered[0]
+	finding.Message += fmt.Sprintf(" Terraform renders it as %s.", from.Rendering.Name)
+	notMintable := func(user string) bool { return d.cannotMint(from, user) }
+	switch {
+	case f.Base == "":
+		finding.Message += fmt.Sprintf(" The folder %s does not exist here, so the last apply was probably made on "+
+			"another machine.", filepath.Dir(f.Name))
+		d.find(finding.Advise("Give the file a path under ${path.root}, and apply the stack here.", ""))
+	case !d.free(f) || !from.Root.Usable() || slices.ContainsFunc(from.Rendering.Config.UserNames(), notMintable):
+		d.find(finding)
+	default:
+		d.mend(finding, action.NewRestore(f))
+	}
+}
+
+// unreadableFile finds a kubeconfig that kubectl would refuse.
+func (d *diagnosis) unreadableFile(f *snapshot.File) {
+	if f.Err == nil || f.Missing() || f.InFlux {
+		return
+	}
+	finding := report.KubeconfigUnreadable.Finding(f.Name, "", fmt.Sprintf("This kubeconfig cannot be read: %s.", f.Err))
+	if !f.InUse {
+		finding.Severity = report.Info
+	}
+	d.find(finding.Advise(d.remedy(f)))
+}
+
+// remedy returns the advice for an unreadable kubeconfig.
+func (d *diagnosis) remedy(f *snapshot.File) (words, command string) {
+	if len(f.Rendered) > 0 && f.Required {
+		return "Terraform renders it, so unwilt can write it again.", setAside(f, ".broken")
+	}
+	remedy, intoFile := kube.Edit, " > "+report.ShellWord(f.Name)
+	if unreadable, ok := errors.AsType[*kube.Unreadable](f.Err); ok {
+		remedy = unreadable.Remedy
+	}
+	switch remedy {
+	case kube.ExportRaw:
+		return "Export it again with -raw.", d.exportCommand() + intoFile
+	case kube.Unbase64:
+		return "Decode it as you export it.", d.exportCommand() + " | base64 -d" + intoFile
+	case kube.ApplyFirst:
+		return "Apply the stack in the right folder and workspace, then export it again.", d.exportCommand() + intoFile
+	case kube.FromUTF16LE:
+		return reencode(f, "UTF-16LE")
+	case kube.FromUTF16BE:
+		return reencode(f, "UTF-16BE")
+	default:
+		return "Correct it, or get a new copy from where it came from.", ""
+	}
+}
+
+// reencode advises a conversion that keeps the file's mode, and leaves no second copy.
+func reencode(f *snapshot.File, from string) (words, command string) {
+	file := report.ShellWord(f.Name)
+	return "Save it as UTF-8.", `text=$(iconv -f ` + from + ` -t UTF-8 ` + file + `) && printf '%s\n' "$text" > ` + file
+}
+
+// exportCommand returns the command that prints the project's kubeconfig output, or the usual one.
+func (d *diagnosis) exportCommand() string {
+	for _, r := range d.Roots {
+		if !r.Active || r.State == nil {
+			continue
+		}
+		for _, rendering := range r.State.Renderings {
+			if _, isText := r.State.Outputs.Text(rendering.Name); rendering.File == "" && isText {
+				return d.inRoot(r, "output -raw "+report.ShellWord(rendering.Name))
+			}
+		}
+	}
+	return "terraform output -raw kubeconfig"
+}
+
+// lockedFile finds a lock that another program left. kubectl never clears one, and neither does unwilt.
+func (d *diagnosis) lockedFile(f *snapshot.File) {
+	if !d.leftLocked(f) {
+		return
+	}
+	lock := kube.LockPath(f.Name)
+	finding := report.KubeconfigLocked.Finding(lock, "", fmt.Sprintf(
+		"Another program locked %s %s, so neither kubectl nor unwilt can write it.",
+		f.Name, report.Relative(f.LockedSince, d.Time)))
+	d.find(finding.Advise("If no kubectl is running,", "rm "+report.ShellWord(lock)))
+}
+
+// mountedFile finds a kubeconfig that is bind-mounted by itself.
+func (d *diagnosis) mountedFile(f *snapshot.File) {
+	if f.Mounted {
+		finding := report.KubeconfigPinnedMount.Finding(f.Name, "", "This file is mounted by itself, so unwilt writes "+
+			"it in place, and it stops following the host's copy once the host replaces that.")
+		d.find(finding.Advise("Mount its folder instead.", ""))
+	}
+}
+
+// wideFile finds UTF-16 where Garden reads the file, as UTF-8.
+func (d *diagnosis) wideFile(f *snapshot.File) {
+	if f.ReadByGarden && f.Config != nil && f.Config.Encoding.IsUTF16() {
+		finding := report.KubeconfigUnreadable.Finding(f.Name, "",
+			"This kubeconfig is UTF-16, which kubectl reads and Garden does not.")
+		d.find(finding.WithSeverity(report.Warning).Advise(reencode(f, "UTF-16")))
+	}
+}

@@ -1,0 +1,138 @@
+package learn
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/system/secret"
+)
+
+// Facts records what an action has done or found.
+func Facts(m *memory.Memory, now time.Time, facts ...action.Fact) {
+	for _, fact := range facts {
+		switch fact := fact.(type) {
+		case action.Claimed:
+			recordClaim(m, fact, now)
+		case action.Wrote:
+			recordWrite(m, fact, now)
+		case action.Answered:
+			recordProbe(m, fact)
+		case action.CacheChanging:
+			recordCacheChange(m, fact, now)
+		case action.CacheWritten:
+			changeFeed(m, fact.Feed, now, func(f *memory.Feed) { f.Evicted = memory.Version{} })
+		case action.Planned:
+			changeFeed(m, fact.Feed, now, func(f *memory.Feed) { recordPlan(f, fact) })
+		case action.Reloaded:
+			recordReload(m, fact, now)
+		case action.LoggingIn:
+			delete(m.Logins, fact.Entry)
+			if fact.Login != nil {
+				m.Logins[fact.Entry] = *fact.Login
+			}
+		}
+	}
+}
+
+func recordClaim(m *memory.Memory, claim action.Claimed, now time.Time) {
+	if claim.Fingerprint == "" {
+		return
+	}
+	seen := m.Sight(claim.Fingerprint, now)
+	seen.Ours = true
+	if !claim.ExpiresAt.IsZero() {
+		seen.ExpiresAt = claim.ExpiresAt
+	}
+	m.Sightings[claim.Fingerprint] = seen
+}
+
+// recordWrite counts the writes that another program has undone: by putting back a credential from before, or one
+// that does not work.
+func recordWrite(m *memory.Memory, wrote action.Wrote, now time.Time) {
+	last, known := m.Writes[wrote.Entry]
+	write := memory.Write{At: now, Fingerprint: wrote.Fingerprint}
+	older := m.Sight(wrote.Replaced, now).First.Before(last.At)
+	if known && last.Undid(wrote.Replaced, now) && (older || wrote.WasBroken) {
+		write.Undone = last.Undone + 1
+		write.Next = now.Add(memory.Backoff(write.Undone))
+	}
+	m.Writes[wrote.Entry] = write
+}
+
+// recordProbe puts together the answers of all of a credential's servers. It counts as rejected once any of them
+// says so, until all of them accept it; and then the backoff that followed a rejection ends.
+func recordProbe(m *memory.Memory, answered action.Answered) {
+	latest := answered.Probe
+	m.Probes[answered.Context] = latest
+	if answered.Entry == "" {
+		return
+	}
+	answers := []kube.Answer{latest.Answer}
+	for _, id := range answered.Others {
+		var answer kube.Answer
+		if other := m.Probes[id]; other.Fingerprint == latest.Fingerprint {
+			answer = other.Answer
+		}
+		answers = append(answers, answer)
+	}
+	seen := m.Sight(latest.Fingerprint, latest.At)
+	switch {
+	case !slices.ContainsFunc(answers, func(a kube.Answer) bool { return !a.Authenticated() }):
+		seen.RejectedAt = time.Time{}
+		key := action.Key(action.KindRenew, answered.Entry)
+		if last := m.Attempts[key]; last.For == latest.Fingerprint && last.Ending == memory.Unconfirmed {
+			delete(m.Attempts, key)
+		}
+	case slices.ContainsFunc(answers, kube.Answer.Refused):
+		if seen.RejectedAt.IsZero() || latest.At.Before(seen.RejectedAt) {
+			seen.RejectedAt = latest.At
+		}
+	}
+	m.Sightings[latest.Fingerprint] = seen
+}
+
+func recordCacheChange(m *memory.Memory, change action.CacheChanging, now time.Time) {
+	for _, id := range change.Gardens {
+		if record, ok := m.Gardens[id]; ok {
+			record.CacheChangedAt = now
+			m.Gardens[id] = record
+		}
+	}
+	if change.Feed != "" {
+		changeFeed(m, change.Feed, now, func(f *memory.Feed) { f.Evicted = change.Evicted })
+	}
+}
+
+func changeFeed(m *memory.Memory, key string, now time.Time, change func(*memory.Feed)) {
+	record, known := m.Feeds[key]
+	if !known {
+		record.Since = now
+	}
+	change(&record)
+	m.Feeds[key] = record
+}
+
+func recordPlan(f *memory.Feed, planned action.Planned) {
+	if planned.Refresh {
+		f.Refreshed = planned.Plan
+		return
+	}
+	f.Plan, f.Refreshed = planned.Plan, memory.Plan{}
+}
+
+func recordReload(m *memory.Memory, reload action.Reloaded, now time.Time) {
+	record := m.Gardens[reload.Garden]
+	if record.CacheChangedAt.Equal(reload.CacheChangedAt) {
+		record.CacheChangedAt = time.Time{}
+	}
+	record.ReloadedAt, record.NeedsFile = now, reload.Running
+	if record.Outputs == nil {
+		record.Outputs = map[string]secret.Fingerprint{}
+	}
+	maps.Copy(record.Outputs, reload.Outputs)
+	m.Gardens[reload.Garden] = record
+}

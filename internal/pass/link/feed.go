@@ -1,0 +1,197 @@
+package link
+
+import (
+	"slices"
+	"time"
+
+	"github.com/unwilt/unwilt/gardenbridge"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+)
+
+// A file that lasts less than this would have to be written without a pause.
+const shortestCacheLifetime = 3 * time.Second
+
+// resolveFeeds makes a feed for each cache file of the terraform provider whose owner can be told, and for each
+// environment that is active or has a running Garden.
+func resolveFeeds(s *snapshot.Snapshot) {
+	all := possibleFeeds(s)
+	for _, c := range s.Caches {
+		if c.Provider == snapshot.TerraformProvider {
+			attribute(s, c, all)
+		}
+	}
+	s.Feeds = where(all, func(f *snapshot.Feed) bool {
+		return f.Cache != nil || f.Wanted && len(f.Stack.Roots) == 1
+	})
+	for _, f := range s.Feeds {
+		locateFile(s, f)
+	}
+	for _, f := range s.Feeds {
+		f.Unwritable = whyUnwritable(s, f)
+	}
+}
+
+// possibleFeeds returns one for each root of each environment's provider.
+func possibleFeeds(s *snapshot.Snapshot) []*snapshot.Feed {
+	var all []*snapshot.Feed
+	for _, stack := range s.Stacks {
+		if !stack.Provider {
+			continue
+		}
+		for _, r := range snapshot.ActiveFirst(stack.Roots) {
+			key := stack.Environment + " " + r.Key()
+			i := slices.IndexFunc(all, func(f *snapshot.Feed) bool { return f.Root == r && sameConfig(f.Stack, stack) })
+			if i < 0 {
+				i = len(all)
+				all = append(all, &snapshot.Feed{Key: key, Stack: stack, Root: r, AutoApply: stack.AutoApply})
+			}
+			f := all[i]
+			f.Key = min(f.Key, key) // the same, whichever environment is active
+			f.Gardens = append(f.Gardens, where(s.Gardens, func(g *snapshot.Garden) bool {
+				return slices.Contains(g.Stacks, stack)
+			})...)
+			f.Wanted = f.Wanted || stack.Environment == s.Environment || len(f.Gardens) > 0
+			if r.State != nil {
+				f.Outputs = r.State.Outputs
+			}
+		}
+	}
+	return all
+}
+
+// sameConfig reports whether one cache file is valid for both.
+func sameConfig(a, b *snapshot.Stack) bool {
+	return len(a.ConfigHashes) > 0 && slices.Equal(a.ConfigHashes, b.ConfigHashes)
+}
+
+// attribute gives a cache file to its feed: by its name, then by its configHash, and failing that by its outputs.
+func attribute(s *snapshot.Snapshot, c *snapshot.Cache, all []*snapshot.Feed) {
+	c.Stacks = where(s.Stacks, func(stack *snapshot.Stack) bool {
+		return stack.Provider && (c.Environment == "" || stack.Environment == "" || c.Environment == stack.Environment)
+	})
+	byHash := where(c.Stacks, func(stack *snapshot.Stack) bool {
+		return slices.Contains(stack.ConfigHashes, c.ConfigHash)
+	})
+	if len(byHash) > 0 {
+		c.Stacks = byHash
+	}
+	if c.Rootless() {
+		return
+	}
+	candidates := where(all, func(f *snapshot.Feed) bool {
+		return slices.ContainsFunc(c.Stacks, func(stack *snapshot.Stack) bool {
+			return stack == f.Stack || sameConfig(stack, f.Stack)
+		})
+	})
+	owners, sure := candidates, true
+	if len(candidates) > 1 || len(c.Stacks) > 1 && len(byHash) == 0 {
+		owners, sure = ownersByOutputs(s, c, candidates)
+	}
+	c.Undecided = len(owners) == 0 && len(candidates) > 0
+	for _, f := range owners {
+		f.Cache, f.Guessed = c, !sure
+		f.AutoApply = f.AutoApply || !sure && slices.ContainsFunc(c.Stacks, (*snapshot.Stack).AppliesOnMiss)
+	}
+}
+
+// ownersByOutputs returns the feeds that a file may be of, and whether that is sure enough to write it. It returns
+// none while a state that might be the one cannot be gone by.
+func ownersByOutputs(s *snapshot.Snapshot, c *snapshot.Cache, all []*snapshot.Feed) ([]*snapshot.Feed, bool) {
+	remembered := where(all, func(f *snapshot.Feed) bool {
+		file := s.Memory.Feeds[f.Key].File
+		return c.Ours() && file.Hash == c.ConfigHash || slices.Contains(s.Memory.Caches[c.Path].Owners, f.Root.Key())
+	})
+	if len(remembered) == 1 && c.Ours() {
+		return remembered, true
+	}
+	if equal := where(all, func(f *snapshot.Feed) bool { return holds(c, f.Root) }); len(equal) > 0 {
+		return equal, len(equal) == 1
+	}
+	if len(remembered) > 0 {
+		all = remembered
+	}
+	if slices.ContainsFunc(all, func(f *snapshot.Feed) bool { return f.Root.Busy || f.Root.Unread || c.Outruns(f.Root) }) {
+		return nil, false
+	}
+	all = where(all, func(f *snapshot.Feed) bool { return f.Root.State != nil })
+	formerly := where(all, func(f *snapshot.Feed) bool {
+		previous := f.Root.Previous()
+		return previous != nil && len(c.Outputs.Differences(previous.Outputs)) == 0
+	})
+	switch {
+	case len(all) == 0 || len(remembered) == 1:
+		return all, true
+	case len(formerly) == 1:
+		return formerly, true
+	}
+	closest := slices.MinFunc(all, func(a, b *snapshot.Feed) int {
+		return len(c.Outputs.Differences(a.Outputs)) - len(c.Outputs.Differences(b.Outputs))
+	})
+	return []*snapshot.Feed{closest}, false
+}
+
+// holds reports whether a cache has exactly the outputs of a root's state.
+func holds(c *snapshot.Cache, r *snapshot.Root) bool {
+	return r.State != nil && len(c.Outputs.Differences(r.State.Outputs)) == 0
+}
+
+// locateFile says where a feed's file belongs, with which hash, and what is there now. A hash that has been seen
+// in the feed's file counts for more than a computed one, which may be for another version of Garden.
+func locateFile(s *snapshot.Snapshot, f *snapshot.Feed) {
+	last := s.Memory.Feeds[f.Key].File
+	f.Reconfigured = last.Config != "" && last.Config != f.Config() &&
+		(f.Cache == nil || f.Cache.ConfigHash == last.Hash && !slices.Contains(f.Stack.ConfigHashes, last.Hash))
+	if f.Reconfigured && len(f.Stack.ConfigHashes) > 0 {
+		f.Cache = nil // Garden will pass it over
+	}
+	f.Path = gardenbridge.CachePath(s.Paths.Project, snapshot.TerraformProvider)
+	switch {
+	case f.Cache != nil:
+		f.Path, f.Hash, f.Reconfigured = f.Cache.Path, f.Cache.ConfigHash, false
+	case last.Hash != "" && !f.Reconfigured:
+		f.Path, f.Hash = last.Path, last.Hash
+	case len(f.Stack.ConfigHashes) == 1:
+		f.Hash = f.Stack.ConfigHashes[0]
+	}
+	f.Replaces = s.OtherCaches[f.Path]
+	for _, c := range s.Caches {
+		if c.Path == f.Path {
+			f.Replaces = c.Cache
+		}
+	}
+}
+
+func whyUnwritable(s *snapshot.Snapshot, f *snapshot.Feed) string {
+	_, exists := s.OtherCaches[f.Path]
+	switch {
+	case f.Replaces == nil && exists:
+		return "that file cannot be read"
+	case f.Replaces != nil && !f.Replaces.Writable:
+		return "that file has a shape which unwilt does not know"
+	case f.Stack.HashUnknown != nil && len(f.Stack.ConfigHashes) == 0:
+		return "the provider's configHash cannot be worked out (" + f.Stack.HashUnknown.Error() + ")"
+	case len(f.Stack.ConfigHashes) == 0 || f.Hash == "":
+		return "the provider's configHash cannot be worked out, because not all of its settings are known"
+	case f.Guessed:
+		return "it cannot be told which environment that file belongs to"
+	case s.CacheLifetime < shortestCacheLifetime:
+		return "with this GARDEN_CACHE_TTL, Garden would not use it"
+	case f.Cache == nil && neededByAnother(s, f):
+		return "that file now holds another environment's outputs"
+	default:
+		return ""
+	}
+}
+
+// neededByAnother reports whether the file at a feed's path is valid for an environment that would suffer from a
+// miss: by an apply, or by losing what unwilt gives it.
+func neededByAnother(s *snapshot.Snapshot, f *snapshot.Feed) bool {
+	for _, other := range s.Feeds {
+		if other != f && other.Cache != nil && other.Path == f.Path {
+			return other.AutoApply || other.Wanted && other.Cache.Ours()
+		}
+	}
+	return !f.Reconfigured && slices.ContainsFunc(s.Caches, func(c *snapshot.Cache) bool {
+		return c.Path == f.Path && (c.Undecided || slices.ContainsFunc(c.Stacks, (*snapshot.Stack).AppliesOnMiss))
+	})
+}

@@ -1,0 +1,59 @@
+// Package link works out how the things in a snapshot belong together: which contexts are in use, where each
+// credential comes from and what renews it, whose outputs a cache file holds, and which are the right ones. It reads
+// no file, but for a state's backup where memory cannot answer.
+package link
+
+import (
+	"slices"
+
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+)
+
+// Resolve completes a snapshot that observe has read.
+func Resolve(s *snapshot.Snapshot, m *memory.Memory) {
+	s.Memory = m
+	byDefault := decideUse(s)
+	resolveEntries(s)
+	attachContexts(s)
+	resolveFeeds(s)
+	resolveTokens(s)
+	planLive(s)
+	choosePulls(s, byDefault)
+}
+
+// attachContexts tells each running Garden, and each cache of a kubernetes provider, which contexts it uses.
+func attachContexts(s *snapshot.Snapshot) {
+	for _, c := range s.Contexts {
+		for _, cache := range s.Caches {
+			env := cache.Environment
+			if env == "" {
+				env = s.Environment
+			}
+			if provider, used := c.Providers[env]; used && provider.Provider == cache.Provider {
+				cache.Contexts = append(cache.Contexts, c)
+			}
+		}
+		for _, g := range s.Gardens {
+			switch _, used := c.Providers[g.Environment]; {
+			case !used || g.PID == 0 || c.Cluster == nil:
+			case readsLive(s, g, c):
+				g.Live = append(g.Live, c)
+			default:
+				g.Pinned = append(g.Pinned, c)
+			}
+		}
+	}
+}
+
+func readsLive(s *snapshot.Snapshot, g *snapshot.Garden, c *snapshot.Context) bool {
+	provider, live := c.Providers[g.Environment], kube.LivePath(s.Paths.Project)
+	return provider.OffersLive && g.LiveKubeconfig != "" || provider.Kubeconfig == live ||
+		provider.KubeconfigExpr == "" && s.Paths.Abs(g.Kubeconfig) == live
+}
+
+// where returns the items that are wanted.
+func where[T any](items []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
+}

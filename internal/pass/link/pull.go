@@ -1,0 +1,118 @@
+package link
+
+import (
+	"slices"
+
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+)
+
+// pulls collects the remote states that something depends on.
+type pulls struct {
+	*snapshot.Snapshot
+	index map[*snapshot.Root]int
+}
+
+// choosePulls fills in Pulls. byDefault says that nothing names a context, so any state may explain what is in use.
+func choosePulls(s *snapshot.Snapshot, byDefault bool) {
+	p := pulls{Snapshot: s, index: map[*snapshot.Root]int{}}
+	p.forCaches()
+	p.forGardenConfig()
+	p.forOutputRules()
+	p.forKubeconfigs(byDefault)
+}
+
+// once asks for one look into a state.
+func (p pulls) once(r *snapshot.Root) {
+	if _, listed := p.index[r]; r.Pulled && !r.Busy && !listed {
+		p.index[r] = len(p.Pulls)
+		p.Pulls = append(p.Pulls, snapshot.Pull{Root: r})
+	}
+}
+
+// keepCurrent asks for a state again and again.
+func (p pulls) keepCurrent(roots ...*snapshot.Root) {
+	for _, r := range roots {
+		p.once(r)
+		if i, listed := p.index[r]; listed {
+			r.Needed, p.Pulls[i].KeepCurrent = true, true
+		}
+	}
+}
+
+func (p pulls) forCaches() {
+	for _, c := range p.Caches {
+		if c.Rootless() {
+			continue
+		}
+		// Another environment's state is read only if no earlier one explains the cache.
+		for _, r := range snapshot.RootsOf(c.Stacks) {
+			p.keepCurrent(r)
+			ours := c.Ours() && slices.ContainsFunc(p.Feeds, func(f *snapshot.Feed) bool {
+				return f.Cache == c && f.Root == r
+			})
+			if ours || holds(c, r) || r.Unread && r.Failure == nil {
+				break
+			}
+		}
+	}
+	for _, g := range p.Gardens {
+		p.keepCurrent(snapshot.RootsOf(g.Stacks)...)
+	}
+}
+
+// forGardenConfig looks into the states whose outputs name a cluster, or may hold a token that Garden uses.
+func (p pulls) forGardenConfig() {
+	for _, stack := range p.Stacks {
+		active := stack.Environment == p.Environment
+		namesCluster := slices.ContainsFunc(p.ClusterProviders, func(c snapshot.ClusterProvider) bool {
+			return c.Environment == stack.Environment && c.NeedsOutputs
+		})
+		used := len(stack.UsedOutputs) > 0 || stack.UsesAllOutputs
+		if !stack.Provider || (!active || !used) && (p.Live == nil || !namesCluster) {
+			continue
+		}
+		for _, r := range stack.Roots {
+			r.Needed = r.Needed || active
+			p.once(r)
+		}
+	}
+	for _, t := range p.Tokens {
+		p.keepCurrent(t.Root)
+	}
+}
+
+func (p pulls) forOutputRules() {
+	for _, rule := range p.Config.Renew {
+		if rule.Output == "" {
+			continue
+		}
+		for _, r := range p.Roots {
+			if r.Active {
+				p.once(r)
+			}
+		}
+		return
+	}
+}
+
+// forKubeconfigs keeps the states that feed a credential in use current. To find them, it looks once into each
+// whose code mentions a kubeconfig, for as long as something in use is unexplained.
+func (p pulls) forKubeconfigs(unexplained bool) {
+	for _, e := range where(p.Entries, func(e *snapshot.Entry) bool { return e.InUse }) {
+		if e.Link != nil {
+			p.keepCurrent(e.Link.Root)
+		}
+		unexplained = unexplained || e.User.Static() && e.Link == nil && e.Renewal.By == ""
+	}
+	for _, f := range where(p.Files, func(f *snapshot.File) bool { return f.Required && f.Missing() }) {
+		unexplained = true
+		if len(f.Rendered) > 0 {
+			p.keepCurrent(f.Rendered[0].Root)
+		}
+	}
+	for _, r := range p.Roots {
+		if unexplained && r.Active && (r.Code.MentionsKubeconfig || r.Configured) {
+			p.once(r)
+		}
+	}
+}

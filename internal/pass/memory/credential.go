@@ -1,0 +1,100 @@
+package memory
+
+import (
+	"time"
+
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/system/secret"
+)
+
+// AnswerLife is how long a server's answer says something of the present.
+const AnswerLife = 5 * time.Minute
+
+// Sighting is what is known of one credential beyond its own content.
+type Sighting struct {
+	First time.Time `json:"first"`
+	// ExpiresAt is what its issuer said.
+	ExpiresAt  time.Time `json:"expiresAt,omitzero"`
+	RejectedAt time.Time `json:"rejectedAt,omitzero"`
+	// Ours says that unwilt wrote it, so its arrival in a file is no news.
+	Ours bool `json:"ours,omitempty"`
+}
+
+// Entry is the last sight of a kubeconfig user.
+type Entry struct {
+	Fingerprint secret.Fingerprint `json:"fingerprint"`
+	Since       time.Time          `json:"since"`
+	Origin      Origin             `json:"origin,omitzero"`
+}
+
+// Origin is the state that last had an entry's cluster, and that cluster as the state had it.
+type Origin struct {
+	Lineage string        `json:"lineage"`
+	Cluster kube.Identity `json:"cluster"`
+}
+
+// Write is the credential that unwilt last put into an entry.
+type Write struct {
+	At          time.Time          `json:"at"`
+	Fingerprint secret.Fingerprint `json:"fingerprint"`
+	// Undone is how many writes in a row another program had replaced by a credential that needed repair.
+	Undone int `json:"undone,omitempty"`
+	// Next is the earliest time for the service to write again, should this one be undone too.
+	Next time.Time `json:"next,omitzero"`
+}
+
+// Undid reports whether another program has replaced this write, and not long after it, by the given credential.
+func (w Write) Undid(present secret.Fingerprint, now time.Time) bool {
+	return present != w.Fingerprint && now.Sub(w.At).Abs() < RepeatWindow
+}
+
+// Probe is a server's last answer to a context's credential. It is the one record of that server's clock.
+type Probe struct {
+	kube.Answer
+	At          time.Time          `json:"at"`
+	Fingerprint secret.Fingerprint `json:"fingerprint"`
+	Cluster     kube.Identity      `json:"cluster"`
+	// PluginFailure says why an exec plugin gave nothing to present.
+	PluginFailure string `json:"pluginFailure,omitempty"`
+}
+
+// Recent reports whether the answer still says something of the present.
+func (p Probe) Recent(now time.Time) bool { return now.Sub(p.At).Abs() <= AnswerLife }
+
+// Sight returns the record of a credential, which starts at now if there is none.
+func (m *Memory) Sight(fingerprint secret.Fingerprint, now time.Time) Sighting {
+	if s, ok := m.Sightings[fingerprint]; ok {
+		return s
+	}
+	return Sighting{First: now}
+}
+
+// Date inspects a credential with what is remembered of it. Of the hints, the earlier appearance and the later
+// expiry count.
+func (m *Memory) Date(c credential.Credential, hints credential.Hints, now time.Time) credential.Info {
+	seen := m.Sight(c.Fingerprint(), now)
+	hints.Appeared = credential.Sooner(hints.Appeared, seen.First)
+	if seen.ExpiresAt.After(hints.ExpiresAt) {
+		hints.ExpiresAt = seen.ExpiresAt
+	}
+	return c.Inspect(hints, now)
+}
+
+// Skew returns how far the server of some contexts was lately ahead of this machine, or 0 if not by much.
+func (m *Memory) Skew(now time.Time, contextIDs ...string) time.Duration {
+	for _, id := range contextIDs {
+		if last := m.Probes[id]; last.Skew != 0 && last.Recent(now) {
+			return last.Skew
+		}
+	}
+	return 0
+}
+
+// Evidence returns what the servers of some contexts have said that bears on a credential.
+func (m *Memory) Evidence(c credential.Credential, now time.Time, contextIDs ...string) credential.Evidence {
+	return credential.Evidence{
+		Rejected: !m.Sightings[c.Fingerprint()].RejectedAt.IsZero(),
+		Skew:     m.Skew(now, contextIDs...),
+	}
+}

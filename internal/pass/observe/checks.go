@@ -1,0 +1,130 @@
+package observe
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/terraform"
+	"github.com/unwilt/unwilt/internal/terraform/tfcheck"
+)
+
+// CodeChecks says whether, and how, Terraform code is checked.
+type CodeChecks int
+
+// The choices.
+const (
+	NoChecks   CodeChecks = iota
+	AsWarnings            // the active roots, never above a warning
+	InFull                // every folder with code
+)
+
+// checker runs the checks of Terraform code and of Garden's sources, which read files themselves. It runs one again
+// only when what that read has changed.
+type checker struct{ results memo[[]report.Finding] }
+
+func (c *checker) run(d draft, how CodeChecks, looseRoot func(draft, string) *snapshot.Root) {
+	if how == NoChecks {
+		return
+	}
+	defer c.results.sweep()
+	d.CodeChecked = true
+	findings, checked := c.checkRoots(d, how)
+	for _, dir := range d.tree.code {
+		if how == InFull && !checked[dir] {
+			findings = append(findings, c.check(d, looseRoot(d, dir))...)
+		}
+	}
+	// A module is checked through its callers and by itself, under different addresses.
+	owner := map[string]string{}
+	for _, f := range findings {
+		place := string(f.Code) + f.Where
+		owner[place] = cmp.Or(owner[place], f.Subject)
+		if how == AsWarnings {
+			f = atMostWarning(f)
+		}
+		if owner[place] == f.Subject {
+			d.Findings = append(d.Findings, f)
+		}
+	}
+	d.Findings = append(d.Findings, c.renewedInSources(d)...)
+}
+
+func (c *checker) checkRoots(d draft, how CodeChecks) (findings []report.Finding, checked map[string]bool) {
+	checked = map[string]bool{}
+	active := activeDirs(d.Roots)
+	for _, r := range d.Roots {
+		if !checked[r.Dir] && (r.Active || how == InFull && !active[r.Dir]) {
+			findings = append(findings, c.check(d, r)...)
+			for _, dir := range append([]string{r.Dir}, r.Modules...) {
+				checked[dir] = true
+			}
+		}
+	}
+	return findings, checked
+}
+
+func (c *checker) check(d draft, r *snapshot.Root) []report.Finding {
+	key := fmt.Sprint(r.Key(), r.Code.Digest, evidence(r))
+	read := c.results.get(key, func() ([]report.Finding, []string, error) {
+		result := tfcheck.Check(CheckInput(d.project, r))
+		return result.Findings, slices.Concat(result.Inputs, r.Inputs, r.Code.VarFiles), nil
+	})
+	d.watch(read.inputs...)
+	return read.value
+}
+
+// CheckInput describes a root to the checks of Terraform code.
+func CheckInput(p *project.Project, r *snapshot.Root) tfcheck.Input {
+	return tfcheck.Input{
+		Paths: p.Paths, Dir: r.Dir, DataDir: r.DataDir, Workspace: r.Workspace, Tofu: r.Tool == terraform.OpenTofu,
+		VarFiles: slices.DeleteFunc(slices.Clone(r.Code.VarFiles), func(path string) bool { return !exists(path) }),
+		State:    evidence(r),
+		Getenv: func(name string) string {
+			for _, pair := range r.Env {
+				if value, ok := strings.CutPrefix(pair.Reveal(), name+"="); ok {
+					return value
+				}
+			}
+			return p.Getenv(name)
+		},
+	}
+}
+
+func evidence(r *snapshot.Root) *tfcheck.Evidence {
+	if r.State == nil {
+		return nil
+	}
+	return &tfcheck.Evidence{Tokens: r.State.Tokens, ClientCerts: r.State.ClientCerts}
+}
+
+// renewedInSources finds kubeconfigs that get renewed and so would make Garden rebuild an action.
+func (c *checker) renewedInSources(d draft) []report.Finding {
+	var files []string
+	for _, e := range d.Entries {
+		if e.InUse && (e.Renewal.By != "" || e.Link != nil) {
+			files = append(files, e.File.Path)
+		}
+	}
+	files = slices.Compact(files) // a file's entries are together
+	if len(files) == 0 || d.Project.File == "" {
+		return nil
+	}
+	key := fmt.Sprintf("%p %s %q", d.Project, d.Environment, files)
+	read := c.results.get(key, func() ([]report.Finding, []string, error) {
+		inputs := slices.Clone(d.Project.Inputs)
+		for _, file := range files {
+			for dir := filepath.Dir(file); strings.HasPrefix(dir, d.Paths.Project) && dir != "/"; dir = filepath.Dir(dir) {
+				inputs = append(inputs, filepath.Join(dir, ".gardenignore"))
+			}
+		}
+		return d.Project.KubeconfigInSources(d.Environment, files), inputs, nil
+	})
+	d.watch(read.inputs...)
+	return read.value
+}

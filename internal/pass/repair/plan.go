@@ -1,0 +1,112 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/pass/overlay"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/command"
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/terraform"
+)
+
+// checkPlan learns what Garden's next apply would do. A plan that fails is a result too.
+func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
+	f := a.Feed
+	runner := j.project.Terraform(j.s.Config, j.s.Filter)
+	review, err := runner.Review(ctx, f.AsGardenRuns(), a.Refresh, j.tokenSources(f.Root))
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	plan := memory.Plan{Version: f.Root.Version(), At: j.project.Now()}
+	event := report.Event{Type: report.PlanChecked}
+	if err != nil {
+		plan.Failure, event.Severity = j.s.Filter.Hide(err.Error()), report.Error
+		event.Message = fmt.Sprintf("A read-only plan of %s failed: %s.", f.Root.Title(), plan.Failure)
+		if failure, ok := errors.AsType[*command.Error](err); ok {
+			event.Output = failure.Output
+		}
+	} else {
+		plan.Changes = changesOf(review, f.Root)
+		event.Message = fmt.Sprintf("A read-only plan shows that Garden's next apply of %s would %s.",
+			f.Root.Title(), plan.Changes.BeyondRoutine().Words())
+	}
+	if err == nil && !a.Refresh {
+		if err := j.keepPlanned(ctx, f, plan.Changes, review); err != nil {
+			return err
+		}
+	}
+	j.learned(action.Planned{Feed: f.Key, Plan: plan, Refresh: a.Refresh})
+	j.note(event)
+	return nil
+}
+
+// tokenSources returns the sources that give a root's tokens. A value with no known end counts as one only if a
+// rule says so.
+func (j *job) tokenSources(r *snapshot.Root) []*terraform.Source {
+	state := r.State
+	var sources []*terraform.Source
+	for _, rendering := range state.Renderings {
+		for _, source := range rendering.Sources {
+			sources = append(sources, source)
+		}
+	}
+	for _, token := range state.OutputTokens {
+		ruled := slices.ContainsFunc(j.s.Tokens, func(t *snapshot.OutputToken) bool { return t.InState == token })
+		if token.Source != nil && (!token.Undated || ruled) {
+			sources = append(sources, token.Source)
+		}
+	}
+	return sources
+}
+
+// changesOf returns a plan's changes. Putting back what state has forgotten counts as routine.
+func changesOf(review terraform.Review, r *snapshot.Root) memory.Changes {
+	var changes memory.Changes
+	for _, c := range review.Changes {
+		forgotten := slices.Contains(r.Forgotten.Outputs, c.Output) ||
+			slices.ContainsFunc(r.Forgotten.Renderings, func(lost *terraform.Rendering) bool {
+				return lost.Name == c.Address
+			})
+		c.Routine = c.Routine || forgotten && c.Action == terraform.Create
+		changes = append(changes, memory.Change{Change: c, Value: review.Outputs[c.Output].Fingerprint()})
+	}
+	return changes
+}
+
+// keepPlanned saves the values that an edit may give to Garden, beside those that an earlier one still does.
+func (j *job) keepPlanned(ctx context.Context, f *snapshot.Feed, changes memory.Changes, review terraform.Review) error {
+	var values []overlay.Text
+	for _, c := range changes.BeyondRoutine() {
+		if c.Value != "" {
+			values = append(values, overlay.Text{Value: review.Outputs[c.Output]})
+		}
+	}
+	if len(values)+len(f.Root.Overlay.Planned) == 0 {
+		return nil
+	}
+	served := map[secret.Fingerprint]bool{}
+	for _, record := range j.s.Memory.Feeds {
+		for _, output := range record.Edited {
+			served[output.Value] = true
+		}
+	}
+	return j.updateOverlay(ctx, f.Root, func(o *overlay.Overlay) {
+		kept := slices.DeleteFunc(o.Planned, func(value overlay.Text) bool {
+			return !served[value.Fingerprint()] ||
+				slices.ContainsFunc(values, func(again overlay.Text) bool { return again.Equal(value.Value) })
+		})
+		o.Planned = slices.Concat(kept, values)
+	})
+}
+
+func (j *job) updateOverlay(ctx context.Context, r *snapshot.Root, change func(*overlay.Overlay)) error {
+	path := overlay.Path(j.project.State, r.Key())
+	return overlay.Update(context.WithoutCancel(ctx), j.project.State, path, change)
+}

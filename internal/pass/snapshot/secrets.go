@@ -1,0 +1,44 @@
+package snapshot
+
+import (
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/terraform"
+)
+
+// Secrets returns the credentials and secret outputs in the picture.
+func (s *Snapshot) Secrets() []secret.Value {
+	var all []secret.Value
+	for _, f := range s.Files {
+		if f.Config != nil {
+			all = append(all, f.Config.Secrets()...)
+		}
+	}
+	for _, e := range s.Entries {
+		all = append(all, e.RefreshToken, e.OwnLogin, e.Lease.Credential.Token, e.Lease.Credential.Key)
+	}
+	for _, r := range s.Roots {
+		all = append(all, r.Overlay.Secrets()...)
+		if r.State != nil {
+			all = append(all, secretsIn(r.State)...)
+		}
+	}
+	return all
+}
+
+func secretsIn(state *terraform.State) []secret.Value {
+	var all []secret.Value
+	for _, rendering := range state.Renderings {
+		all = append(all, rendering.Config.Secrets()...)
+	}
+	for _, token := range state.OutputTokens {
+		if !token.Undated {
+			all = append(all, token.Token)
+		}
+	}
+	for name, value := range state.Outputs {
+		if state.Sensitive[name] {
+			all = append(all, secret.Leaves(value)...)
+		}
+	}
+	return all
+}
