@@ -18,6 +18,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig"
+	"github.com/unwilt/unwilt/internal/rig/seed"
 )
 
 // stepFix runs `unwilt fix` under ptrace, and asks kill on the way into and out of each system call. A kill
@@ -97,9 +98,9 @@ func besideKubeconfig(path string) string {
 // killRenewals kills the given number of renewals, each in a stage that is taken in turn and at a seeded random
 // system call of it. prepare makes a renewal due, and returns its stages after the first; check gets the names
 // of those that had begun.
-func killRenewals(t *testing.T, s *rig.Sandbox, seed uint64, kills int, prepare func() []renewalStage, check func(begun []string)) {
+func killRenewals(t *testing.T, s *rig.Sandbox, series uint64, kills int, prepare func() []renewalStage, check func(begun []string)) {
 	t.Helper()
-	random := rand.New(rand.NewPCG(seed, 0))
+	random := rand.New(rand.NewPCG(seed.Value(t), series))
 	renew := func(kill func(stage, step int) bool) (begun []string, steps []int, killed bool) {
 		stages := prepare()
 		begun, steps = []string{"starting"}, []int{0}
@@ -114,7 +115,7 @@ func killRenewals(t *testing.T, s *rig.Sandbox, seed uint64, kills int, prepare 
 			t.Fatalf("a whole renewal showed only the stages %q", begun)
 		}
 		if check(begun); t.Failed() {
-			t.Fatalf("seed %d, after the stages %q with %v steps (killed: %t)", seed, begun, steps, killed)
+			t.Fatalf("series %d, after the stages %q with %v steps (killed: %t)", series, begun, steps, killed)
 		}
 		return begun, steps, killed
 	}
@@ -157,8 +158,8 @@ func wantRecovery(t *testing.T, s *rig.Sandbox, kubeconfig string) {
 
 func TestCrashAtAnyPointOfAnOIDCRenewalLosesNothingThatWasSaved(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(2) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+	for series := range uint64(2) {
+		t.Run(fmt.Sprint("series ", series), func(t *testing.T) {
 			t.Parallel()
 			const kubeconfig, saved = "~/.kube/config", "refresh token saved"
 			s, client, cluster := rig.New(t), rig.NewClient(t), rig.SharedCluster(t)
@@ -181,7 +182,7 @@ func TestCrashAtAnyPointOfAnOIDCRenewalLosesNothingThatWasSaved(t *testing.T) {
 					}},
 				}, writeStages(s, kubeconfig)...)
 			}
-			killRenewals(t, s, seed, 91, prepare, func(begun []string) {
+			killRenewals(t, s, series, 91, prepare, func(begun []string) {
 				if now := s.Read(kubeconfig); now != before && now != text(s.TokenIn(kubeconfig, "dev"), unspentIn(client, now)) {
 					t.Errorf("the kubeconfig is neither the old one nor the renewed one:\n%s", now)
 				}

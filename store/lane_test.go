@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/rig/seed"
 )
 
 func minute(n int) time.Time { return noon.Add(time.Duration(n) * time.Minute) }
@@ -54,7 +55,7 @@ func TestLane(t *testing.T) {
 
 func TestThinningHidesNoGapByMoreThanAStep(t *testing.T) {
 	s, runs := openNew(t), 0
-	rapid.Check(t, func(r *rapid.T) {
+	seed.Check(t, func(r *rapid.T) {
 		runs++
 		subject, at := strconv.Itoa(runs), 0
 		var lives []report.Life

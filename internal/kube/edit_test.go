@@ -2,7 +2,6 @@ package kube
 
 import (
 	"bytes"
-	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/rig/seed"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
@@ -108,10 +108,7 @@ func TestAValueThatWouldReadAsSomethingElseIsQuoted(t *testing.T) {
 // The same generated file is rendered with the old token and with the new. Editing the one must give the other,
 // byte for byte.
 func TestAnEditChangesOnlyTheCredential(t *testing.T) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		t.Fatal(err)
-	}
-	rapid.Check(t, func(t *rapid.T) {
+	seed.Check(t, func(t *rapid.T) {
 		word := rapid.StringMatching(`tok[A-Za-z0-9._~+/=-]{0,40}[a-z]`)
 		old, fresh := word.Draw(t, "old"), word.Draw(t, "new")
 		comment := rapid.StringMatching(`( # [a-zö東🌱"':{\[ ]{0,12})?`)

@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/rig/seed"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
@@ -138,7 +139,7 @@ func TestClusterOfAgreesWithAWalkOverTheContexts(t *testing.T) {
 		part := rapid.SampledFrom([]string{"", "a", "b"})
 		return Identity{Server: part.Draw(t, "server"), CA: part.Draw(t, "ca")}
 	})
-	rapid.Check(t, func(t *rapid.T) {
+	seed.Check(t, func(t *rapid.T) {
 		f := &File{Clusters: map[string]*Cluster{}, Contexts: map[string]Context{}}
 		like := identity.Draw(t, "like")
 		var want *Cluster

@@ -2,7 +2,6 @@ package sidecar
 
 import (
 	"encoding/base64"
-	"flag"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -19,6 +18,7 @@ import (
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig/fakegarden"
+	"github.com/unwilt/unwilt/internal/rig/seed"
 )
 
 const gardenConfig = `kind: Project
@@ -108,16 +108,13 @@ func (m *mess) files() map[string]string {
 }
 
 func TestAPassAfterARepairDoesNothing(t *testing.T) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		t.Fatal(err)
-	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	_ = listener.Close()
 	repaired := map[report.EventType]bool{}
-	rapid.Check(t, func(rt *rapid.T) {
+	seed.Check(t, func(rt *rapid.T) {
 		m := &mess{T: rt, dir: t.TempDir(), server: "https://" + listener.Addr().String()}
 		m.write("project.garden.yml", gardenConfig)
 		m.write("unwilt.yaml", "renew: [{user: dev, command: [cat, issued]}]\n")

@@ -14,6 +14,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/unwilt/unwilt/internal/rig/seed"
 )
 
 // jsString is the source of a string: ASCII, Latin-1, or two-byte with surrogates, paired or not.
@@ -92,8 +94,8 @@ func TestDecodeAgreesWithNode(t *testing.T) {
 	needNode(t)
 	generator := rapid.Custom(func(t *rapid.T) string { return jsValue(t, 4) })
 	sources := make([]string, 1500)
-	for seed := range sources {
-		sources[seed] = generator.Example(seed)
+	for n := range sources {
+		sources[n] = seed.Example(t, generator, n)
 	}
 	input, _ := json.Marshal(sources)
 	node := exec.CommandContext(t.Context(), "node", "-e", oracle)
@@ -107,13 +109,13 @@ func TestDecodeAgreesWithNode(t *testing.T) {
 		t.Fatalf("node gave %d answers: %v", len(answers), err)
 	}
 	var wires []byte
-	for seed, answer := range answers {
+	for n, answer := range answers {
 		wires = append(wires, answer.Wire...)
 		value, err := Decode(answer.Wire)
 		text, _ := json.Marshal(value)
 		var got, want any
 		if errors.Join(err, json.Unmarshal(text, &got), json.Unmarshal([]byte(answer.JSON), &want)) != nil || !reflect.DeepEqual(got, want) {
-			t.Fatalf("seed %d: %s\n got %s, %v\nwant %s", seed, sources[seed], text, err, answer.JSON)
+			t.Fatalf("sample %d: %s\n got %s, %v\nwant %s", n, sources[n], text, err, answer.JSON)
 		}
 	}
 	for feature, mark := range map[string]string{"a back-reference": "^\x01", "a sparse array": "a\x07", "padding": "\x00c", "a dense array": "$\x00\x02"} {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/unwilt/unwilt/internal/rig/seed"
 )
 
 func plainValue(depth int) *rapid.Generator[any] {
@@ -54,16 +56,16 @@ func TestNodeReadsWhatEncodeWrites(t *testing.T) {
 	}
 	values := []any{json.Number("1e999"), json.Number("0." + strings.Repeat("3", 150)), make([]any, 300)}
 	generator := rapid.Map(plainValue(4), func(value any) []any { return []any{value} })
-	for seed := range 1500 {
-		values = append(values, generator.Example(seed)[0])
+	for n := range 1500 {
+		values = append(values, seed.Example(t, generator, n)[0])
 	}
 	var samples []sample
-	for seed, value := range values {
-		when := time.Unix(int64(seed)*1e6, 123_456_789)
+	for n, value := range values {
+		when := time.Unix(int64(n)*1e6, 123_456_789)
 		wire, err := Encode(map[string]any{"value": value, "time": when})
 		text, jsonErr := json.Marshal(value)
 		if err != nil || jsonErr != nil {
-			t.Fatalf("sample %d: %v, %v", seed, err, jsonErr)
+			t.Fatalf("sample %d: %v, %v", n, err, jsonErr)
 		}
 		samples = append(samples, sample{wire, string(text), when.UnixMilli()})
 	}
@@ -77,7 +79,7 @@ func TestNodeReadsWhatEncodeWrites(t *testing.T) {
 
 func TestDecodeUndoesEncode(t *testing.T) {
 	generator := plainValue(4)
-	rapid.Check(t, func(t *rapid.T) {
+	seed.Check(t, func(t *rapid.T) {
 		want := generator.Draw(t, "value")
 		wire, err := Encode(want)
 		got, decodeErr := Decode(wire)
