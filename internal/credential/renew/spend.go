@@ -15,12 +15,13 @@ import (
 	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/credential/vault"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/system/daemon"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 const (
 	// grantTimeout is long, because hanging up on an issuer that has rotated the token loses the login.
-	grantTimeout = 2 * time.Minute
+	grantTimeout = daemon.LongestWork
 	// A token that was presented with no answer is presented once more, after doubtWait, and then only on request.
 	doubtWait = time.Minute
 	mostDoubt = 2
@@ -58,6 +59,7 @@ func (j Job) spend(ctx context.Context, c *client, which refreshToken) (Result, 
 		return Result{}, err
 	}
 
+	defer holdSignals()()
 	token, unanswered, err := c.refresh(ctx, spent)
 	if unanswered {
 		doubt = vault.Doubt{Times: doubt.Times + 1, At: j.Project.Now()}

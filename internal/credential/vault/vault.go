@@ -150,6 +150,14 @@ func (v Vault) read() ([]chain, error) {
 	return f.Chains, nil
 }
 
+// write forgets the oldest chains beyond maxChains, but no login made with Login, whose token is nowhere else.
 func (v Vault) write(chains []chain) error {
-	return statedir.WriteJSON(v.path, file{chains[max(0, len(chains)-maxChains):]})
+	excess := len(chains) - maxChains
+	var kept []chain
+	for i, c := range chains {
+		if i >= excess || c.Name != "" {
+			kept = append(kept, c)
+		}
+	}
+	return statedir.WriteJSON(v.path, file{kept})
 }

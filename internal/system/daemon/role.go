@@ -29,8 +29,11 @@ const (
 	pollInterval = 20 * time.Millisecond
 	holderWait   = 2 * time.Second
 	// stopGrace is how long a service has after SIGTERM, to finish a write and end its children.
-	stopGrace = 30 * time.Second
+	stopGrace = LongestWork + 15*time.Second
 )
+
+// LongestWork bounds what a service may go on with after SIGTERM, such as waiting for a rotated refresh token.
+const LongestWork = 2 * time.Minute
 
 type heldRole struct{ lock, holder *os.File }
 
@@ -150,6 +153,7 @@ func (r role) stop(ctx context.Context, stateDir string, grace time.Duration) (s
 	if err := handle.Signal(syscall.SIGTERM); err != nil && !errors.Is(err, os.ErrProcessDone) {
 		return false, fmt.Errorf("stop the %s (pid %d): %w", r, target.pid, err)
 	}
+	_ = handle.Signal(syscall.SIGCONT) // a suspended process would sit out its grace
 	err = r.awaitEnd(ctx, handle, holds, grace)
 	return err == nil, err
 }

@@ -166,6 +166,7 @@ func launch(ctx context.Context, watch []string, name string, log *serviceLog) (
 	// Signals to a process that has been waited for go nowhere.
 	defer context.AfterFunc(ctx, func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Process.Signal(syscall.SIGCONT) // a suspended process would sit out its grace
 		time.AfterFunc(stopGrace, func() { _ = cmd.Process.Kill() })
 	})()
 	if err = cmd.Wait(); errors.Is(err, exec.ErrWaitDelay) {
