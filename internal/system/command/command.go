@@ -69,7 +69,7 @@ func Run(ctx context.Context, s Spec) ([]byte, error) {
 	defer cancel()
 	limit := cmp.Or(s.MaxOutput, defaultMaxOutput)
 	stdout, stderr := capped{room: limit, full: cancel}, tail{}
-	cmd := exec.CommandContext(ctx, s.Args[0], s.Args[1:]...)
+	cmd := exec.CommandContext(ctx, s.program(), s.Args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Dir, &stdout, &stderr
 	cmd.Env = slices.Concat(s.Env, []string{NestedVariable + "=1", "PWD=" + s.Dir})
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // no terminal, and a group of its own
