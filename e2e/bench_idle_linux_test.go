@@ -42,7 +42,7 @@ func cpuTime(b *testing.B, pid int) (total time.Duration) {
 // BenchmarkIdle watches 100,000 files in 5,000 folders, with 50 roots, for five minutes: long enough to hold a
 // search of the whole tree.
 func BenchmarkIdle(b *testing.B) {
-	const roots, window = 50, 5 * time.Minute
+	const roots = 50
 	s := rig.New(b)
 	for i := range 100_000 {
 		s.Write(fmt.Sprintf("src/%d/%d/file%d.go", i/2000, i/20, i), "")
@@ -56,6 +56,19 @@ func BenchmarkIdle(b *testing.B) {
 	if got := len(service.Report().Roots); got != roots {
 		b.Fatalf("it found %d roots", got)
 	}
+	measureIdle(b, service, 5*time.Minute)
+}
+
+// BenchmarkIdleWithCredentials watches 100 roots, each with a credential in use, through two rounds of probes.
+func BenchmarkIdleWithCredentials(b *testing.B) {
+	p := withManyRoots(b, 100)
+	service := p.Watch()
+	p.awaitProbes()
+	measureIdle(b, service, 2*time.Minute)
+}
+
+func measureIdle(b *testing.B, service *rig.Service, window time.Duration) {
+	b.Helper()
 	time.Sleep(10 * time.Second) // the start is not idleness
 	var megabytes, percent float64
 	for b.Loop() {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -46,8 +47,8 @@ func init() {
 	os.Exit(cmd.ProcessState.ExitCode())
 }
 
-// reportWithinCap runs an unwilt command, and fails the test if its peak memory passes refusalMiB.
-func reportWithinCap(t *testing.T, s *rig.Sandbox, command string) report.Report {
+// reportAndPeak runs an unwilt command, and returns its report and its peak memory in MiB.
+func reportAndPeak(t testing.TB, s *rig.Sandbox, command string) (report.Report, int) {
 	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
@@ -56,10 +57,20 @@ func reportWithinCap(t *testing.T, s *rig.Sandbox, command string) report.Report
 	file := filepath.Join(s.Root, "peak")
 	got := s.With(peakVariable+"="+file).Run(self, rig.Binary(t), command, "--json").Report()
 	peak, err := strconv.Atoi(s.Read(file))
+	if err != nil || peak == 0 {
+		t.Fatalf("%s held %d MiB (%v)", command, peak, err)
+	}
+	return got, peak
+}
+
+// reportWithinCap runs an unwilt command, and fails the test if its peak memory passes refusalMiB.
+func reportWithinCap(t *testing.T, s *rig.Sandbox, command string) report.Report {
+	t.Helper()
+	got, peak := reportAndPeak(t, s, command)
 	t.Logf("%s held %d MiB", command, peak)
 	// The race detector's own memory is several times the program's.
-	if err != nil || peak == 0 || peak > refusalMiB && os.Getenv("UNWILT_TEST_RACE") == "" {
-		t.Errorf("%s held %d MiB (%v), and the cap is %d", command, peak, err, refusalMiB)
+	if peak > refusalMiB && os.Getenv("UNWILT_TEST_RACE") == "" {
+		t.Errorf("%s held %d MiB, and the cap is %d", command, peak, refusalMiB)
 	}
 	return got
 }
@@ -224,5 +235,40 @@ func TestLimitsHoldForFilesThatWorkCanDoWithout(t *testing.T) {
 				p.wantDone(true, true)
 			})
 		}
+	}
+}
+
+// writeOneOutput streams a state whose one output is a list of tiny values, or else one string.
+func writeOneOutput(t testing.TB, s *rig.Sandbox, megabytes int, asList bool) {
+	t.Helper()
+	opening, piece, closing := `"`, "some text ", `"`
+	if asList {
+		opening, piece, closing = "[", "1,2,3,4,5,", "6]"
+	}
+	parts := []io.Reader{strings.NewReader(`{"version": 4, "lineage": "l", "outputs": {"big": {"value": ` + opening)}
+	megabyte := strings.Repeat(piece, 1e6/len(piece))
+	for range megabytes {
+		parts = append(parts, strings.NewReader(megabyte))
+	}
+	f, err := os.Create(s.Write("infra/terraform.tfstate", ""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer f.Close()
+	if _, err := io.Copy(f, io.MultiReader(append(parts, strings.NewReader(closing+"}}}"))...)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestLimitsRefuseOneHugeOutputByName(t *testing.T) {
+	t.Parallel()
+	for name, asList := range map[string]bool{"30 MB of tiny values": true, "one string of 30 MB": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := rig.New(t)
+			s.Write("project.garden.yml", registryProject)
+			writeOneOutput(t, s, 30, asList)
+			findingThatSays(t, reportWithinCap(t, s, "status"), report.StateUnreadable, "big", "16 MiB")
+		})
 	}
 }

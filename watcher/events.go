@@ -12,6 +12,8 @@ import (
 
 	"github.com/fsnotify/fsnotify"
 	"golang.org/x/sys/unix"
+
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const maxLinks = 40 // as the kernel
@@ -106,9 +108,12 @@ func (e *events) follow(files *fileSet) (again bool) {
 	}
 	wanted := routesTo(files)
 	e.routes.Store(&wanted)
-	lost, alive := e.lost.Swap(false), e.notifier.WatchList()
+	lost, alive := e.lost.Swap(false), map[string]bool{}
+	for _, dir := range e.notifier.WatchList() {
+		alive[dir] = true
+	}
 	for dir, id := range e.watched {
-		if _, ok := wanted[dir]; !ok || lost || !slices.Contains(alive, dir) || stampOf(unix.Stat, dir).identity != id {
+		if _, ok := wanted[dir]; !ok || lost || !alive[dir] || stampOf(unix.Stat, dir).identity != id {
 			_ = e.notifier.Remove(dir) // fails if the watch went with its folder
 			delete(e.watched, dir)
 		}
@@ -144,8 +149,14 @@ type route struct {
 	steps    []string // names on the way to a folder or a link's target
 }
 
+// router works routes out.
+type router struct {
+	routes routes
+	links  textfile.Resolver
+}
+
 func routesTo(files *fileSet) routes {
-	r := routes{}
+	r := router{routes{}, textfile.Resolver{}}
 	for dir, f := range files.folders {
 		r.add(dir, f.elements, maxLinks)
 		for path, e := range f.entries {
@@ -154,21 +165,21 @@ func routesTo(files *fileSet) routes {
 			}
 		}
 	}
-	return r
+	return r.routes
 }
 
 // add routes elements through dir, or through its nearest ancestor while it does not exist.
-func (r routes) add(dir string, elements []string, links int) {
-	if resolved, ok := realFolder(dir); ok {
-		known := r[resolved]
-		r[resolved] = route{slices.Concat(known.elements, elements), known.steps}
+func (r router) add(dir string, elements []string, links int) {
+	if resolved, ok := r.realFolder(dir); ok {
+		known := r.routes[resolved]
+		r.routes[resolved] = route{slices.Concat(known.elements, elements), known.steps}
 		return
 	}
 	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if resolved, ok := realFolder(filepath.Dir(dir)); ok {
-			known := r[resolved]
-			r[resolved] = route{known.elements, append(known.steps, filepath.Base(dir))}
-			if target, ok := linkTarget(dir); ok && links > 0 {
+		if resolved, ok := r.realFolder(filepath.Dir(dir)); ok {
+			known := r.routes[resolved]
+			r.routes[resolved] = route{known.elements, append(known.steps, filepath.Base(dir))}
+			if target, ok := r.linkTarget(dir); ok && links > 0 {
 				r.add(target, nil, links-1)
 			}
 			return
@@ -177,9 +188,9 @@ func (r routes) add(dir string, elements []string, links int) {
 }
 
 // addTarget routes every hop of a symbolic link, even one that dangles.
-func (r routes) addTarget(path string) {
+func (r router) addTarget(path string) {
 	for range maxLinks {
-		target, ok := linkTarget(path)
+		target, ok := r.linkTarget(path)
 		if !ok {
 			return
 		}
@@ -188,16 +199,16 @@ func (r routes) addTarget(path string) {
 	}
 }
 
-func linkTarget(path string) (string, bool) {
+func (r router) linkTarget(path string) (string, bool) {
 	target, err := os.Readlink(path)
 	if err != nil || filepath.IsAbs(target) {
 		return filepath.Clean(target), err == nil
 	}
-	dir, ok := realFolder(filepath.Dir(path))
+	dir, ok := r.realFolder(filepath.Dir(path))
 	return filepath.Join(dir, target), ok
 }
 
-func realFolder(dir string) (string, bool) {
-	resolved, err := filepath.EvalSymlinks(dir)
+func (r router) realFolder(dir string) (string, bool) {
+	resolved, err := r.links.Resolve(dir)
 	return resolved, err == nil && stampOf(unix.Stat, resolved).kind == unix.S_IFDIR
 }

@@ -18,7 +18,6 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/system/secret"
@@ -27,6 +26,7 @@ import (
 
 const (
 	probeTimeout = 5 * time.Second
+	keptTimeout  = 2 * time.Second
 	anonymous    = "system:anonymous"
 )
 
@@ -65,14 +65,39 @@ func (a Answer) Refused() bool { return a.Verdict == Rejected || a.Verdict == An
 // Probe presents a bare credential to its cluster, so that no plugin runs and no refresh token is spent. It
 // asks for reviews, which change nothing; GET /version would answer 200 to anyone.
 func Probe(ctx context.Context, cluster *Cluster, c credential.Credential, namespaces []string) Answer {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	p, err := newProber(cluster, c)
+	if cluster.URL() == nil || cluster.Plain() {
+		return unusable(errors.New("credentials are sent only to an https server"), c)
+	}
+	// A kept connection may have died in silence, as when the network changed. That is no fault of the server's.
+	if conn := kept.take(connectionKey(cluster, c)); conn != nil {
+		if answer := conn.probe(ctx, keptTimeout, cluster, c, namespaces); answer.Verdict != Unreachable {
+			return answer
+		}
+	}
+	conn, err := newConnection(cluster, c)
 	if err != nil {
 		return unusable(err, c)
 	}
-	defer p.client.CloseIdleConnections()
+	return conn.probe(ctx, probeTimeout, cluster, c, namespaces)
+}
 
+// probe keeps the connection afterwards if the server knew the credential, and else closes it.
+func (conn *connection) probe(
+	ctx context.Context, timeout time.Duration, cluster *Cluster, c credential.Credential, namespaces []string,
+) Answer {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	p := &prober{client: conn.client, server: strings.TrimRight(cluster.URL().String(), "/"), token: c.Token}
+	answer := p.ask(ctx, c, namespaces)
+	if answer.Authenticated() {
+		kept.keep(conn)
+	} else {
+		conn.close()
+	}
+	return answer
+}
+
+func (p *prober) ask(ctx context.Context, c credential.Credential, namespaces []string) Answer {
 	self := authenticationv1.SelfSubjectReview{TypeMeta: kindIn("authentication", "SelfSubjectReview")}
 	status, err := review(ctx, p, self.TypeMeta, &self)
 	user := self.Status.UserInfo.Username
@@ -80,7 +105,10 @@ func Probe(ctx context.Context, cluster *Cluster, c credential.Credential, names
 		// Before 1.28 there is no such review, but an access review authenticates just as well.
 		_, status, err = p.may(ctx, question{Verb: "get", Resource: "namespaces"})
 	}
-	answer := Answer{Verdict: Accepted, User: secret.Hide(user, c.Token), Skew: p.skew}
+	if strings.Contains(user, c.Token.Reveal()) { // a filter for each probe would cost more than the request
+		user = secret.Hide(user, c.Token)
+	}
+	answer := Answer{Verdict: Accepted, User: user, Skew: p.skew}
 	switch {
 	case err != nil:
 		return failed(err, c)
@@ -101,39 +129,10 @@ func Probe(ctx context.Context, cluster *Cluster, c credential.Credential, names
 type prober struct {
 	client *http.Client
 	server string
+	token  secret.Value
 	// skew and anonymous are what the answers so far have shown.
 	skew      time.Duration
 	anonymous bool
-}
-
-func newProber(cluster *Cluster, c credential.Credential) (*prober, error) {
-	server := cluster.URL()
-	if server == nil || cluster.Plain() {
-		return nil, errors.New("credentials are sent only to an https server")
-	}
-	// Naming a proxy function also keeps client-go from caching a transport for each certificate.
-	config := &rest.Config{
-		Host: server.String(), BearerToken: c.Token.Reveal(), UserAgent: "unwilt", Proxy: http.ProxyFromEnvironment,
-		TLSClientConfig: rest.TLSClientConfig{
-			CAData: cluster.CA, ServerName: cluster.entry.TLSServerName, Insecure: cluster.entry.InsecureSkipTLSVerify,
-			CertData: []byte(c.Certificate.Reveal()), KeyData: []byte(c.Key.Reveal()), NextProtos: []string{"http/1.1"},
-		},
-	}
-	if cluster.entry.ProxyURL != "" {
-		proxy, err := url.Parse(cluster.entry.ProxyURL)
-		if err != nil {
-			return nil, errors.New("proxy-url is not an address")
-		}
-		config.Proxy = http.ProxyURL(proxy)
-	}
-	transport, err := rest.TransportFor(config)
-	if err != nil {
-		return nil, err
-	}
-	// client-go's transport would add the token to a redirected request too.
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	client := &http.Client{Transport: transport, CheckRedirect: stay}
-	return &prober{client: client, server: strings.TrimRight(server.String(), "/")}, nil
 }
 
 func kindIn(group, kind string) metav1.TypeMeta {
@@ -152,7 +151,9 @@ func review[T any](ctx context.Context, p *prober, kind metav1.TypeMeta, object 
 		return 0, err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	request.Close = true // probes are a minute apart
+	if !p.token.Empty() {
+		request.Header.Set("Authorization", "Bearer "+p.token.Reveal())
+	}
 	response, err := p.client.Do(request)
 	if err != nil {
 		return 0, err

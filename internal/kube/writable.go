@@ -32,10 +32,9 @@ var ErrProtected = errors.New("it is read-only")
 // ReadOnly says why the file should not or cannot be written, as far as that shows without trying. A file whose
 // mode is read-only counts, also for root, as ErrProtected. For a missing file, only its folder counts.
 func ReadOnly(path string) error {
-	target := RealPath(path)
 	var protected error
-	if info, err := os.Stat(target); err == nil {
-		protected = readOnlyFile(target, info)
+	if info, err := os.Stat(path); err == nil {
+		protected = readOnlyFile(path, info)
 	}
 	if protected != nil && !errors.Is(protected, ErrProtected) {
 		return protected

@@ -14,8 +14,12 @@ import (
 	"github.com/unwilt/unwilt/internal/report"
 )
 
-// probeBatch is how long a server's answer may wait for those of the others, so that one pass takes them all in.
-const probeBatch = 250 * time.Millisecond
+// A server's answer waits for those of the others, so that one pass takes them all in: a refusal briefly, because
+// it calls for a repair, and any other for as long as a probe may take.
+const (
+	refusalBatch = 250 * time.Millisecond
+	answerBatch  = 5 * time.Second
+)
 
 // job is an action that runs in the background.
 type job struct {
@@ -78,7 +82,7 @@ func (e *Engine) wakeAfter(spec *action.Spec) {
 		e.probing--
 	}
 	if spec.OnlyAsks && e.probing > 0 {
-		e.activity.raiseWithin(probeBatch)
+		e.activity.raiseWithin(answerBatch)
 	} else {
 		e.activity.raise()
 	}
@@ -145,8 +149,16 @@ func (e *Engine) conclude(spec *action.Spec, outcome action.Outcome) (events []r
 	now := e.project.Now()
 	if spec.OnlyAsks {
 		e.recorder.later(func(m *memory.Memory) { learn.Facts(m, now, outcome.Facts...) })
+		if slices.ContainsFunc(outcome.Facts, isRefusal) {
+			e.activity.raiseWithin(refusalBatch)
+		}
 		return nil
 	}
 	e.recorder.commit(func(m *memory.Memory) { events = learn.Outcome(m, spec, outcome, now) })
 	return events
+}
+
+func isRefusal(fact action.Fact) bool {
+	answered, ok := fact.(action.Answered)
+	return ok && answered.Probe.Refused()
 }

@@ -8,12 +8,17 @@ import (
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 )
 
 const (
 	// longestGap between passes keeps times such as "12 min ago" true, and shows `status` that the service is alive.
 	longestGap = time.Minute
+	// Some changes show in no file, such as the end of a process. Where passes are cheap, one is made after
+	// idleFactor times its own duration, though not sooner than idleGap.
+	idleFactor = 2000
+	idleGap    = 15 * time.Second
 	// shortestGap bounds the work if files, or a fault, call for one pass after another.
 	shortestGap = 5 * time.Millisecond
 	// tidyAfter is how long the service must be idle before it hands spare memory back.
@@ -49,11 +54,10 @@ func (s *service) makePasses(ctx context.Context) error {
 
 // makePass starts a pass's actions, publishes its report, and returns the latest time for the next.
 func (s *service) makePass() time.Time {
-	latest := s.project.Now().Add(longestGap)
 	pass, err := s.Look(s.ask())
 	if err != nil {
 		s.publish(s.stalled(err))
-		return latest
+		return s.project.Now().Add(idleGap)
 	}
 	s.forgetJobs(pass.began)
 	paused := s.Observe || pass.Report.Pause != nil
@@ -64,7 +68,15 @@ func (s *service) makePass() time.Time {
 	}
 	s.watchFiles(pass)
 	s.publish(pass)
-	return credential.Sooner(latest, pass.Next)
+	gap := min(max(idleFactor*time.Since(pass.began), idleGap), longestGap)
+	if slices.ContainsFunc(pass.Snapshot.Faults, isUnsaved) {
+		gap /= 5 // each pass tries the save again
+	}
+	return credential.Sooner(pass.Snapshot.Time.Add(gap), pass.Next)
+}
+
+func isUnsaved(f snapshot.Fault) bool {
+	return f.Kind == snapshot.MemoryUnsaved || f.Kind == snapshot.TimelineUnsaved
 }
 
 func (s *service) watchFiles(pass Pass) {

@@ -9,8 +9,9 @@ import (
 type signal struct {
 	mu     sync.Mutex
 	raised chan struct{}
-	// delayed is a raise that is still to come.
-	delayed *time.Timer
+	// delayed is a raise that is still to come, at delayedTo.
+	delayed   *time.Timer
+	delayedTo time.Time
 }
 
 // wait returns a channel that the next raise closes. Take it before looking at what the signal stands for.
@@ -40,8 +41,12 @@ func (s *signal) raise() {
 func (s *signal) raiseWithin(d time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.delayed == nil {
-		s.delayed = time.AfterFunc(d, s.raise)
+	switch at := time.Now().Add(d); {
+	case s.delayed == nil:
+		s.delayed, s.delayedTo = time.AfterFunc(d, s.raise), at
+	case at.Before(s.delayedTo):
+		s.delayed.Reset(d)
+		s.delayedTo = at
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/unwilt/unwilt/internal/credential/vault"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // kubeconfigReader reads every kubeconfig that anything names, with what unwilt keeps for its users.
@@ -30,6 +31,7 @@ type kubeconfigSearch struct {
 	// firstApplies are the roots that Terraform is at work on and whose state has not been seen.
 	firstApplies []*snapshot.Root
 	installed    map[string]bool
+	links        textfile.Resolver
 }
 
 func (k *kubeconfigReader) read(d draft) {
@@ -37,7 +39,7 @@ func (k *kubeconfigReader) read(d draft) {
 	defer k.mounts.sweep()
 	defer k.leases.sweep()
 	search := &kubeconfigSearch{
-		draft: d, kubeconfigReader: k,
+		draft: d, kubeconfigReader: k, links: textfile.Resolver{},
 		byReal: map[string]*snapshot.File{}, rendered: map[string][]snapshot.Rendered{}, installed: map[string]bool{},
 	}
 	search.indexRenderings()
@@ -97,16 +99,23 @@ func (s *kubeconfigSearch) indexRenderings() {
 		}
 		for _, rendering := range r.State.Renderings {
 			if rendering.File != "" {
-				path := kube.RealPath(rendering.File)
+				path := s.realPath(rendering.File)
 				s.rendered[path] = append(s.rendered[path], snapshot.Rendered{Root: r, Rendering: rendering})
 			}
 		}
 	}
 }
 
+func (s *kubeconfigSearch) realPath(path string) string {
+	if resolved, err := s.links.Resolve(path); err == nil {
+		return resolved
+	}
+	return kube.RealPath(path)
+}
+
 // file returns the record of a kubeconfig, making it if need be. A file is one record, whatever its names.
 func (s *kubeconfigSearch) file(path string) *snapshot.File {
-	resolved := kube.RealPath(path)
+	resolved := s.realPath(path)
 	if f := s.byReal[resolved]; f != nil {
 		return f
 	}

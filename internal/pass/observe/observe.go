@@ -75,9 +75,7 @@ func (o *Observer) Read() (*snapshot.Snapshot, error) {
 	s := &snapshot.Snapshot{
 		Time: o.project.Now(), Paths: o.project.Paths, Client: o.options.Client, Offline: o.options.Offline,
 	}
-	found, rescan := o.scanner.current(s.Time)
-	s.LookAgain(rescan)
-	d := draft{Snapshot: s, project: o.project, tree: found}
+	d := draft{Snapshot: s, project: o.project, tree: o.scanner.current(s.Time)}
 
 	o.config.read(d)
 	if err := o.garden.readProject(d); err != nil {
@@ -138,4 +136,7 @@ func (o *Observer) Working() bool {
 }
 
 // Close waits for the programs that the observer started, once its context has ended.
-func (o *Observer) Close() { o.puller.running.Wait() }
+func (o *Observer) Close() {
+	o.scanner.close()
+	o.puller.running.Wait()
+}

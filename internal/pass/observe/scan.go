@@ -3,6 +3,7 @@ package observe
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -30,6 +31,8 @@ type tree struct {
 	roots, code []string
 }
 
+func (t tree) equal(other tree) bool { return reflect.DeepEqual(t, other) }
+
 // scanner searches the project: at once the first time, and afterwards without holding up a pass.
 type scanner struct {
 	dir   string
@@ -42,10 +45,12 @@ type scanner struct {
 	took     time.Duration
 	due      time.Time
 	scanning bool
+	timer    *time.Timer
+	closed   bool
 }
 
-// current returns the latest result and the time of the next search.
-func (s *scanner) current(now time.Time) (tree, time.Time) {
+// current returns the latest result, after a new search if one is due and quick.
+func (s *scanner) current(now time.Time) tree {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	top := s.topLevel()
@@ -65,15 +70,42 @@ func (s *scanner) current(now time.Time) (tree, time.Time) {
 			}()
 		}
 	}
-	if s.scanning {
-		return s.found, time.Time{}
-	}
-	return s.found, s.due
+	return s.found
 }
 
+// record also sets the time of the next search. The caller holds the mutex.
 func (s *scanner) record(found tree, took time.Duration) {
-	s.found, s.took = found, took
-	s.due = time.Now().Add(min(max(took*rescanFactor, shortestRescan), longestRescan))
+	wait := min(max(took*rescanFactor, shortestRescan), longestRescan)
+	// A pass searches by itself only if the timer is late, as after a sleep.
+	s.found, s.took, s.due = found, took, time.Now().Add(wait+shortestRescan)
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+	s.timer = time.AfterFunc(wait, s.compare)
+}
+
+// compare searches between passes, and calls for one only if the result differs. A pass costs several searches.
+func (s *scanner) compare() {
+	found, took := s.search()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed:
+	case found.equal(s.found):
+		s.record(s.found, took)
+	default:
+		s.due = time.Time{} // and not this result, which may be older than one that a pass has just had
+		s.wake()
+	}
+}
+
+func (s *scanner) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed = true
+	if s.timer != nil {
+		s.timer.Stop()
+	}
 }
 
 // topLevel lists the entries of the project folder whose coming or going calls for a new search.
