@@ -51,7 +51,11 @@ func confined(t *testing.T, s *rig.Sandbox, c confinement, program ...string) *e
 func needNamespace(t *testing.T, c confinement) {
 	t.Helper()
 	if out, err := confined(t, rig.New(t), c, "/bin/true").CombinedOutput(); err != nil {
-		t.Skipf("this machine lets the test make no namespace (%s) of its own: %v %s", c, err, out)
+		giveUp := t.Skipf
+		if os.Getenv("CI") == "true" {
+			giveUp = t.Fatalf // CI skips nothing
+		}
+		giveUp("this machine lets the test make no namespace (%s) of its own: %v %s", c, err, out)
 	}
 }
 
