@@ -61,6 +61,14 @@ func wantPlaces(t *testing.T, r report.Report, want ...string) {
 	}
 }
 
+// withoutProviderNotes drops the info that a provider's token is short-lived, as most are.
+func withoutProviderNotes(r report.Report) report.Report {
+	r.Findings = slices.DeleteFunc(r.Findings, func(f report.Finding) bool {
+		return f.Code == report.TerraformProviderCredential && f.Severity == report.Info
+	})
+	return r
+}
+
 // findingThatSays returns the first finding with code whose place, message and advice hold all of texts.
 func findingThatSays(t *testing.T, r report.Report, code report.Code, texts ...string) report.Finding {
 	t.Helper()
@@ -113,7 +121,7 @@ func TestDoctorFindsWhatEachSampleStackHasAndItsAdviceClearsIt(t *testing.T) {
 				open = append(open, m.finding)
 			}
 			for i, m := range mends {
-				got := s.Report("doctor")
+				got := withoutProviderNotes(s.Report("doctor"))
 				wantPlaces(t, got, slices.Clone(open[i:])...)
 				code, _, _ := strings.Cut(m.finding, " ")
 				if f := findingThatSays(t, got, report.Code(code), m.says); f.Fix == "" || !strings.Contains(f.Snippet, m.snippet) {
@@ -123,7 +131,7 @@ func TestDoctorFindsWhatEachSampleStackHasAndItsAdviceClearsIt(t *testing.T) {
 					s.Edit("main.tf", pair[0], pair[1])
 				}
 			}
-			wantPlaces(t, s.Unwilt("doctor", "--json").OK().Report())
+			wantPlaces(t, withoutProviderNotes(s.Unwilt("doctor", "--json").OK().Report()))
 			if calls := s.TerraformCalls(); len(calls) > 0 {
 				t.Errorf("doctor ran %+v", calls)
 			}

@@ -76,6 +76,8 @@ var (
 	TerraformTokenInTrigger      = row("terraform.token-in-trigger", Warning, noCommand)
 	TerraformTokenAtDestroy      = row("terraform.token-at-destroy", Warning, noCommand)
 	TerraformDeferredProvider    = row("terraform.deferred-provider", Warning, noCommand)
+	TerraformProviderCredential  = row("terraform.provider-credential", Info, noCommand)
+	TerraformProviderPlugin      = row("terraform.provider-plugin", Warning, noCommand)
 	TerraformTokenOnlyChange     = row("terraform.token-only-change", Info, noCommand)
 	TerraformCheckoutBehind      = row("terraform.checkout-behind", Warning, noCommand)
 	TerraformFileForgotten       = row("terraform.file-forgotten", Warning, noCommand)

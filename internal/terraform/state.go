@@ -44,6 +44,8 @@ type State struct {
 	Tokens []string
 	// ClientCerts says for each GKE cluster, by address without instance keys, whether it has a client certificate.
 	ClientCerts map[string]bool
+	// Logins are what a provider block may log in with, by attribute without instance keys or list indexes.
+	Logins map[string]secret.Value
 }
 
 // instance is one resource instance. Its strings point into the state's text, so what is kept must be cloned.
@@ -94,6 +96,7 @@ func parseState(r io.Reader, dir string) (*State, error) {
 	names := s.Outputs.Names()
 	s.findRenderings(instances, names, dir)
 	s.findEvidence(instances)
+	s.findLogins(instances)
 	s.findOutputTokens(instances, names)
 	s.OutputsDigest = s.Outputs.Fingerprint()
 	return s, nil

@@ -41,14 +41,9 @@ func anonymousBinding(r resource) []report.Finding {
 }
 
 func (r resource) bindingFinding(at term, corrected string) []report.Finding {
-	return []report.Finding{{
-		Code: report.TerraformAnonymousBinding, Severity: report.Warning,
-		Where: r.scope.st.where(at.expr.Range()), Subject: r.address(),
-		Message: r.address() + " grants a role to system:anonymous. Anyone who can reach the API server gets it, " +
-			"with no credential.",
-		Fix:     r.scope.advise(bindingFix),
-		Snippet: snippet(edit(r.Block, corrected)),
-	}}
+	f := report.TerraformAnonymousBinding.Finding(r.scope.st.where(at.expr.Range()), r.address(), r.address()+
+		" grants a role to system:anonymous. Anyone who can reach the API server gets it, with no credential.")
+	return r.scope.propose(f, bindingFix, snippet(edit(r.Block, corrected)))
 }
 
 func anonymousSubject(binding section, roleName, subjectsName string) (name term, found bool) {

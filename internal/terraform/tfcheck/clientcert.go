@@ -7,7 +7,7 @@ import (
 	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
-// clientCertNotIssued finds a provider whose only credential is a certificate that GKE does not issue.
+// clientCertNotIssued finds a provider whose only credential is a certificate that was not issued, as on GKE.
 func clientCertNotIssued(p provider) []report.Finding {
 	if p.sets("token", "exec", "username", "config_path", "config_paths") {
 		return nil
@@ -19,7 +19,7 @@ func clientCertNotIssued(p provider) []report.Finding {
 	cluster := origins[0]
 	if !cluster.is("google_container_cluster") ||
 		!slices.Equal(cluster.attribute(), []string{"master_auth", "client_certificate"}) {
-		return nil
+		return emptyCertificate(p)
 	}
 	var issued, inState bool
 	if state := p.scope.st.in.State; state != nil {
@@ -32,15 +32,11 @@ func clientCertNotIssued(p provider) []report.Finding {
 	if inState {
 		cause = "state shows that it has none"
 	}
-	return []report.Finding{{
-		Code: report.TerraformClientCertNotIssued, Severity: failsIf(inState && p.used()),
-		Where: p.where("client_certificate"), Subject: p.address(),
-		Message: p.title() + " logs in with the client certificate of " + cluster.address() + ", but " + cause +
-			". Its requests go as system:anonymous.",
-		Fix: p.scope.advise("Use an access token. Do not turn on issue_client_certificate: " +
-			"that replaces the cluster, and the certificate's user has no rights."),
-		Snippet: p.accessTokenSnippet(),
-	}}
+	f := p.finding(report.TerraformClientCertNotIssued, "client_certificate", " logs in with the client certificate of "+
+		cluster.address()+", but "+cause+". Its requests go as system:anonymous.")
+	const advice = "Use an access token. Do not turn on issue_client_certificate: " +
+		"that replaces the cluster, and the certificate's user has no rights."
+	return p.scope.propose(f.WithSeverity(failsIf(inState && p.used())), advice, p.accessTokenSnippet())
 }
 
 // accessTokenSnippet shows the provider with Google's access token in place of its certificate.

@@ -95,15 +95,10 @@ func configPathMissing(p provider) []report.Finding {
 	if !paths.from.private {
 		file = st.in.Paths.Show(paths.files[0]) + ", which does not exist"
 	}
-	f := report.Finding{
-		Code: report.TerraformConfigPathMissing, Severity: failsIf(p.used() && !paths.from.assumed),
-		Where: p.where(paths.setting), Subject: p.address(),
-		Message: p.title() + " cannot load its kubeconfig: " + source + " names " + file + ". It fails, " +
-			"or drops its other settings and dials localhost.",
-	}
-	f.Fix, f.Snippet = p.configPathFix(paths.setting)
-	f.Fix = p.scope.advise(f.Fix)
-	return []report.Finding{f}
+	f := p.finding(report.TerraformConfigPathMissing, paths.setting, " cannot load its kubeconfig: "+source+" names "+
+		file+". It fails, or drops its other settings and dials localhost.")
+	advice, code := p.configPathFix(paths.setting)
+	return p.scope.propose(f.WithSeverity(failsIf(p.used() && !paths.from.assumed)), advice, code)
 }
 
 // configPathFix returns the advice and the code for a setting that names a missing file.
@@ -139,13 +134,10 @@ func noSettings(p provider) []report.Finding {
 	if usual == "" || st.in.Getenv("KUBECONFIG") == "" {
 		return nil // it may be meant to run elsewhere, such as in a pod
 	}
-	return []report.Finding{{
-		Code: report.TerraformConfigPathMissing, Severity: report.Warning, Where: st.where(p.At), Subject: p.address(),
-		Message: p.title() + " has no host and no config_path, so it dials localhost. KUBECONFIG is set, " +
-			"but the provider does not read it.",
-		Fix:     "Set config_path and config_context, or export KUBE_CONFIG_PATH and KUBE_CTX.",
-		Snippet: snippet(p.editSettings(set("config_path", usual))),
-	}}
+	f := p.finding(report.TerraformConfigPathMissing, "", " has no host and no config_path, so it dials localhost. "+
+		"KUBECONFIG is set, but the provider does not read it.")
+	return p.scope.propose(f, "Set config_path and config_context, or export KUBE_CONFIG_PATH and KUBE_CTX.",
+		snippet(p.editSettings(set("config_path", usual))))
 }
 
 // usualKubeconfig returns the first file that kubectl reads and that has the provider's context, if it

@@ -37,15 +37,11 @@ func contextUserMismatch(p provider) []report.Finding {
 	if p.cluster.has("config_context_cluster") {
 		lines = append(lines, remove("config_context_cluster"))
 	}
-	return []report.Finding{{
-		Code:     report.TerraformContextUserMismatch,
-		Severity: failsIf(m.anonymous && p.used() && !p.setting(setting).assumed && !paths.from.assumed),
-		Where:    p.where(setting), Subject: p.address(),
-		Message: p.title() + " picks its cluster with " + setting +
-			" but names no context, so its user comes from current-context" + m.effect,
-		Fix:     p.scope.advise("Set config_context, which picks the cluster and its user together."),
-		Snippet: snippet(p.editSettings(lines...)),
-	}}
+	f := p.finding(report.TerraformContextUserMismatch, setting, " picks its cluster with "+setting+
+		" but names no context, so its user comes from current-context"+m.effect)
+	f.Severity = failsIf(m.anonymous && p.used() && !p.setting(setting).assumed && !paths.from.assumed)
+	return p.scope.propose(f, "Set config_context, which picks the cluster and its user together.",
+		snippet(p.editSettings(lines...)))
 }
 
 // mismatch is what comes of taking the user from current-context.

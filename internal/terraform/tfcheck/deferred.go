@@ -81,24 +81,18 @@ func (d deferral) report(p provider, cause string) []report.Finding {
 	if d.setting == "token" || strings.HasPrefix(d.setting, "client_") {
 		effect = "is taken for system:anonymous"
 	}
-	f := report.Finding{
-		Code: report.TerraformDeferredProvider, Severity: report.Warning,
-		Where: p.where(d.setting), Subject: p.address(),
-		Message: p.title() + " takes its " + d.setting + " from " + d.source.address() + ". " + cause +
-			" The provider then plans without it and " + effect + ".",
-		Fix: "Take the settings from the cluster's own resource, or apply the cluster first, " +
-			"in a root of its own or with -target.",
+	f := p.finding(report.TerraformDeferredProvider, d.setting, " takes its "+d.setting+" from "+d.source.address()+". "+
+		cause+" The provider then plans without it and "+effect+".")
+	if len(d.holders) == 0 {
+		return []report.Finding{f.Advise("Take the settings from the cluster's own resource, or apply the cluster "+
+			"first, in a root of its own or with -target.", "")}
 	}
-	if len(d.holders) > 0 {
-		var blocks []string
-		for _, holder := range d.holders {
-			blocks = append(blocks, edit(holder.Block, remove("depends_on")))
-		}
-		f.Fix = d.holders[0].scope.advise("Remove depends_on. If the cluster is made in this root, " +
-			"take the host and the CA from its own resource; or give it a root of its own.")
-		f.Snippet = snippet(blocks...)
+	var blocks []string
+	for _, holder := range d.holders {
+		blocks = append(blocks, edit(holder.Block, remove("depends_on")))
 	}
-	return []report.Finding{f}
+	return d.holders[0].scope.propose(f, "Remove depends_on. If the cluster is made in this root, "+
+		"take the host and the CA from its own resource; or give it a root of its own.", snippet(blocks...))
 }
 
 // isGKEAuth reports whether r calls Google's auth module, which has nothing but data sources.

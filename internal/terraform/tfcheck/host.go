@@ -46,13 +46,9 @@ func badHost(p provider) []report.Finding {
 	if cause == "" {
 		return nil
 	}
-	return []report.Finding{{
-		Code: report.TerraformBadHost, Severity: failsIf(p.used() && !v.assumed),
-		Where: p.where("host"), Subject: p.address(),
-		Message: p.title() + " cannot reach its host: " + cause + ".",
-		Fix:     p.scope.advise("Write the host as https://NAME or https://NAME:PORT."),
-		Snippet: snippet(p.editSettings("host = " + corrected)),
-	}}
+	f := p.finding(report.TerraformBadHost, "host", " cannot reach its host: "+cause+".")
+	return p.scope.propose(f.WithSeverity(failsIf(p.used() && !v.assumed)),
+		"Write the host as https://NAME or https://NAME:PORT.", snippet(p.editSettings("host = "+corrected)))
 }
 
 func hostFlaw(host string, assumed bool) string {

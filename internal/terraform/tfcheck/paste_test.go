@@ -14,7 +14,7 @@ import (
 	"github.com/unwilt/unwilt/internal/report"
 )
 
-// mendAll applies one snippet after another. Each must clear its finding, and bring no new one.
+// mendAll applies one snippet after another. Each must clear its finding, and bring no new fault.
 func mendAll(t *testing.T, in Input) {
 	t.Helper()
 	for before := Check(in).Findings; len(before) > 0; {
@@ -22,7 +22,9 @@ func mendAll(t *testing.T, in Input) {
 		paste(t, in.Paths.Abs(f.File()), f.Snippet)
 		after := Check(in).Findings
 		for _, left := range after {
-			if !slices.ContainsFunc(before[1:], func(old report.Finding) bool { return old.Key() == left.Key() }) {
+			// An access token in place of a certificate is short-lived, which is worth a note.
+			note := left.Severity == report.Info && left.Code != f.Code
+			if !note && !slices.ContainsFunc(before[1:], func(old report.Finding) bool { return old.Key() == left.Key() }) {
 				t.Fatalf("after pasting\n%s\nthere is %+v", f.Snippet, left)
 			}
 		}

@@ -34,13 +34,10 @@ func Plan(in Input, plan *tfjson.Plan, autoApply bool) []report.Finding {
 			findings = append(findings, pendingReplacement(r, c, code, st.place(code, forcingPaths(c)...), autoApply))
 		}
 		if names := tokenArguments(c, code, tokens); len(names) > 0 {
-			findings = append(findings, report.Finding{
-				Code: report.TerraformTokenOnlyChange, Severity: report.Info,
-				Where: st.place(code, names[:1]), Subject: c.Address,
-				Message: c.Address + " changes only because " + strings.Join(names, " and ") + " holds a new token, " +
-					"so no plan of this root is ever empty.",
-				Fix: "Nothing is wrong if it renders a kubeconfig. Otherwise keep the token out of its arguments.",
-			})
+			f := report.TerraformTokenOnlyChange.Finding(st.place(code, names[:1]), c.Address, c.Address+
+				" changes only because "+strings.Join(names, " and ")+" holds a new token, so no plan of this root is ever empty.")
+			findings = append(findings,
+				f.Advise("Nothing is wrong if it renders a kubeconfig. Otherwise keep the token out of its arguments.", ""))
 		}
 	}
 	for _, p := range st.providers() {
@@ -80,11 +77,10 @@ func (st *stack) place(code *tfcode.Block, paths ...[]string) string {
 func pendingReplacement(
 	r Replacement, c *tfjson.ResourceChange, code *tfcode.Block, where string, autoApply bool,
 ) report.Finding {
-	f := report.Finding{
-		Code: report.TerraformPendingReplacement, Severity: failsIf(autoApply), Where: where, Subject: r.Address,
-		Message: "The next apply destroys and recreates " + r.Address,
-		Fix:     "If that is not meant, undo the change. If it is, apply it yourself at a good time.",
-	}
+	f := report.TerraformPendingReplacement.Finding(where, r.Address, "The next apply destroys and recreates "+r.Address)
+	// The code's usual command would let Garden carry the replacement out.
+	f = f.WithSeverity(failsIf(autoApply)).
+		Advise("If that is not meant, undo the change. If it is, apply it yourself at a good time.", "")
 	forcing := strings.Join(r.Forcing, " and ")
 	switch {
 	case c.DeposedKey != "":

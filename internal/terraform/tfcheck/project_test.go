@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
 )
@@ -44,6 +45,7 @@ func project(t testing.TB, sample string, more files) Input {
 	for name, text := range more {
 		write(t, in.Paths.Abs(name), text)
 	}
+	in.Now = time.Now()
 	in.VarFiles = []string{filepath.Join(dir, "terraform.tfvars"), filepath.Join(dir, "garden.tfvars.json")}
 	return in
 }
@@ -63,7 +65,11 @@ func expect(t *testing.T, findings []report.Finding, want ...string) {
 	t.Helper()
 	var got []string
 	for _, f := range findings {
-		got = append(got, strings.TrimPrefix(string(f.Code), "terraform.")+" "+string(f.Severity)+" "+f.Where)
+		line := strings.TrimPrefix(string(f.Code), "terraform.") + " " + string(f.Severity) + " " + f.Where
+		// Most providers have a short-lived token, whatever else a test is about.
+		if !strings.HasPrefix(line, noted) || strings.Contains(strings.Join(want, " "), noted) {
+			got = append(got, line)
+		}
 		if all := f.Subject + f.Message + f.Fix + f.Snippet; strings.Contains(all, hidden) || strings.Contains(all, "made-up") {
 			t.Errorf("a secret is quoted: %+v", f)
 		}

@@ -37,9 +37,9 @@ func edit(b *tfcode.Block, lines ...string) string {
 // editSettings shows changes to the connection settings, in the syntax that the provider is written in.
 func (p provider) editSettings(lines ...string) string {
 	if p.product == "helm" {
-		header := "kubernetes ="
-		if p.cluster.Kind == "kubernetes" || p.cluster.Block == p.Block && p.scope.st.lockedBefore(3, "helm") {
-			header = "kubernetes"
+		header := "kubernetes"
+		if p.settingsAreObject() {
+			header += " ="
 		}
 		lines = []string{enclose(header, append(lines, restStays)...)}
 	}
@@ -47,6 +47,12 @@ func (p provider) editSettings(lines ...string) string {
 		lines = append([]string{set("alias", alias)}, lines...)
 	}
 	return edit(p.Block, lines...)
+}
+
+// settingsAreObject reports whether the provider is helm from version 3 on, which has objects in place of blocks.
+func (p provider) settingsAreObject() bool {
+	return p.product == "helm" && p.cluster.Kind != "kubernetes" &&
+		(p.cluster.Block != p.Block || !p.scope.st.lockedBefore(3, "helm"))
 }
 
 // ignoring shows b with more in its ignore_changes.

@@ -21,14 +21,9 @@ func Syntax(shownPath string, text []byte) *report.Finding {
 	}
 	if bad == tfcode.TooLarge {
 		// Terraform has no such limit, so work may well go on.
-		return &report.Finding{
-			Code: report.ProjectUnreadable, Severity: report.Info, Where: shownPath,
-			Message: "The file is not checked: " + bad.Cause + ".", Fix: "Split it into smaller files.",
-		}
+		f := report.ProjectUnreadable.Finding(shownPath, "", "The file is not checked: "+bad.Cause+".")
+		return new(f.WithSeverity(report.Info).Advise("Split it into smaller files.", ""))
 	}
-	return &report.Finding{
-		Code: report.ProjectUnreadable, Severity: report.Error, Where: report.At(shownPath, bad.Line),
-		Message: "The file does not parse: " + bad.Cause + ".",
-		Fix:     "Correct it. Until then no plan can run here, so Terraform cannot renew a token.",
-	}
+	f := report.ProjectUnreadable.Finding(report.At(shownPath, bad.Line), "", "The file does not parse: "+bad.Cause+".")
+	return new(f.Advise("Correct it. Until then no plan can run here, so Terraform cannot renew a token.", ""))
 }

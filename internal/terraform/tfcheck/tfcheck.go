@@ -6,6 +6,7 @@ package tfcheck
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -39,15 +40,9 @@ type Input struct {
 	Tofu bool
 	// State is nil when there is no state.
 	State *Evidence
-}
-
-// Evidence is what state shows and code cannot. Addresses have no instance keys.
-type Evidence struct {
-	// Tokens are the attributes that hold a short-lived token, such as
-	// "module.gke_auth.data.external.token.result.token".
-	Tokens []string
-	// ClientCerts says, for each google_container_cluster, whether master_auth has a client certificate.
-	ClientCerts map[string]bool
+	// ReadState reads another root's state file. It returns nil if it cannot, and may be nil itself.
+	ReadState func(path string) *OtherRoot
+	Now       time.Time
 }
 
 // Result is the verdict on one root.
@@ -65,6 +60,7 @@ func Check(in Input) Result {
 	for _, p := range st.providers() {
 		for _, check := range []func(provider) []report.Finding{
 			badHost, configPathMissing, contextUserMismatch, clientCertNotIssued, deferredByDependsOn,
+			providerCredential, brokenPlugin,
 		} {
 			if st.spend(1) {
 				findings = append(findings, check(p)...)
@@ -93,6 +89,17 @@ func (st *stack) spend(steps int) bool {
 
 func (st *stack) where(at hcl.Range) string {
 	return report.At(st.in.Paths.Show(at.Filename), at.Start.Line)
+}
+
+// finding starts one about a setting. The message goes on from the provider's title.
+func (p provider) finding(code report.Code, setting, message string) report.Finding {
+	return code.Finding(p.where(setting), p.address(), p.title()+message)
+}
+
+// propose completes a finding about code in s, with advice and the code to paste.
+func (s *scope) propose(f report.Finding, advice, code string) []report.Finding {
+	f.Snippet = code
+	return []report.Finding{f.Advise(s.advise(advice), "")}
 }
 
 // failsIf is the severity of a fault that stops work now only if sure holds.

@@ -40,15 +40,11 @@ func tokenInTrigger(r resource) []report.Finding {
 	if len(triggers) == 0 {
 		return nil
 	}
-	return []report.Finding{{
-		Code: report.TerraformTokenInTrigger, Severity: report.Warning,
-		Where: r.scope.st.where(first.expr.Range()), Subject: r.address(),
-		Message: r.address() + " has a short-lived token in " + strings.Join(triggers, " and ") + ", from " +
-			source.String() + ". Each new token replaces the resource and runs its provisioners again.",
-		Fix: r.scope.advise("Take the token out of the trigger, and pass it in the provisioner's environment. " +
-			"Or keep it and ignore its changes, along with all else in that trigger."),
-		Snippet: snippet(ignoring(r.Block, triggers)),
-	}}
+	f := report.TerraformTokenInTrigger.Finding(r.scope.st.where(first.expr.Range()), r.address(),
+		r.address()+" has a short-lived token in "+strings.Join(triggers, " and ")+", from "+source.String()+
+			". Each new token replaces the resource and runs its provisioners again.")
+	return r.scope.propose(f, "Take the token out of the trigger, and pass it in the provisioner's environment. "+
+		"Or keep it and ignore its changes, along with all else in that trigger.", snippet(ignoring(r.Block, triggers)))
 }
 
 // parts splits an object, a merge of objects or a list by key. What cannot be split has the key "".
@@ -142,13 +138,8 @@ func (r resource) atDestroyFinding(p section, argument string, path []string, so
 	if !strings.HasPrefix(lines[1], argument+" ") {
 		lines = append(lines, remove(argument))
 	}
-	return []report.Finding{{
-		Code: report.TerraformTokenAtDestroy, Severity: report.Warning,
-		Where: r.scope.st.where(p.Attrs[argument].Range()), Subject: r.address(),
-		Message: "The destroy-time provisioner of " + r.address() + " uses self." + tfcode.Spell(path) +
-			", which holds a token from " + source.String() +
-			". That is the token of an earlier apply, so once it has expired the destroy fails with 401.",
-		Fix:     r.scope.advise("Let the command fetch a token when it runs."),
-		Snippet: snippet(edit(r.Block, edit(p.Block, lines...))),
-	}}
+	f := report.TerraformTokenAtDestroy.Finding(r.scope.st.where(p.Attrs[argument].Range()), r.address(),
+		"The destroy-time provisioner of "+r.address()+" uses self."+tfcode.Spell(path)+", which holds a token from "+
+			source.String()+". That is the token of an earlier apply, so once it has expired the destroy fails with 401.")
+	return r.scope.propose(f, "Let the command fetch a token when it runs.", snippet(edit(r.Block, edit(p.Block, lines...))))
 }

@@ -15,3 +15,8 @@ var tokenAttributes = map[string][]string{
 // TokenAttributes returns the attributes in which a type of data source gives a new short-lived token on each
 // read, as dotted paths without list indexes.
 func TokenAttributes(dataSource string) []string { return tokenAttributes[dataSource] }
+
+// ReadsOutputs reports whether a type of data source gives another root's outputs.
+func ReadsOutputs(dataSource string) bool {
+	return dataSource == "terraform_remote_state" || dataSource == "tfe_outputs"
+}
