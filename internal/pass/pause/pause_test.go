@@ -1,0 +1,52 @@
+package pause
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/unwilt/unwilt/internal/project/statedir"
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+func TestWhetherRepairsArePaused(t *testing.T) {
+	const paused, resumed = `{"pause": {}}`, `{"pause": null}`
+	for sentence, c := range map[string]struct {
+		inMemory, inFile string
+		want             bool
+	}{
+		"not in a new folder":                {"", "", false},
+		"when its own file says so":          {"", paused, true},
+		"when an old memory does":            {paused, "", true},
+		"not once that pause has been ended": {paused, resumed, false},
+		"when its own file is damaged":       {"", "{", true},
+		"not when only the memory is":        {"{", "", false},
+	} {
+		dir := statedir.Dir{Path: t.TempDir()}
+		for path, content := range map[string]string{dir.Memory(): c.inMemory, dir.Pause(): c.inFile} {
+			if content == "" {
+				continue
+			}
+			if err := statedir.WriteFile(path, []byte(content)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		before := Open(dir).Read() != nil
+		Open(dir).CarryOver()
+		_ = os.Remove(dir.Memory()) // its next write drops the pause
+		if after := Open(dir).Read() != nil; before != c.want || after != c.want {
+			t.Errorf("%s: %t, and %t once carried over", sentence, before, after)
+		}
+	}
+}
+
+func TestAPauseThatCannotBeSavedHoldsInThisProcess(t *testing.T) {
+	inTheWay := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(inTheWay, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	store := Open(statedir.Dir{Path: inTheWay})
+	if err := store.Set(&report.Pause{}); err == nil || store.Read() == nil {
+		t.Errorf("after the error %v, the pause is %v", err, store.Read())
+	}
+}
