@@ -27,9 +27,11 @@ const (
 	quietTime   = 25 * time.Millisecond
 	longestWait = 150 * time.Millisecond // under constant writes
 
-	tick           = time.Second
-	ticksPerPoll   = 5  // while events work
-	ticksPerReview = 60 // lists every folder afresh, and retries watches that failed
+	tick             = time.Second
+	ticksPerPoll     = 5 // while events work, for up to foldersPerPoll
+	foldersPerPoll   = 100
+	mostTicksPerPoll = 15
+	ticksPerReview   = 60 // lists every folder afresh, and retries watches that failed
 
 	clockTolerance = 2 * time.Second
 	lateTick       = 5 * time.Second
@@ -167,10 +169,12 @@ func (w *Watcher) run(stop <-chan struct{}, clock clock) {
 
 // poll looks for the changes that gave no event, if this is a tick at which to look.
 func (w *Watcher) poll(ticks int, files *fileSet, pending *burst) {
+	// Behind events that work, a large set is polled less often, since each poll looks at every file.
+	every := min(ticksPerPoll*(1+len(files.folders)/foldersPerPoll), mostTicksPerPoll)
 	switch {
 	case ticks%ticksPerReview == 0:
 		pending.extend(false)
-	case ticks%ticksPerPoll == 0 || !w.events.working():
+	case ticks%every == 0 || !w.events.working():
 		if changed, moved := files.scan(false); changed || moved {
 			pending.extend(changed)
 		}
