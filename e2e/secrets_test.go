@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -83,13 +84,16 @@ func (h *leakHunt) browse(service *rig.Service) {
 	h.noteFiles()
 }
 
+// noteFiles leaves out secrets/, the one place among unwilt's own where a secret belongs.
 func (h *leakHunt) noteFiles() {
 	for _, dir := range []string{h.StateHome, h.Temp, ".unwilt"} {
 		if !h.Exists(dir) {
 			continue
 		}
 		for path, content := range h.Files(dir) {
-			h.note(path, content)
+			if filepath.Base(filepath.Dir(path)) != "secrets" {
+				h.note(path, content)
+			}
 		}
 	}
 }
@@ -112,7 +116,7 @@ func (h *leakHunt) search() {
 			}
 		}
 		if len(places) > 0 {
-			h.t.Errorf("%s is in %q, such as %q", what, places, excerpt)
+			h.t.Errorf("%s is in %d places, such as %s: %q", what, len(places), places[len(places)-1], excerpt)
 		}
 	}
 }

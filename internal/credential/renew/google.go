@@ -15,6 +15,8 @@ import (
 
 	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
@@ -62,9 +64,7 @@ func (byGoogle) Renew(ctx context.Context, j Job) (Result, error) {
 
 // googleFile returns the source that a credentials file gives, and the secrets in that file.
 func (j Job) googleFile(ctx context.Context, scopes []string) (oauth2.TokenSource, []secret.Value, error) {
-	gcloud := cmp.Or(j.Project.Getenv("CLOUDSDK_CONFIG"), "~/.config/gcloud")
-	name := cmp.Or(j.Entry.Rule.Google.CredentialsFile, j.Project.Getenv("GOOGLE_APPLICATION_CREDENTIALS"),
-		filepath.Join(gcloud, "application_default_credentials.json"))
+	name := googleFileName(j.Project, j.Entry.Rule.Google)
 	data, err := textfile.ReadText(j.Project.Paths.Abs(name), textfile.MiB)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, &login.Error{Err: fmt.Errorf("%s does not exist", name), Advice: login.Google}
@@ -89,11 +89,21 @@ func (j Job) googleFile(ctx context.Context, scopes []string) (oauth2.TokenSourc
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s is not a valid Google credentials file", name)
 	}
+	return credentials.TokenSource, googleSecrets(data), nil
+}
+
+func googleFileName(p *project.Project, rule *config.Google) string {
+	gcloud := cmp.Or(p.Getenv("CLOUDSDK_CONFIG"), "~/.config/gcloud")
+	return cmp.Or(rule.CredentialsFile, p.Getenv("GOOGLE_APPLICATION_CREDENTIALS"),
+		filepath.Join(gcloud, "application_default_credentials.json"))
+}
+
+func googleSecrets(file []byte) []secret.Value {
 	var known []secret.Value
 	for _, key := range []string{"refresh_token", "client_secret", "private_key"} {
-		for _, value := range gjson.GetManyBytes(data, key, "source_credentials."+key) {
+		for _, value := range gjson.GetManyBytes(file, key, "source_credentials."+key) {
 			known = append(known, secret.New(value.Str))
 		}
 	}
-	return credentials.TokenSource, known, nil
+	return known
 }

@@ -31,7 +31,7 @@ func (j *job) probe(ctx context.Context, c *snapshot.Context) error {
 		answered.Entry, answered.Others = c.Entry.ID, othersInUse(c)
 	}
 	if probe.PluginFailure == "" {
-		probe.Answer = j.filtered(kube.Probe(ctx, c.Cluster, presented, j.namespaces(c)))
+		probe.Answer = j.filtered(c, kube.Probe(ctx, c.Cluster, presented, j.namespaces(c)))
 	}
 	answered.Probe = probe
 	if ctx.Err() == nil {
@@ -59,9 +59,14 @@ func (j *job) namespaces(c *snapshot.Context) []string {
 	return namespaces
 }
 
-// filtered takes secrets out of a server's complaint.
-func (j *job) filtered(answer kube.Answer) kube.Answer {
-	if answer.Detail != "" && answer.Verdict != kube.Refused {
+// filtered takes secrets out of a server's words. Those that it gave last time have passed the filter, which is
+// too costly to build for each round of probes.
+func (j *job) filtered(c *snapshot.Context, answer kube.Answer) kube.Answer {
+	last := j.s.Memory.Probes[c.ID]
+	if answer.User != last.User {
+		answer.User = j.s.Filter.Hide(answer.User)
+	}
+	if answer.Detail != last.Detail && answer.Verdict != kube.Refused {
 		answer.Detail = j.s.Filter.Hide(answer.Detail)
 	}
 	return answer

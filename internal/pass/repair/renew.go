@@ -95,7 +95,7 @@ func (j *job) ask(ctx context.Context, c *snapshot.Context, presented credential
 		return kube.Answer{}
 	}
 	probe := memory.Probe{At: j.project.Now(), Fingerprint: presented.Fingerprint(), Cluster: c.Cluster.Identity}
-	probe.Answer = j.filtered(kube.Probe(ctx, c.Cluster, presented, nil))
+	probe.Answer = j.filtered(c, kube.Probe(ctx, c.Cluster, presented, nil))
 	if probe.Skew != 0 {
 		j.announce(action.Answered{Context: c.ID, Probe: probe})
 	}

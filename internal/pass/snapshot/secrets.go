@@ -19,13 +19,14 @@ func (s *Snapshot) Secrets() []secret.Value {
 	for _, r := range s.Roots {
 		all = append(all, r.Overlay.Secrets()...)
 		if r.State != nil {
-			all = append(all, secretsIn(r.State)...)
+			all = append(all, SecretsIn(r.State)...)
 		}
 	}
 	return all
 }
 
-func secretsIn(state *terraform.State) []secret.Value {
+// SecretsIn returns the credentials and the sensitive outputs of a state.
+func SecretsIn(state *terraform.State) []secret.Value {
 	var all []secret.Value
 	for _, rendering := range state.Renderings {
 		all = append(all, rendering.Config.Secrets()...)

@@ -45,6 +45,10 @@ func isStructure(line string) bool {
 
 var withoutHTMLEscapes = strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
+// afterEcho is what the echo of dash and zsh makes of backslashes.
+var afterEcho = strings.NewReplacer(`\\`, `\`, `\a`, "\a", `\b`, "\b", `\e`, "\x1b", `\f`, "\f", `\n`, "\n", `\r`, "\r",
+	`\t`, "\t", `\v`, "\v")
+
 // escaped returns text as it appears between the quotes of a shell, JSON or Go, and in a URL.
 func escaped(text string) []string {
 	if !strings.ContainsFunc(text, func(r rune) bool { return !isAlphanumeric(r) && !strings.ContainsRune("-_.", r) }) {
@@ -57,7 +61,7 @@ func escaped(text string) []string {
 		strings.ReplaceAll(text, "'", `'"'"'`),        // set -x in BusyBox, and Python's shlex
 		backslashed(text, "\"$`\\"),                   // export -p
 		backslashed(text, " !\"$&'()*,;<>?[\\]^`{|}"), // printf %q
-		dollarQuoted(text),
+		dollarQuoted(text), afterEcho.Replace(text),
 		inGo, unquoted(strconv.QuoteToASCII(text)), unquoted(strconv.Quote(inGo)),
 		inJSON, jsonEscaped(inJSON), plainJSON, asciiJSON(plainJSON), strings.ReplaceAll(plainJSON, "/", `\/`),
 		inQuery, strings.ReplaceAll(inQuery, "+", "%20"), url.PathEscape(text), url.User(text).String(),
