@@ -15,6 +15,7 @@ import (
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 const (
@@ -110,9 +111,6 @@ func (p Process) quote(text string) string {
 	if key := p.key.Reveal(); key != "" { // however short, which Redact would let pass
 		text = strings.NewReplacer(key, p.key.String(), url.QueryEscape(key), p.key.String()).Replace(text)
 	}
-	runes := []rune(strings.Join(strings.Fields(secret.Redact(text)), " "))
-	if len(runes) > maxQuoted {
-		runes = append(runes[:maxQuoted], '…')
-	}
-	return report.Printable(string(runes))
+	oneLine := strings.Join(strings.Fields(secret.Redact(text)), " ")
+	return report.Printable(words.Clip(oneLine, maxQuoted))
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/command"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 // Plan returns what an apply would do. Without refresh it is the plan that Garden makes.
@@ -149,10 +150,7 @@ func gist(detail string) string {
 	if detail == "" {
 		return ""
 	}
-	if len(detail) > longest {
-		detail = strings.ToValidUTF8(detail[:longest], "") + "…"
-	}
-	return " (" + strings.TrimSuffix(detail, ".") + ")"
+	return " (" + strings.TrimSuffix(words.Clip(detail, longest), ".") + ")"
 }
 
 // sweepPatience bounds the wait for SweepPlans, which takes a moment unless its process is suspended.
