@@ -26,7 +26,8 @@ func (a *app) explain() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "explain",
 		Short: "Name the cause of an error message read from stdin",
-		Long:  `Read an error of Garden, Terraform or kubectl from standard input, and name its likely cause in this project.`,
+		Long: "Read an error of Garden, Terraform or kubectl from standard input, " +
+			"and name its likely cause in this project.",
 		Example: `  terraform apply 2>&1 | unwilt explain
   unwilt explain < .garden/error.log`,
 		Args: cobra.NoArgs,

@@ -85,13 +85,17 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Args = cobra.ArbitraryArgs
-		completion.RunE = func(*cobra.Command, []string) error { return errors.New("name a shell: bash, zsh, fish or powershell") }
+		completion.RunE = func(*cobra.Command, []string) error {
+			return errors.New("name a shell: bash, zsh, fish or powershell")
+		}
 	}
 	return root
 }
 
 // inProject makes a command's RunE from a function that needs the project.
-func (a *app) inProject(run func(ctx context.Context, p *project.Project, args []string) error) func(*cobra.Command, []string) error {
+func (a *app) inProject(
+	run func(ctx context.Context, p *project.Project, args []string) error,
+) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		p, err := project.Find(a.dir, a.environment, os.Environ())
 		if err != nil {

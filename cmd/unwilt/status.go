@@ -48,7 +48,8 @@ The exit code is 0 with no error finding, 1 with some, and 2 if the project coul
 		}),
 	}
 	jsonFlag(cmd, &asJSON)
-	cmd.Flags().BoolVar(&short, "short", false, "print a few words, for a shell prompt; start no program, and ask no server")
+	cmd.Flags().BoolVar(&short, "short", false,
+		"print a few words, for a shell prompt; start no program, and ask no server")
 	cmd.MarkFlagsMutuallyExclusive("json", "short")
 	return cmd
 }

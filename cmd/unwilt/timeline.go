@@ -58,7 +58,9 @@ func (a *app) timeline() *cobra.Command {
 }
 
 // printEvents returns the ID of the last event that it printed.
-func (a *app) printEvents(ctx context.Context, p *project.Project, query store.Query, asJSON, follow bool) (int64, error) {
+func (a *app) printEvents(
+	ctx context.Context, p *project.Project, query store.Query, asJSON, follow bool,
+) (int64, error) {
 	if err := p.State.Prepare(); err != nil {
 		return 0, err
 	}

@@ -19,7 +19,8 @@ type serviceFlags struct {
 }
 
 func (f *serviceFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.listen, "listen", "", "the dashboard's `ADDR` (default "+sidecar.DefaultAddress+", or a free port if that is taken)")
+	cmd.Flags().StringVar(&f.listen, "listen", "",
+		"the dashboard's `ADDR` (default "+sidecar.DefaultAddress+", or a free port if that is taken)")
 	cmd.Flags().BoolVar(&f.poll, "poll", false, "use no file events, only polling")
 	cmd.Flags().BoolVar(&f.observe, "observe", false, "repair nothing")
 }

@@ -93,7 +93,8 @@ func (p KeyPair) User() string {
 
 // OIDCUser returns the fields of a kubeconfig user with `auth-provider: oidc` at this client.
 func (c *Client) OIDCUser(idToken, refreshToken string) string {
-	return fmt.Sprintf("auth-provider:\n  name: oidc\n  config:\n    idp-issuer-url: %s\n    idp-certificate-authority: %s\n"+
+	return fmt.Sprintf("auth-provider:\n  name: oidc\n  config:\n"+
+		"    idp-issuer-url: %s\n    idp-certificate-authority: %s\n"+
 		"    client-id: %s\n    id-token: %s\n    refresh-token: %s", c.Issuer, c.CAFile, c.ID, idToken, refreshToken)
 }
 
@@ -158,7 +159,8 @@ func startCluster() (*Cluster, error) {
 
 	etcd, peer := "http://127.0.0.1:"+ports[1], "http://127.0.0.1:"+ports[2]
 	servers := &serverGroup{dir: dir}
-	servers.start(Etcd, "--data-dir=etcd", "--unsafe-no-fsync", "--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
+	servers.start(Etcd, "--data-dir=etcd", "--unsafe-no-fsync",
+		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)
 	servers.start(KubeAPIServer, "--etcd-servers="+etcd, "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
 		"--secure-port="+ports[0], "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.0.0.0/24",

@@ -97,7 +97,8 @@ func (i *issuer) serveDiscovery(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (i *issuer) serveKeys(w http.ResponseWriter, _ *http.Request) {
-	answer(w, http.StatusOK, object{"keys": []jose.JSONWebKey{{Key: i.key.Public(), KeyID: "1", Algorithm: "ES256", Use: "sig"}}})
+	key := jose.JSONWebKey{Key: i.key.Public(), KeyID: "1", Algorithm: "ES256", Use: "sig"}
+	answer(w, http.StatusOK, object{"keys": []jose.JSONWebKey{key}})
 }
 
 // serveReview is the API server's webhook for opaque tokens.
@@ -174,7 +175,9 @@ func (c *Client) serveDevice(w http.ResponseWriter, _ *http.Request) {
 		return
 	}
 	c.counts.DeviceLogins++
-	login := &deviceLogin{deviceCode: "device-" + rand.Text(), userCode: rand.Text()[:4] + "-" + rand.Text()[:4], refusal: pending}
+	login := &deviceLogin{
+		deviceCode: "device-" + rand.Text(), userCode: rand.Text()[:4] + "-" + rand.Text()[:4], refusal: pending,
+	}
 	c.logins, c.secrets = append(c.logins, login), append(c.secrets, login.deviceCode)
 	answer(w, http.StatusOK, object{
 		"device_code": login.deviceCode, "user_code": login.userCode,

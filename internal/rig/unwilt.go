@@ -36,7 +36,9 @@ func (r Result) Report() report.Report {
 
 // Findings returns those of a report that have one of codes.
 func Findings(r report.Report, codes ...report.Code) []report.Finding {
-	return slices.DeleteFunc(slices.Clone(r.Findings), func(f report.Finding) bool { return !slices.Contains(codes, f.Code) })
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f report.Finding) bool {
+		return !slices.Contains(codes, f.Code)
+	})
 }
 
 // Timeline returns the events of the given types, or all, in the order that `unwilt timeline` prints them.
@@ -106,7 +108,9 @@ func (s *Sandbox) DownAtCleanup() {
 // WaitForURL waits until the program prints an http://127.0.0.1:PORT address on stdout, and returns it.
 func (p *Process) WaitForURL() string {
 	p.t.Helper()
-	Eventually(p.t, "an address from "+p.cmd.String(), func() bool { return loopbackURL.MatchString(p.Stdout()) || p.Ended() })
+	Eventually(p.t, "an address from "+p.cmd.String(), func() bool {
+		return loopbackURL.MatchString(p.Stdout()) || p.Ended()
+	})
 	match := loopbackURL.FindStringSubmatch(p.Stdout())
 	if match == nil {
 		p.t.Fatalf("%s ended without printing its address", p.cmd)

@@ -80,13 +80,15 @@ func checkDuration(d time.Duration) string {
 }
 
 func checkVariable(name string) string {
-	return when(name != "" && (!regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString(name) || strings.HasPrefix(name, "whsec_")),
+	isName := regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString(name)
+	return when(name != "" && (!isName || strings.HasPrefix(name, "whsec_")),
 		"a key that ends in Env takes the name of an environment variable, without $, not its value")
 }
 
 func checkURL(key, raw string) string {
 	u, err := url.Parse(raw)
-	return when(err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https", key+" must be an http:// or https:// address")
+	return when(err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https",
+		key+" must be an http:// or https:// address")
 }
 
 // Confidential reports whether a secret sent to this address stays private: it is https, or on this machine.
@@ -95,7 +97,8 @@ func Confidential(address string) bool {
 	if err != nil || u.Host == "" {
 		return false
 	}
-	return u.Scheme == "https" || u.Scheme == "http" && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+	loopback := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
+	return u.Scheme == "https" || u.Scheme == "http" && loopback
 }
 
 func (r Root) check() string {

@@ -25,7 +25,8 @@ type Tab struct {
 func Start(t *testing.T) *Tab {
 	t.Helper()
 	path := rig.Need(t, rig.Chromium)
-	home, err := os.MkdirTemp("", "chromium") //nolint:usetesting // t.TempDir fails the test if a child of Chromium still writes there.
+	//nolint:usetesting // t.TempDir fails the test if a child of Chromium still writes there.
+	home, err := os.MkdirTemp("", "chromium")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -34,9 +35,11 @@ func Start(t *testing.T) *Tab {
 		chromedp.ExecPath(path), chromedp.UserDataDir(home), chromedp.WSURLReadTimeout(rig.Patience),
 		chromedp.Env("HOME="+home, "XDG_CONFIG_HOME="+home, "XDG_CACHE_HOME="+home),
 		chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.WindowSize(1280, 900),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Flag("disable-quic", true), chromedp.Flag("disable-sync", true),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-sync", true),
 		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("disable-dev-shm-usage", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("disable-dev-shm-usage", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 	)
 	ctx, _ = chromedp.NewContext(ctx)
 	t.Cleanup(func() {
