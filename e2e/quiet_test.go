@@ -175,7 +175,7 @@ func TestQuietAboutWhatIsNotInUse(t *testing.T) {
 	unused, visits := countingServer(t)
 	var clusters, contexts, users string
 	for i := range 30 {
-		clusters += fmt.Sprintf("  - {name: old%d, cluster: {server: %q}}\n", i, []string{unused, "", "https//typo"}[i%3])
+		clusters += fmt.Sprintf("  - {name: old%d, cluster: {server: %q}}\n", i, []string{unused, "https//typo"}[i%2])
 		contexts += fmt.Sprintf("  - {name: old%[1]d, context: {cluster: old%[1]d, user: old%[1]d}}\n", i)
 		users += fmt.Sprintf("  - {name: old%d, user: {%s}}\n", i, []string{
 			"token: " + client.Mint(rig.Expired), "auth-provider: {name: gcp}", "client-certificate: /Users/me/gone.crt", `token: ""`,

@@ -188,6 +188,7 @@ components:
         findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
         project: {type: string}
         environment: {type: string}
+        environments: {type: array, items: {type: string}, description: Those in use if there are several.}
         checkedAt: {$ref: "#/components/schemas/Time"}
         observing: {type: boolean}
         pause: {$ref: "#/components/schemas/Pause"}

@@ -61,7 +61,7 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 		SilenceErrors: true,
 	}
 	root.PersistentFlags().StringVarP(&a.dir, "project", "C", ".", "the project's folder, or one inside it")
-	root.PersistentFlags().StringVar(&a.environment, "env", "", "the Garden environment (default: as Garden chooses)")
+	root.PersistentFlags().StringVar(&a.environment, "env", "", "the Garden environment (default: all those in use)")
 	_ = root.MarkPersistentFlagDirname("project") // the flag is defined just above
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return errors.New(err.Error() + "; see `" + cmd.CommandPath() + " --help`")

@@ -36,6 +36,8 @@ type File struct {
 	Clusters map[string]*Cluster
 	Users    map[string]*User
 	Contexts map[string]Context
+	// ContextOrder has the contexts' names as the file lists them.
+	ContextOrder []string
 	// References are the other files that its entries name.
 	References []string
 
@@ -103,12 +105,12 @@ func Parse(path string, data []byte) (*File, error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return nil, ErrEmpty
 	}
-	config, err := decode(text)
+	config, order, err := decode(text)
 	if err != nil {
 		return nil, explainUnreadable(text, err)
 	}
 	f := &File{
-		Path: path, Encoding: textfile.EncodingOf(data), Current: config.CurrentContext,
+		Path: path, Encoding: textfile.EncodingOf(data), Current: config.CurrentContext, ContextOrder: order,
 		Clusters: map[string]*Cluster{}, Users: map[string]*User{}, Contexts: map[string]Context{},
 	}
 	for name, c := range config.Contexts {
@@ -184,6 +186,19 @@ func (f *File) UserNames() []string { return slices.Sorted(maps.Keys(f.Users)) }
 // Static reports whether the entry itself holds, or is meant to hold, a token or a certificate.
 func (u *User) Static() bool {
 	return u.Plugin == nil && (u.Provider == "" || u.OIDC != nil) && (!u.Basic || !u.Credential.Empty())
+}
+
+// OnlyTokenFile reports whether all that the user presents comes from its tokenFile.
+func (u *User) OnlyTokenFile() bool {
+	return u.entry.TokenFile != "" && u.entry.Token == "" && u.entry.Exec == nil && u.Credential.Certificate.Empty()
+}
+
+// PresentsSame reports whether both have the same credential, or get it from the same command.
+func (u *User) PresentsSame(other *User) bool {
+	if u.Plugin != nil && other.Plugin != nil {
+		return slices.Equal(u.Plugin.Args(), other.Plugin.Args()) && slices.Equal(u.Plugin.Env(), other.Plugin.Env())
+	}
+	return u.Plugin == other.Plugin && u.Credential.Equal(other.Credential)
 }
 
 // errNotInline is a credential that lives in a file of its own, which unwilt does not write.

@@ -169,7 +169,9 @@ func review[T any](ctx context.Context, p *prober, kind metav1.TypeMeta, object 
 		return 0, err
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
-		p.anonymous = response.StatusCode == http.StatusForbidden && bytes.Contains(body, []byte(anonymous))
+		// Rancher's proxy refuses a dead token in the name of the group.
+		nobody := bytes.Contains(body, []byte(anonymous)) || bytes.Contains(body, []byte("system:unauthenticated"))
+		p.anonymous = response.StatusCode == http.StatusForbidden && nobody
 	} else if json.Unmarshal(body, object) != nil {
 		return 0, errors.New("it does not answer like a Kubernetes API server")
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,34 +40,47 @@ func (u *Unreadable) Error() string { return u.Cause }
 
 var errNotKubeconfig = errors.New("it is not a kubeconfig: it has no clusters, users or contexts")
 
-func decode(text []byte) (*api.Config, error) {
+func decode(text []byte) (config *api.Config, contextOrder []string, err error) {
 	documents, err := textfile.YAMLDocuments(text)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if len(documents) == 0 {
-		return api.NewConfig(), nil // only comments
+		return api.NewConfig(), nil, nil // only comments
 	}
 	has := func(key string) bool { return valueOf(documents[0], key) != nil }
 	if !slices.ContainsFunc([]string{"apiVersion", "clusters", "users", "contexts", "current-context"}, has) {
-		return nil, errNotKubeconfig
+		return nil, nil, errNotKubeconfig
 	}
-	config, err := clientcmd.Load(text)
+	config, err = clientcmd.Load(text)
 	if err == nil {
-		return config, nil
+		return config, namesIn(valueOf(documents[0], "contexts"), config), nil
 	}
 	// client-go's errors quote whole entries, tokens and all.
 	if m := regexp.MustCompile(`duplicate name ("[^"]*")`).FindStringSubmatch(err.Error()); m != nil {
-		return nil, fmt.Errorf("the name %s is used twice in one list; rename or remove one", m[1])
+		return nil, nil, fmt.Errorf("the name %s is used twice in one list; rename or remove one", m[1])
 	}
 	if m := regexp.MustCompile(`Go struct field \w*\.?([\w.-]+) of type`).FindStringSubmatch(err.Error()); m != nil {
-		return nil, fmt.Errorf("%s has a value of the wrong kind", m[1])
+		return nil, nil, fmt.Errorf("%s has a value of the wrong kind", m[1])
 	}
 	if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
-		return nil, errors.New("a key that ends in -data holds something other than base64")
+		return nil, nil, errors.New("a key that ends in -data holds something other than base64")
 	}
-	return nil, errors.New(
+	return nil, nil, errors.New(
 		"kubectl would not accept it: check its apiVersion (v1), its kind (Config) and the shape of its lists")
+}
+
+// namesIn returns the names of a list of contexts in order. Any that come through an alias are last.
+func namesIn(list *yaml.Node, config *api.Config) []string {
+	var names []string
+	unlisted := maps.Clone(config.Contexts)
+	for i := 0; list != nil && i < len(list.Content); i++ {
+		if name := valueOf(list.Content[i], "name"); name != nil && unlisted[name.Value] != nil {
+			names = append(names, name.Value)
+			delete(unlisted, name.Value)
+		}
+	}
+	return append(names, slices.Sorted(maps.Keys(unlisted))...)
 }
 
 // explainUnreadable recognises the usual ways in which exporting a kubeconfig goes wrong.
@@ -121,7 +135,7 @@ func junkAtEnd(text []byte) int {
 			return 0
 		}
 		text = text[:end]
-		if c, err := decode(text); err == nil && len(c.Clusters) > 0 && len(c.AuthInfos) > 0 && len(c.Contexts) > 0 {
+		if c, _, err := decode(text); err == nil && len(c.Clusters) > 0 && len(c.AuthInfos) > 0 && len(c.Contexts) > 0 {
 			return bytes.Count(text, []byte("\n")) + 2
 		}
 	}

@@ -56,6 +56,7 @@ var (
 	KubeconfigPluginObsolete = row("kubeconfig.plugin-obsolete", Error, noCommand)
 	KubeconfigLocked         = row("kubeconfig.locked", Warning, noCommand)
 	KubeconfigPinnedMount    = row("kubeconfig.pinned-mount", Info, noCommand)
+	KubeconfigWrongCluster   = row("kubeconfig.wrong-cluster", Error, noCommand)
 	KubeconfigReadOnly       = row("kubeconfig.read-only", Error, noCommand, failingCredential...)
 	KubeconfigContested      = row("kubeconfig.contested", Error, noCommand, failingRepair...)
 
@@ -65,6 +66,7 @@ var (
 	ClockSkew = row("clock.skew", Warning, noCommand)
 
 	StateUnreadable = row("state.unreadable", Error, noCommand)
+	StateMissing    = row("state.missing", Error, noCommand)
 	StateErrored    = row("state.errored", Error, noCommand)
 
 	TerraformClientCertNotIssued = row("terraform.client-cert-not-issued", Warning, noCommand)

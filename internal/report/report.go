@@ -22,9 +22,11 @@ type Report struct {
 	Credentials []Credential `json:"credentials"`
 	Findings    []Finding    `json:"findings"`
 
-	Project     string    `json:"project"`
-	Environment string    `json:"environment,omitempty"`
-	CheckedAt   time.Time `json:"checkedAt"`
+	Project     string `json:"project"`
+	Environment string `json:"environment,omitempty"`
+	// Environments are all those in use, with Environment first, where there are several.
+	Environments []string  `json:"environments,omitempty"`
+	CheckedAt    time.Time `json:"checkedAt"`
 	// Observing says that the service was started with --observe and repairs nothing.
 	Observing bool    `json:"observing,omitempty"`
 	Pause     *Pause  `json:"pause,omitempty"`

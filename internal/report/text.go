@@ -95,8 +95,27 @@ func ShellWord(s string) string {
 	plain := func(r rune) bool {
 		return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_./:@=~+,", r)
 	}
-	if s != "" && !strings.ContainsFunc(s, func(r rune) bool { return !plain(r) }) {
+	if s != "" && s[0] != '~' && !strings.ContainsFunc(s, func(r rune) bool { return !plain(r) }) {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}
+
+// ShellPath is ShellWord for a path as Show gives it. The shell still expands its ~.
+func ShellPath(shown string) string {
+	if rest, inHome := strings.CutPrefix(shown, "~/"); inHome {
+		return "~/" + ShellWord(rest)
+	}
+	if strings.HasPrefix(shown, "-") {
+		shown = "./" + shown
+	}
+	return ShellWord(shown)
+}
+
+// ShellPathInWord is ShellPath for a path that follows other text in one word, where no shell expands a ~.
+func ShellPathInWord(shown string) string {
+	if rest, inHome := strings.CutPrefix(shown, "~/"); inHome {
+		return `"$HOME"/` + ShellWord(rest)
+	}
+	return ShellWord(shown)
 }

@@ -49,8 +49,9 @@ func Published(p *project.Project) (report.Report, bool) {
 	if err != nil || json.Unmarshal(data, &r) != nil {
 		return r, false
 	}
+	sameScope := p.Environment == "" || p.Environment == r.Environment && len(r.Environments) == 0
 	recent := p.Now().Sub(r.CheckedAt).Abs() < reportLife
-	return r, r.Schema == report.Schema && recent && (p.Environment == "" || p.Environment == r.Environment)
+	return r, r.Schema == report.Schema && recent && sameScope
 }
 
 // wakeService has a running service make a pass.

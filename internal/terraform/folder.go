@@ -15,6 +15,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // Names that Terraform fixes.
@@ -152,16 +153,25 @@ func (f *Folder) abs(path string) string {
 	return filepath.Join(f.Dir, path)
 }
 
+// DeclaredBackend returns the backend that the code names, other than the local one, or "".
+func (f *Folder) DeclaredBackend() string {
+	return tfcode.Open(f.Dir, nil, f.Tool == OpenTofu).Backend()
+}
+
 // StateFile returns where a workspace's state is, or "" if the backend is not local.
 func (f *Folder) StateFile(workspace string) string {
-	switch {
-	case f.Backend != LocalBackend:
+	if f.Backend != LocalBackend {
 		return ""
-	case workspace == DefaultWorkspace:
-		return f.statePath
-	default:
-		return filepath.Join(f.workspaceDir, workspace, stateName)
 	}
+	return f.LocalStateFile(workspace)
+}
+
+// LocalStateFile returns where a local backend has, or had, a workspace's state.
+func (f *Folder) LocalStateFile(workspace string) string {
+	if workspace == DefaultWorkspace {
+		return f.statePath
+	}
+	return filepath.Join(f.workspaceDir, workspace, stateName)
 }
 
 // WorkspacePattern matches the folders of a local backend's workspaces.

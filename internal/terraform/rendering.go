@@ -13,11 +13,11 @@ import (
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
-// Rendering is a kubeconfig in state: the content of a file that Terraform writes, or an output.
+// Rendering is a kubeconfig in state: the content of a file that Terraform writes, an output, or an attribute.
 type Rendering struct {
-	// File is absolute; it is empty for an output.
+	// File is absolute; it is empty for an output or an attribute.
 	File string
-	// Name is the resource's address, or the output's name.
+	// Name is the resource's address, with the attribute if it is one, or the output's name.
 	Name    string
 	Content secret.Value
 	Config  *kube.File
@@ -42,6 +42,9 @@ func (s *State) findRenderings(instances []instance, outputs []string, dir strin
 			s.addRendering("", name, cmp.Or(unbase64(text), text))
 		}
 	}
+	for _, in := range instances {
+		s.addAttributes(in)
+	}
 	for _, r := range s.Renderings {
 		for name, user := range r.Config.Users {
 			if source := s.findSource(instances, user.Credential.Token, r.Content); source != nil {
@@ -49,6 +52,26 @@ func (s *State) findRenderings(instances []instance, outputs []string, dir strin
 			}
 		}
 	}
+}
+
+// addAttributes adds the kubeconfigs that a cluster's resource has, and that no file or output repeats. Only an
+// attribute that is named so counts: a trigger may hold the kubeconfig of a cluster that is gone.
+func (s *State) addAttributes(in instance) {
+	if !strings.Contains(in.attributes, "kube_config") && !strings.Contains(in.attributes, "kubeconfig") {
+		return
+	}
+	gjson.Parse(in.attributes).ForEach(func(key, value gjson.Result) bool {
+		if !strings.Contains(strings.ReplaceAll(key.Str, "_", ""), "kubeconfig") {
+			return true
+		}
+		for text := range stringsIn(value.Raw) {
+			content := cmp.Or(unbase64(text), text)
+			if !slices.ContainsFunc(s.Renderings, func(r *Rendering) bool { return r.Content.Reveal() == content }) {
+				s.addRendering("", in.address()+"."+key.Str, content)
+			}
+		}
+		return true
+	})
 }
 
 func (s *State) addRenderedFile(in instance, dir string) {

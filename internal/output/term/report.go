@@ -62,7 +62,9 @@ func (p Printer) Findings(findings []report.Finding) {
 // Inventory writes what was found.
 func (p Printer) Inventory(r report.Report, now time.Time) {
 	project := r.Project
-	if r.Environment != "" {
+	if len(r.Environments) > 1 {
+		project += " (environments " + strings.Join(r.Environments, ", ") + ")"
+	} else if r.Environment != "" {
 		project += " (environment " + r.Environment + ")"
 	}
 	p.row("Project", project)

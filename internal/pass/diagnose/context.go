@@ -19,7 +19,41 @@ func (d *diagnosis) absentContext(a snapshot.Absent) {
 	}
 	f := report.KubeconfigDangling.Finding(a.Where, a.Name,
 		fmt.Sprintf("Context %s is in use, and is not defined in %s.", a.Name, words.List(names)))
-	d.find(f.Advise("Correct the name, or add the context. To see those that exist,", "kubectl config get-contexts"))
+	if a.Spared {
+		f.Severity = report.Warning
+	}
+	if only := a.Files[0]; len(a.Files) == 1 && only.Renders(a.Name) {
+		d.find(f.Advise("Terraform renders it, so unwilt can write the file again.", setAside(only, ".old")))
+		return
+	}
+	d.find(f.Advise("Correct the name, or add the context. To see those that exist,", d.kubectl(a.Files, "config get-contexts")))
+}
+
+// abandonedFile finds a kubeconfig that had a context in use, and now has no current one.
+func (d *diagnosis) abandonedFile(f *snapshot.File) {
+	if !f.LostCurrent || f.InFlux {
+		return
+	}
+	finding := report.KubeconfigDangling.Finding(f.Name, "current-context",
+		"This kubeconfig no longer has a current context, so clients that name none would dial localhost:8080.")
+	finding.Severity = report.Warning
+	if name := d.formerContext(f); name != "" {
+		d.find(finding.Advise("", d.kubectl([]*snapshot.File{f}, "config use-context "+report.ShellWord(name))))
+		return
+	}
+	d.find(finding.Advise("Add a context and select it. If you removed it on purpose, this goes within a day.", ""))
+}
+
+// formerContext returns the context that was a file's current one, if the file still has it.
+func (d *diagnosis) formerContext(f *snapshot.File) string {
+	name := d.Memory.Watched[f.Path].Context
+	if len(f.Rendered) > 0 {
+		name = f.Rendered[0].Rendering.Config.Current
+	}
+	if _, defined := f.Config.Contexts[name]; !defined {
+		return ""
+	}
+	return name
 }
 
 // contextFault returns what keeps a context from being used at all, or nil.
@@ -71,7 +105,7 @@ func (d *diagnosis) brokenReference(file, owner string, r kube.Reference) *repor
 		fmt.Sprintf("The %s of %s is %s, which cannot be read: %s.", r.Key, owner, r.Path, textfile.Cause(r.Err)))
 	if r.Foreign() {
 		f.Message += " It is a path of a macOS or Windows host."
-		return new(f.Advise("On the host, make a copy with the files inside it.", "kubectl config view --raw --flatten"))
+		return new(f.Advise("On the host, make a copy with the files inside it: `kubectl config view --raw --flatten`.", ""))
 	}
 	return new(f.Advise("Correct the path, or put the file there.", ""))
 }
@@ -87,11 +121,12 @@ func (d *diagnosis) userFault(e *snapshot.Entry) *report.Finding {
 		return d.brokenReference(u.File, "user "+u.Name, u.Broken[0])
 	case u.Provider == "gcp":
 		return obsolete("User "+u.Name+" has auth-provider gcp, which kubectl 1.26 removed.",
-			"Install gke-gcloud-auth-plugin, then write the entry again.",
-			"gcloud container clusters get-credentials CLUSTER")
+			"Install gke-gcloud-auth-plugin, then write the entry again with gcloud's get-credentials.",
+			getGKECredentials(e))
 	case u.Provider == "azure":
 		return obsolete("User "+u.Name+" has auth-provider azure, which kubectl 1.26 removed.",
-			"Install Azure's kubelogin, then", "kubelogin convert-kubeconfig -l azurecli")
+			"Install Azure's kubelogin, then",
+			"kubelogin convert-kubeconfig -l azurecli --kubeconfig "+report.ShellPath(e.File.Name))
 	case u.Provider != "" && u.OIDC == nil:
 		return obsolete("User "+u.Name+" has auth-provider "+u.Provider+", which current clients do not have.",
 			"Replace it by your provider's exec plugin.", "")

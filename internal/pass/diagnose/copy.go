@@ -111,13 +111,7 @@ func (d *diagnosis) adviseTakingState(e *snapshot.Entry, f report.Finding) repor
 	if link.Rendering.File != "" {
 		return f.Advise("If the one in state is right,", setAside(e.File, ".old"))
 	}
-	return f.Advise("If the one in state is right, export it again.",
-		d.inRoot(link.Root, "output -raw "+report.ShellWord(link.Rendering.Name)))
-}
-
-// setAside returns the command that renames a rendered file, and has unwilt write it again.
-func setAside(f *snapshot.File, suffix string) string {
-	return "mv " + report.ShellWord(f.Name) + " " + report.ShellWord(f.Name+suffix) + " && " + report.FixCommand
+	return f.Advise("If the one in state is right, export "+link.Rendering.Name+" again.", d.export(link.Rendered))
 }
 
 // rebuiltCluster moves an entry to its new cluster, unless an old credential could follow it there.

@@ -24,7 +24,7 @@ func (d *diagnosis) verdict(e *snapshot.Entry) credential.Verdict {
 // credential keeps an entry in use working: from state if that is ahead, else by renewing it.
 func (d *diagnosis) credential(e *snapshot.Entry) {
 	anonymousByDesign := e.Cluster() != nil && e.Cluster().Plain()
-	if !e.InUse || !e.User.Static() || anonymousByDesign || d.userFault(e) != nil {
+	if !e.InUse || !e.User.Static() || anonymousByDesign || d.userFault(e) != nil || unwanted(e) {
 		return
 	}
 	verdict := d.verdict(e)
@@ -143,11 +143,20 @@ func (d *diagnosis) shadowed(e *snapshot.Entry, verdict credential.Verdict) {
 			f := aboutUser(report.KubeconfigShadowed, e, fmt.Sprintf(
 				"%s Both %s and %s define that user, and the first hides the second, which looks fine.",
 				d.symptom(e, verdict).Message, e.File.Name, other.File.Name))
-			d.find(f.Advise("Put "+other.File.Name+" first in KUBECONFIG, or",
-				"kubectl --kubeconfig "+report.ShellWord(e.File.Name)+" config delete-user "+report.ShellWord(e.User.Name)))
+			d.find(f.Advise(d.unshadow(e, other)))
 			return
 		}
 	}
+}
+
+// unshadow advises deleting a broken user only where that loses nothing.
+func (d *diagnosis) unshadow(e, other *snapshot.Entry) (words, command string) {
+	words = "Put " + other.File.Name + " first in KUBECONFIG"
+	otherCluster := slices.ContainsFunc(e.Contexts, func(c *snapshot.Context) bool { return c.Cluster != e.Cluster() })
+	if otherCluster || !e.RefreshToken.Empty() {
+		return words + ", or rename one of the users.", ""
+	}
+	return words + ", or", d.kubectl([]*snapshot.File{e.File}, "config delete-user "+report.ShellWord(e.User.Name))
 }
 
 // spentRefreshToken finds a refresh token that has been rotated since, as when another writer restored an old

@@ -68,17 +68,22 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 		nextRenewal: map[*snapshot.Entry]time.Time{},
 	}
 	each(s.Faults, d.fault)
-	each(s.Roots, d.unreadableState, d.erroredState, d.forgottenFile)
+	each(s.Roots, d.unreadableState, d.erroredState, d.forgottenFile, d.uncheckedRoot)
+	each(s.LostStates, d.lostState)
 	each(s.Pulls, d.unreadState)
 	each(s.Feeds, d.staleOutputs)
-	each(s.Caches, d.staleCluster)
+	each(s.Caches, d.staleCluster, d.uncheckedCache)
 	each(s.Tokens, d.dueOutputToken)
 	each(s.Gardens, d.staleProcess, d.pinnedProcess)
 	each(s.Files, d.missingFile, d.unreadableFile, d.lockedFile, d.mountedFile, d.wideFile)
+	each(s.Files, d.refusedByGarden, d.abandonedFile, d.uncheckedFile)
+	each(s.ClusterProviders, d.uncheckedProvider)
 	each(s.Absent, d.absentContext)
-	each(s.Contexts, d.brokenContext, d.probe, d.serverTrouble)
+	each(s.Contexts, d.brokenContext, d.wrongCluster, d.namesakeUser, d.tokenFileForGarden)
+	each(s.Contexts, d.probe, d.serverTrouble, d.uncheckedContext)
 	each(s.Entries, d.brokenUser, d.spentRefreshToken, d.credential)
 	d.liveKubeconfig()
+	d.nothingToCheck()
 	if s.Pause != nil {
 		d.again(s.Pause.Until)
 	}

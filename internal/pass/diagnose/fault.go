@@ -102,7 +102,7 @@ func (d *diagnosis) fault(fault snapshot.Fault) {
 			"Correct it. Until then its settings are not used, and Terraform is not asked for plans.", ""))
 	case fault.Kind == snapshot.CacheUnreadable:
 		f := Worded(fault)
-		d.find(f.Advise(f.Fix+" To be rid of it now,", "rm "+report.ShellWord(fault.Where)))
+		d.find(f.Advise(f.Fix+" To be rid of it now,", "rm "+report.ShellPath(fault.Where)))
 	default:
 		d.find(Worded(fault))
 	}

@@ -58,7 +58,7 @@ func (d *diagnosis) remedy(f *snapshot.File) (words, command string) {
 	if len(f.Rendered) > 0 && f.Required {
 		return "Terraform renders it, so unwilt can write it again.", setAside(f, ".broken")
 	}
-	remedy, intoFile := kube.Edit, " > "+report.ShellWord(f.Name)
+	remedy, intoFile := kube.Edit, " > "+report.ShellPath(f.Name)
 	if unreadable, ok := errors.AsType[*kube.Unreadable](f.Err); ok {
 		remedy = unreadable.Remedy
 	}
@@ -80,7 +80,7 @@ func (d *diagnosis) remedy(f *snapshot.File) (words, command string) {
 
 // reencode advises a conversion that keeps the file's mode, and leaves no second copy.
 func reencode(f *snapshot.File, from string) (words, command string) {
-	file := report.ShellWord(f.Name)
+	file := report.ShellPath(f.Name)
 	return "Save it as UTF-8.", `text=$(iconv -f ` + from + ` -t UTF-8 ` + file + `) && printf '%s\n' "$text" > ` + file
 }
 
@@ -91,8 +91,8 @@ func (d *diagnosis) exportCommand() string {
 			continue
 		}
 		for _, rendering := range r.State.Renderings {
-			if _, isText := r.State.Outputs.Text(rendering.Name); rendering.File == "" && isText {
-				return d.inRoot(r, "output -raw "+report.ShellWord(rendering.Name))
+			if command := d.export(snapshot.Rendered{Root: r, Rendering: rendering}); command != "" {
+				return command
 			}
 		}
 	}
@@ -108,7 +108,7 @@ func (d *diagnosis) lockedFile(f *snapshot.File) {
 	finding := report.KubeconfigLocked.Finding(lock, "", fmt.Sprintf(
 		"Another program locked %s %s, so neither kubectl nor unwilt can write it.",
 		f.Name, report.Relative(f.LockedSince, d.Time)))
-	d.find(finding.Advise("If no kubectl is running,", "rm "+report.ShellWord(lock)))
+	d.find(finding.Advise("If no kubectl is running,", "rm "+report.ShellPath(lock)))
 }
 
 // mountedFile finds a kubeconfig that is bind-mounted by itself.

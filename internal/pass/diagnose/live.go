@@ -1,11 +1,13 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
@@ -28,6 +30,12 @@ func (d *diagnosis) liveKubeconfig() {
 	}
 	f := report.KubeconfigStale.Finding(name, "", "The live kubeconfig is out of date.")
 	d.keepUp(f.WithSeverity(report.Warning), action.NewWriteLive(d.Snapshot))
+}
+
+// snippetFor returns the config that gives an environment's provider the live kubeconfig.
+func (d *diagnosis) snippetFor(provider gardenbridge.Cluster, env string, c *snapshot.Context) string {
+	afterTerraform := slices.ContainsFunc(d.StacksOf(env), func(s *snapshot.Stack) bool { return s.Provider })
+	return LiveSnippet(provider.Provider, cmp.Or(provider.KubeconfigExpr, d.Paths.Show(c.File)), afterTerraform)
 }
 
 // LiveSnippet returns the provider config that uses the live kubeconfig where there is one, and else the

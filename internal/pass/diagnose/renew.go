@@ -17,9 +17,7 @@ func (d *diagnosis) renew(e *snapshot.Entry, verdict credential.Verdict) {
 	blocked := d.renewalBlocked(e)
 	unsavable := !d.canStore(e) || e.KeepsLease() && e.SpendsFileLogin()
 	if verdict.Condition == credential.Working {
-		if d.ask.RenewID == e.ID && d.ask.Renew == a.For && !blocked && !unsavable {
-			d.proposeAsked(a)
-		}
+		d.renewEarly(a, !blocked && !unsavable)
 		return
 	}
 	f := d.symptom(e, verdict)
@@ -33,6 +31,32 @@ func (d *diagnosis) renew(e *snapshot.Entry, verdict credential.Verdict) {
 		d.scheduleRenewal(a)
 		d.find(d.aboutRenewal(a, f))
 	}
+}
+
+// renewEarly renews a credential that is not due, if the user asks, and says so while that is known not to work.
+func (d *diagnosis) renewEarly(a *action.Renew, possible bool) {
+	e, last := a.Entry, d.lastTry(a)
+	asked := d.ask.RenewID == e.ID && d.ask.Renew == a.For
+	if possible && (asked || d.ask.ByPerson && d.ask.RenewID == "" && last.Failure()) {
+		d.proposeAsked(a)
+	}
+	f := aboutUser(report.CredentialRenewalFailed, e, "The "+noun(e)+" still works.").WithSeverity(report.Warning)
+	switch {
+	case e.NeverLoggedIn:
+		f.Code, f.Message = report.CredentialLoginNeeded, f.Message+" It cannot be renewed until you log in."
+		f = f.Advise("", "unwilt login "+report.ShellWord(e.User.Name))
+	case last.Ending == memory.NeedsLogin:
+		f = d.failedRenewal(f, last, e.Renewal.By, e.Renewal.Root)
+	case last.Failure():
+		f.Message += fmt.Sprintf(" But renewing it with %s failed: %s.", e.Renewal.By, last.Cause)
+		f = f.Advise("Once that cause is gone, to try again,", report.FixCommand)
+	default:
+		return
+	}
+	if f.Code == report.CredentialLoginNeeded {
+		delete(d.nextRenewal, e)
+	}
+	d.find(f)
 }
 
 func (d *diagnosis) renewalBlocked(e *snapshot.Entry) bool {

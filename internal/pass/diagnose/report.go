@@ -16,6 +16,9 @@ func (d *diagnosis) report() report.Report {
 		Schema: report.Schema, Project: d.Paths.Project, Environment: d.Environment, CheckedAt: d.Time.UTC(),
 		Credentials: []report.Credential{}, Pause: d.Pause, Unchecked: d.unchecked,
 	}
+	if len(d.InUse) > 1 {
+		r.Environments = d.InUse
+	}
 	r.SetFindings(slices.DeleteFunc(report.WithoutSymptoms(d.findings), d.Config.Silences))
 	var unused []report.Credential
 	for _, e := range d.Entries {
@@ -50,7 +53,9 @@ func (d *diagnosis) describeRoots(r *report.Report) {
 			Dir: d.Paths.Show(root.Dir), Workspace: root.Workspace, Backend: root.Backend, Busy: root.Busy,
 			Tool: string(cmp.Or(root.Tool, terraform.Terraform)),
 		}
-		if !root.Shared() {
+		if root.Uninitialised != "" {
+			shown.Backend = root.Uninitialised
+		} else if !root.Shared() {
 			shown.State = d.Paths.Show(root.StateFile(root.Workspace))
 		}
 		r.Roots = append(r.Roots, shown)

@@ -27,18 +27,25 @@ func (d *diagnosis) answer(c *snapshot.Context) memory.Probe {
 		return memory.Probe{}
 	}
 	same := last.Fingerprint == c.Entry.Fingerprint() && last.Cluster == c.Cluster.Identity
-	if !same || c.User.Plugin != nil && (!d.ask.RunPlugins || last.At.Before(d.ask.Since)) {
+	if !same || c.User.Plugin != nil && d.ask.RunPlugins && last.At.Before(d.ask.Since) {
 		return memory.Probe{}
 	}
 	return last
 }
 
+// isJudged reports whether a context is in use, and has no fault that makes its credential beside the point.
+func (d *diagnosis) isJudged(c *snapshot.Context) bool {
+	e := c.Entry
+	return c.InUse && e != nil && !e.InFlux() && !c.Unwanted && c.Namesake() == nil &&
+		d.contextFault(c) == nil && d.userFault(e) == nil && !c.Cluster.Plain()
+}
+
 // canProbe reports whether a context in use has something to present to its server.
 func (d *diagnosis) canProbe(c *snapshot.Context) bool {
-	e := c.Entry
-	if !c.InUse || e == nil || e.InFlux() || d.contextFault(c) != nil || d.userFault(e) != nil || c.Cluster.Plain() {
+	if !d.isJudged(c) {
 		return false
 	}
+	e := c.Entry
 	if e.User.Plugin != nil {
 		return d.ask.RunPlugins
 	}
@@ -64,7 +71,7 @@ func (d *diagnosis) probe(c *snapshot.Context) {
 // serverTrouble reports what a probe found that no renewal can mend.
 func (d *diagnosis) serverTrouble(c *snapshot.Context) {
 	last := d.answer(c)
-	if !c.InUse || last.At.IsZero() || c.Entry.InFlux() {
+	if last.At.IsZero() || !d.isJudged(c) {
 		return
 	}
 	if last.Skew != 0 {
@@ -91,7 +98,7 @@ func (d *diagnosis) refusedUser(c *snapshot.Context, last memory.Probe) {
 		f := aboutUser(report.CredentialRenewalFailed, c.Entry,
 			fmt.Sprintf("The exec plugin of user %s gives no credential: %s.", name, last.PluginFailure))
 		d.find(f.Advise("It may need a login. Run it in a terminal to see.",
-			"kubectl auth whoami --context "+report.ShellWord(c.Name)))
+			d.kubectl(c.Set, "auth whoami --context "+report.ShellWord(c.Name))))
 	case c.User.Plugin != nil && last.Refused():
 		f := aboutUser(report.CredentialRejected, c.Entry, "The server rejects what the exec plugin of user "+name+" gives.")
 		d.find(f.Advise("Check the account and the cluster name that the plugin uses.", ""))

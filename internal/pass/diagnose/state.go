@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -12,18 +11,6 @@ import (
 	"github.com/unwilt/unwilt/internal/system/words"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
-
-// inRoot returns a Terraform command for people to run in r.
-func (d *diagnosis) inRoot(r *snapshot.Root, args string) string {
-	command := string(cmp.Or(r.Tool, terraform.Terraform))
-	if dir := d.Paths.Show(r.Dir); dir != "." {
-		command += " -chdir=" + report.ShellWord(dir)
-	}
-	if r.Workspace != r.Selected {
-		command = "TF_WORKSPACE=" + report.ShellWord(r.Workspace) + " " + command
-	}
-	return command + " " + args
-}
 
 // variableAdvice says what to do about a plan that failed for want of a variable; for another cause it returns "".
 func (d *diagnosis) variableAdvice(r *snapshot.Root, cause string) (advice, snippet string) {
@@ -64,11 +51,23 @@ func (d *diagnosis) unreadableState(r *snapshot.Root) {
 	d.find(f)
 }
 
-// unreadState notes a state that matters, and that only Terraform can read and has not yet.
-func (d *diagnosis) unreadState(pull snapshot.Pull) {
-	if r := pull.Root; r.AsOf.IsZero() && r.Failure == nil {
-		d.notChecked(r.Where, "This state has not been read, because that takes a run of Terraform.", "unwilt status")
+// lostState finds a local state that has been deleted.
+func (d *diagnosis) lostState(lost snapshot.LostState) {
+	file := d.Paths.Show(lost.File)
+	f := report.StateMissing.Finding(file, "", "This state is gone, so nothing is renewed or checked through it, "+
+		"and an apply would create everything again.")
+	switch {
+	case lost.HasBackup:
+		backup := report.ShellPath(file + ".backup")
+		f = f.Advise("Restore it from version control, or else from its backup, which is one apply older.",
+			"cp "+backup+" "+report.ShellPath(file))
+	case lost.Root == nil:
+		f = f.WithSeverity(report.Warning).Advise("Restore it. If you removed that root on purpose, this goes within a day.", "")
+	default:
+		f = f.Advise("It has no backup; restore it from version control. If you deleted it on purpose, this goes with "+
+			"the next apply, or within a day.", "")
 	}
+	d.find(f)
 }
 
 // erroredState finds an apply that could not save its result, which leaves the state behind reality.

@@ -26,7 +26,8 @@ func rebuilt(subject string) func(*scene.Scene) {
 }
 
 func TestWhenAFileFollowsItsStateToAnotherCluster(t *testing.T) {
-	const follows, stays, unproven = "kubeconfig.stale/error -> copy", "kubeconfig.stale/error ->", "Nothing shows that"
+	const follows, stays = "kubeconfig.stale/error -> copy", "kubeconfig.stale/error ->"
+	const wrong = "kubeconfig.wrong-cluster/error ->"
 	fresh := applied(scene.Fresh)
 	backedUp := func(s *scene.Scene) { s.Write(scene.State+".backup", s.Read(scene.State)) }
 	otherLineage := func(s *scene.Scene) { s.Terraform.Lineage = "other" }
@@ -34,8 +35,8 @@ func TestWhenAFileFollowsItsStateToAnotherCluster(t *testing.T) {
 	table(t, map[string]row{
 		"unwilt saw the old one in that state":    {then(fresh, seen, rebuilt("me")), follows, "was rebuilt"},
 		"the state's backup has the old one":      {then(fresh, backedUp, rebuilt("me")), follows, "was rebuilt"},
-		"not if nothing shows where it came from": {then(fresh, rebuilt("me")), stays, unproven},
-		"not into another lineage":                {then(fresh, seen, backedUp, otherLineage, rebuilt("me")), stays, unproven},
+		"not if nothing shows where it came from": {then(fresh, rebuilt("me")), wrong, "leads to"},
+		"not into another lineage":                {then(fresh, seen, backedUp, otherLineage, rebuilt("me")), wrong, "leads to"},
 		"not as someone else":                     {then(fresh, seen, rebuilt("ci")), stays, "another identity (ci, not me)"},
 		"not if a neighbour's token would go too": {
 			then(fresh, seen, neighbour, rebuilt("me")), stays, "user x, which is for the old cluster",

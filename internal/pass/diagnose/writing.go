@@ -75,8 +75,7 @@ func (d *diagnosis) leased(e *snapshot.Entry, verdict credential.Verdict) {
 // readDirectly reports whether an entry's clients are known to go past the live kubeconfig.
 func (d *diagnosis) readDirectly(e *snapshot.Entry) bool {
 	return d.Live == nil || slices.ContainsFunc(e.Contexts, func(c *snapshot.Context) bool {
-		provider, used := c.Providers[d.Environment]
-		return used && provider.Kubeconfig != "" && provider.Kubeconfig != d.Live.Path && !provider.OffersLive
+		return d.FilesByPath[c.File].ReadByGarden
 	})
 }
 

@@ -50,7 +50,7 @@ func possibleFeeds(s *snapshot.Snapshot) []*snapshot.Feed {
 			f.Gardens = append(f.Gardens, where(s.Gardens, func(g *snapshot.Garden) bool {
 				return slices.Contains(g.Stacks, stack)
 			})...)
-			f.Wanted = f.Wanted || stack.Environment == s.Environment || len(f.Gardens) > 0
+			f.Wanted = f.Wanted || s.Uses(stack.Environment) || len(f.Gardens) > 0
 			if r.State != nil {
 				f.Outputs = r.State.Outputs
 			}

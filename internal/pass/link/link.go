@@ -4,6 +4,7 @@
 package link
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/unwilt/unwilt/internal/kube"
@@ -17,7 +18,9 @@ func Resolve(s *snapshot.Snapshot, m *memory.Memory) {
 	byDefault := decideUse(s)
 	resolveEntries(s)
 	attachContexts(s)
+	resolveClusters(s)
 	resolveFeeds(s)
+	guardFeeds(s)
 	resolveTokens(s)
 	planLive(s)
 	choosePulls(s, byDefault)
@@ -27,10 +30,7 @@ func Resolve(s *snapshot.Snapshot, m *memory.Memory) {
 func attachContexts(s *snapshot.Snapshot) {
 	for _, c := range s.Contexts {
 		for _, cache := range s.Caches {
-			env := cache.Environment
-			if env == "" {
-				env = s.Environment
-			}
+			env := cmp.Or(cache.Environment, s.LastUsed)
 			if provider, used := c.Providers[env]; used && provider.Provider == cache.Provider {
 				cache.Contexts = append(cache.Contexts, c)
 			}

@@ -63,7 +63,7 @@ func (p pulls) forCaches() {
 // forGardenConfig looks into the states whose outputs name a cluster, or may hold a token that Garden uses.
 func (p pulls) forGardenConfig() {
 	for _, stack := range p.Stacks {
-		active := stack.Environment == p.Environment
+		active := p.Uses(stack.Environment)
 		namesCluster := slices.ContainsFunc(p.ClusterProviders, func(c snapshot.ClusterProvider) bool {
 			return c.Environment == stack.Environment && c.NeedsOutputs
 		})

@@ -29,7 +29,7 @@ func resolveTokens(s *snapshot.Snapshot) {
 		}
 	}
 	stacksOf := map[*snapshot.Root][]*snapshot.Stack{}
-	for _, stack := range s.StacksOf(s.Environment) {
+	for _, stack := range where(s.Stacks, func(stack *snapshot.Stack) bool { return s.Uses(stack.Environment) }) {
 		for _, r := range stack.Roots {
 			stacksOf[r] = append(stacksOf[r], stack)
 		}

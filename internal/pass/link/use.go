@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/unwilt/unwilt/gardenbridge"
@@ -30,7 +31,7 @@ type usage struct {
 	entryOf map[*kube.User]*snapshot.Entry
 }
 
-// decideUse marks what Garden's active environment and unwilt.yaml name. Where they name nothing, it marks what
+// decideUse marks what Garden's environments in use and unwilt.yaml name. Where they name nothing, it marks what
 // Terraform renders and the current context, and reports that it went by that default.
 func decideUse(s *snapshot.Snapshot) (byDefault bool) {
 	u := usage{
@@ -42,20 +43,28 @@ func decideUse(s *snapshot.Snapshot) (byDefault bool) {
 	}
 	named := len(s.Config.Kubeconfigs)+len(s.Config.Contexts) > 0 ||
 		slices.ContainsFunc(s.Config.Renew, func(rule config.Renewal) bool { return rule.User != "" })
-	for _, provider := range s.ClusterProviders {
-		u.useProvider(provider)
-		named = named || provider.Environment == s.Environment
+	for i, provider := range s.ClusterProviders {
+		s.ClusterProviders[i].Found = u.useProvider(provider)
+		named = named || s.Uses(provider.Environment)
 	}
 	u.useConfigured()
 	if !named {
 		u.useDefault()
 	}
-	if client := s.Client; client != nil {
-		files := u.open(client.Files...)
-		u.use(files, client.Context, files[0].Name, true)
+	u.missVanished(!named)
+	if s.Client != nil {
+		u.useForClient(*s.Client)
 	}
 	bindRules(s)
 	return !named
+}
+
+func (u usage) useForClient(client snapshot.Client) {
+	files := u.open(client.Files...)
+	if c := u.context(files, client.Context); c != nil && !c.InUse {
+		c.OnlyForClient = true
+	}
+	u.use(files, client.Context, files[0].Name, true)
 }
 
 // useConfigured opens every file that is left, and marks what unwilt.yaml names.
@@ -88,6 +97,9 @@ func (u usage) useDefault() {
 		files[0].InUse, files[0].Required = true, true
 		for _, name := range files.set().ContextNames() {
 			markInUse(u.context(files, name))
+		}
+		for _, name := range files[0].Rendered[0].Rendering.Config.ContextOrder {
+			u.use(files, name, files[0].Name, true)
 		}
 	}
 	u.use(u.open(u.DefaultFiles...), "", "", false)
@@ -129,25 +141,19 @@ func (u usage) context(files merged, name string) *snapshot.Context {
 	return c
 }
 
-// useProvider finds the context of one of Garden's kubernetes providers.
-func (u usage) useProvider(provider snapshot.ClusterProvider) {
-	active := provider.Environment == u.Environment
+// useProvider finds the context of one of Garden's kubernetes providers. It reports whether it has, or has left a
+// reason for a finding.
+func (u usage) useProvider(provider snapshot.ClusterProvider) (found bool) {
+	active := u.Uses(provider.Environment)
 	roots := snapshot.RootsOf(u.StacksOf(provider.Environment))
 	beingRead := slices.ContainsFunc(roots, func(r *snapshot.Root) bool { return r.Busy || r.Unread })
 	if active && (!provider.Waiting || !beingRead) {
 		u.Findings = append(u.Findings, provider.Findings...)
 	}
 	for _, files := range u.filesOf(provider, roots) {
-		name := provider.Context
-		if name == "" {
-			name, _ = files.set().Current()
-		}
+		name := contextOf(provider, files)
 		if active {
-			required := provider.Kubeconfig != "" || provider.Context != "" || provider.KubeconfigUnresolved
-			u.use(files, provider.Context, provider.Where, required)
-			for _, f := range files {
-				f.ReadByGarden = true
-			}
+			u.useForGarden(provider, files, name)
 		}
 		if c := u.context(files, name); c != nil {
 			if c.Providers == nil {
@@ -155,6 +161,33 @@ func (u usage) useProvider(provider snapshot.ClusterProvider) {
 			}
 			c.Providers[provider.Environment] = provider.Cluster
 		}
+		found = found || name != "" || slices.ContainsFunc(files, (*snapshot.File).Troubled)
+	}
+	return found
+}
+
+// contextOf returns the name of the context that a provider takes from some files, or "".
+func contextOf(provider snapshot.ClusterProvider, files merged) string {
+	set := files.set()
+	current, _ := set.Current()
+	switch {
+	case !provider.PicksContext():
+		return cmp.Or(provider.Context, current)
+	case provider.Kubeconfig != "" && len(set) == 1:
+		return gardenbridge.PickContext(current, set[0].ContextOrder)
+	default:
+		return gardenbridge.PickContext(current, set.ContextNames())
+	}
+}
+
+func (u usage) useForGarden(provider snapshot.ClusterProvider, files merged, name string) {
+	required := provider.Kubeconfig != "" || provider.Context != "" || provider.KubeconfigUnresolved
+	if provider.Context == "" && !provider.PicksContext() {
+		name = "" // the current one, which is named in its file
+	}
+	u.use(files, name, provider.Where, required)
+	for _, f := range files {
+		f.ReadByGarden = f.ReadByGarden || !provider.ReadsLive
 	}
 }
 

@@ -27,6 +27,8 @@ type Memory struct {
 	Caches  map[string]Cache        `json:"caches"`
 	Gardens map[string]Garden       `json:"gardens"`
 	Logins  map[string]report.Login `json:"logins"`
+	// Watched is keyed by path.
+	Watched map[string]Watched `json:"watched"`
 	// Open are the findings on the timeline that are not yet resolved, by environment and key.
 	Open map[string]map[string]report.Finding `json:"open"`
 }
@@ -49,6 +51,7 @@ func (m *Memory) makeMaps() {
 	ensure(&m.Caches)
 	ensure(&m.Gardens)
 	ensure(&m.Logins)
+	ensure(&m.Watched)
 	ensure(&m.Open)
 }
 

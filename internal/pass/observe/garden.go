@@ -46,9 +46,13 @@ func (g *gardenReader) readProject(d draft) error {
 
 	asked := d.project.Environment
 	d.Environment = cmp.Or(asked, d.Project.DefaultEnvironment)
-	if asked != "" && d.Project.File != "" && !slices.Contains(d.Project.Environments, asked) {
+	switch {
+	case asked == "" || slices.Contains(d.Project.Environments, asked):
+	case d.Project.File != "":
 		return fmt.Errorf("%s has no environment %q; it has: %s",
 			d.Paths.Show(d.Project.File), asked, strings.Join(d.Project.Environments, ", "))
+	case len(d.Project.Findings) == 0: // otherwise it may be in a config that cannot be read
+		return fmt.Errorf("there is no environment %q, because %s is no Garden project", asked, d.Paths.Project)
 	}
 	return nil
 }
@@ -95,7 +99,8 @@ func noteUnreadableCache(d draft, path string, read *reading[*gardenbridge.Cache
 	d.LookAgain(until)
 }
 
-func (g *gardenReader) readProcesses(d draft) {
+// listProcesses returns the running Gardens, and notes their last 401.
+func (g *gardenReader) listProcesses(d draft) []gardenbridge.Process {
 	log, list := gardenbridge.ErrorLog(d.Paths.Project), gardenbridge.ProcessList(d.Paths.Home)
 	d.watch(log, list)
 	d.UnauthorizedAt = g.errorLogs.file(log, func(string) (time.Time, error) {
@@ -113,6 +118,10 @@ func (g *gardenReader) readProcesses(d draft) {
 			processes = append(processes, remote)
 		}
 	}
+	return processes
+}
+
+func addGardens(d draft, processes []gardenbridge.Process) {
 	for _, process := range processes {
 		process.Environment = cmp.Or(process.Environment, d.Environment)
 		if !process.EnvironKnown {
@@ -130,6 +139,7 @@ func readClusterProviders(d draft) {
 		for _, cluster := range d.Project.Clusters(env, known) {
 			d.ClusterProviders = append(d.ClusterProviders, snapshot.ClusterProvider{
 				Cluster: cluster, Environment: env, Waiting: cluster.NeedsOutputs && known == nil,
+				ReadsLive: readsLive(d, cluster),
 			})
 		}
 	}
@@ -144,7 +154,7 @@ func providerOutputs(d draft, env string) outputs.Set {
 		roots := slices.Clone(stack.Roots)
 		if len(roots) > 1 {
 			roots = slices.DeleteFunc(roots, func(r *snapshot.Root) bool {
-				return r.State == nil || !r.Active || env != d.Environment
+				return r.State == nil || !r.Active || !d.Uses(env)
 			})
 		}
 		if len(roots) == 1 && roots[0].State != nil {

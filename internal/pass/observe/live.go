@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/statedir"
@@ -21,6 +22,13 @@ func isLive(d draft, path string) bool {
 	return path != "" && kube.RealPath(d.Paths.Abs(path)) == kube.LivePath(d.Paths.Project)
 }
 
+// readsLive reports whether Garden would read the live kubeconfig for a provider, with this process's variables.
+func readsLive(d draft, provider gardenbridge.Cluster) bool {
+	offered, merged := liveVariables(d)
+	return provider.OffersLive && offered != "" || isLive(d, provider.Kubeconfig) ||
+		provider.KubeconfigExpr == "" && isLive(d, merged)
+}
+
 // readLive reads the live kubeconfig, if anything uses it. Other projects get no extra folder.
 func readLive(d draft, asked bool) {
 	path := kube.LivePath(d.Paths.Project)
@@ -30,7 +38,7 @@ func readLive(d draft, asked bool) {
 		return isLive(d, name)
 	})
 	inGarden := slices.ContainsFunc(d.ClusterProviders, func(p snapshot.ClusterProvider) bool {
-		return p.Environment == d.Environment && (p.Kubeconfig == path || p.OffersLive)
+		return d.Uses(p.Environment) && (p.Kubeconfig == path || p.OffersLive)
 	})
 	if !asked && !inVariable && !inGarden && !exists(path) {
 		return

@@ -36,14 +36,15 @@ type Observer struct {
 	scanner *scanner
 	puller  *puller
 
-	mu          sync.Mutex
-	config      configReader
-	garden      gardenReader
-	roots       rootReader
-	states      stateReader
-	code        codeReader
-	kubeconfigs kubeconfigReader
-	checker     checker
+	mu           sync.Mutex
+	config       configReader
+	garden       gardenReader
+	environments environmentReader
+	roots        rootReader
+	states       stateReader
+	code         codeReader
+	kubeconfigs  kubeconfigReader
+	checker      checker
 }
 
 // New returns an observer. Its background work ends with ctx; Close waits for that.
@@ -81,12 +82,14 @@ func (o *Observer) Read() (*snapshot.Snapshot, error) {
 	if err := o.garden.readProject(d); err != nil {
 		return nil, err
 	}
+	running := o.garden.listProcesses(d)
+	o.environments.read(d, running)
 	// Garden writes its cache after state, so in this order the state is never the older of the two.
 	o.garden.readCaches(d)
 	o.roots.find(d)
 	o.code.read(d)
 	o.states.read(d, o.puller)
-	o.garden.readProcesses(d)
+	addGardens(d, running)
 	readClusterProviders(d)
 	o.kubeconfigs.read(d)
 	readLive(d, o.options.Live)
@@ -102,6 +105,8 @@ func (o *Observer) Follow(s *snapshot.Snapshot) {
 	found, _ := o.scanner.last()
 	d := draft{Snapshot: s, project: o.project, tree: found}
 	o.puller.follow(d)
+	findLostStates(d)
+	findMissingLogins(d)
 	o.checker.run(d, o.options.Checks, o.looseRoot)
 	slices.Sort(s.Watch)
 	s.Watch = slices.Compact(s.Watch)

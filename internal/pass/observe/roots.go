@@ -55,7 +55,7 @@ func readStacks(d draft) {
 	for _, env := range d.Environments() {
 		for _, stack := range d.Project.Stacks(env) {
 			d.Stacks = append(d.Stacks, &snapshot.Stack{Stack: stack, Environment: env})
-			if env == d.Environment {
+			if d.Uses(env) {
 				d.Findings = append(d.Findings, stack.Findings...)
 			}
 		}
@@ -74,7 +74,7 @@ func (s rootSearch) addNamedBy(stack *snapshot.Stack) {
 		return
 	}
 	r := s.root(stack.Dir, stack.Workspace)
-	active := stack.Environment == s.Environment
+	active := s.Uses(stack.Environment)
 	if len(stack.BackendConfig) > 0 {
 		r.BackendID = r.Folder.BackendID()
 	}

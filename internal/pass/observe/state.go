@@ -30,6 +30,7 @@ var errLocked = errors.New("it is locked")
 type stateReader struct {
 	states   memo[*terraform.State]
 	overlays memo[overlay.Overlay]
+	backends memo[string]
 
 	// Backups are read when a later step asks, outside the observer's own lock.
 	backupsMu sync.Mutex
@@ -39,6 +40,7 @@ type stateReader struct {
 func (s *stateReader) read(d draft, remote *puller) {
 	defer s.states.sweep()
 	defer s.overlays.sweep()
+	defer s.backends.sweep()
 	s.backupsMu.Lock()
 	s.backups.sweep()
 	s.backupsMu.Unlock()
@@ -62,9 +64,18 @@ func (s *stateReader) read(d draft, remote *puller) {
 		if r.Pulled {
 			remote.attach(r)
 		}
+		if r.Active && !r.Pulled && r.HasNoState() {
+			r.Uninitialised = s.declaredBackend(r)
+		}
 		r.Tool = toolOf(r)
 		s.readOverlay(d, r)
 	}
+}
+
+func (s *stateReader) declaredBackend(r *snapshot.Root) string {
+	return s.backends.get(r.Dir+string(r.Code.Digest), func() (string, []string, error) {
+		return r.DeclaredBackend(), nil, nil
+	}).value
 }
 
 func toolOf(r *snapshot.Root) terraform.Tool {

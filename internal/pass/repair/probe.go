@@ -3,6 +3,7 @@ package repair
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
@@ -53,8 +54,10 @@ func othersInUse(c *snapshot.Context) []string {
 // namespaces returns those in which the user is expected to have rights.
 func (j *job) namespaces(c *snapshot.Context) []string {
 	namespaces := []string{cmp.Or(c.Context.Namespace, "default")}
-	if own := c.Providers[j.s.Environment].Namespace; own != "" && own != namespaces[0] {
-		namespaces = append(namespaces, own)
+	for _, env := range j.s.InUse {
+		if own := c.Providers[env].Namespace; own != "" && !slices.Contains(namespaces, own) {
+			namespaces = append(namespaces, own)
+		}
 	}
 	return namespaces
 }

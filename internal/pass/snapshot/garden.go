@@ -127,6 +127,10 @@ type ClusterProvider struct {
 	Environment string
 	// Waiting says that it needs outputs which are not known.
 	Waiting bool
+	// ReadsLive says that a Garden which is started as unwilt was reads the live kubeconfig for it.
+	ReadsLive bool
+	// Found says that its context is known, or that a finding says why not.
+	Found bool
 }
 
 // Live is the live kubeconfig.

@@ -3,6 +3,7 @@ package snapshot
 import (
 	"errors"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/unwilt/unwilt/gardenbridge"
@@ -39,8 +40,19 @@ type File struct {
 
 	// InUse says that something in use reads it, and Required that this cannot do without it.
 	InUse, Required bool
-	// ReadByGarden says that Garden reads it in the active environment.
+	// ReadByGarden says that Garden reads the file itself, and not the live kubeconfig, in an environment in use.
 	ReadByGarden bool
+	// LostCurrent says that it had a current context, and has none.
+	LostCurrent bool
+}
+
+// Renders reports whether a state in use writes this file with a context of that name.
+func (f *File) Renders(context string) bool {
+	if len(f.Rendered) == 0 || !f.Rendered[0].Root.Active {
+		return false
+	}
+	_, found := f.Rendered[0].Rendering.Config.Contexts[context]
+	return found
 }
 
 // Missing reports whether the file is absent or empty.
@@ -73,6 +85,39 @@ type Context struct {
 	Entry *Entry
 	// Providers are the Garden providers that name it, by environment.
 	Providers map[string]gardenbridge.Cluster
+	// OnlyForClient says that it is in use only because a client asks for it.
+	OnlyForClient bool
+	// Origin is the root whose state has its cluster, or nil.
+	Origin *Root
+	// Misdirected are the uses for which it leads to the wrong cluster. Unwanted says that it has no other.
+	Misdirected []Misdirection
+	Unwanted    bool
+}
+
+// StateCluster is the cluster that a kubeconfig in a state has for some context.
+type StateCluster struct {
+	Rendered
+	Cluster *kube.Cluster
+}
+
+// Misdirection is a use of a context for which state has another cluster. Environment is empty without Garden.
+type Misdirection struct {
+	Environment string
+	Meant       StateCluster
+}
+
+// Namesake returns the user that the context's own file has for it, if that is hidden by an earlier file's user of
+// the same name who belongs to another cluster. Otherwise it returns nil.
+func (c *Context) Namesake() *kube.User {
+	i := slices.IndexFunc(c.Hidden, func(u *kube.User) bool { return u.File == c.File })
+	if i < 0 || c.Cluster == nil || c.Entry == nil {
+		return nil
+	}
+	own, theirs := c.Hidden[i], c.Entry.File.Config.ClusterOf(c.User.Name, c.Cluster.Identity)
+	if theirs == nil || theirs.Identity.Same(c.Cluster.Identity) || own.PresentsSame(c.User) {
+		return nil
+	}
+	return own
 }
 
 // Paths returns the paths of the merged files.
@@ -90,6 +135,8 @@ type Absent struct {
 	// Where is the place that names it, and Files are those that were searched.
 	Where string
 	Files []*File
+	// Spared says that Garden names another one, so only other clients fail.
+	Spared bool
 }
 
 // Entry is one user of one file.
@@ -104,6 +151,8 @@ type Entry struct {
 	OwnLogin secret.Value
 	// Lease is a credential that was renewed while the file could not be written.
 	Lease vault.Lease
+	// NeverLoggedIn says that its rule is a device login, and that there has been none.
+	NeverLoggedIn bool
 	// PluginMissing says that its exec plugin is not installed.
 	PluginMissing bool
 

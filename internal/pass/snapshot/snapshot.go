@@ -16,9 +16,13 @@ import (
 
 // Snapshot is all that diagnose knows.
 type Snapshot struct {
-	Time        time.Time
-	Paths       report.Paths
+	Time  time.Time
+	Paths report.Paths
+	// Environment is the one asked for, or Garden's default. InUse is it and the others that the person has lately
+	// used, and LastUsed the one of Garden's latest command.
 	Environment string
+	InUse       []string
+	LastUsed    string
 	Config      config.Config
 	// ConfigLost says that unwilt.yaml is broken and no good version has been seen, so a plan would run
 	// without the user's variables.
@@ -66,6 +70,8 @@ type Snapshot struct {
 	Contexts []*Context
 	// Absent are contexts that are named as in use and that no file defines.
 	Absent []Absent
+	// LostStates are local states that have vanished.
+	LostStates []LostState
 	// Pulls are the remote states that something depends on.
 	Pulls []Pull
 
@@ -111,6 +117,11 @@ func (s *Snapshot) Environments() []string {
 		return env == s.Environment
 	})
 	return append([]string{s.Environment}, others...)
+}
+
+// Uses reports whether an environment is in use.
+func (s *Snapshot) Uses(env string) bool {
+	return env == s.Environment || slices.Contains(s.InUse, env)
 }
 
 // LookAgain asks for another snapshot at t, unless that is zero.

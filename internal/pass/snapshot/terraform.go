@@ -19,14 +19,16 @@ type Root struct {
 	Name string
 	// Where is the state file as shown, or Name for a remote backend.
 	Where string
-	// Active says that the active environment uses this workspace, or that it is the selected one of a root
+	// Active says that an environment in use has this workspace, or that it is the selected one of a root
 	// that Garden does not know.
 	Active bool
 	// Configured says that unwilt.yaml names it.
 	Configured bool
 	// OtherBackend says that the active environment names this folder, which now has another one's backend.
 	OtherBackend bool
-	Code         Code
+	// Uninitialised is the backend that the code declares, if `init` has not set that up.
+	Uninitialised string
+	Code          Code
 
 	// State is nil if there is none, or if it has not been read. While Busy it is the one from before. It
 	// includes what is Forgotten.
@@ -50,6 +52,11 @@ type Root struct {
 
 // Known reports whether State can be gone by.
 func (r *Root) Known() bool { return r.State != nil && !r.Unread && !r.Busy }
+
+// HasNoState reports whether the root is known to have no state.
+func (r *Root) HasNoState() bool {
+	return r.State == nil && !r.Unread && !r.Busy && r.Uninitialised == ""
+}
 
 // Usable reports whether a credential may be taken from the root. A pull that failed is tried again by the repair.
 func (r *Root) Usable() bool { return r.State != nil && !r.Busy && !r.Errored }
@@ -133,6 +140,13 @@ type Code struct {
 	Broken bool
 	// MentionsKubeconfig is the only sign, short of reading its state, that a root may feed a kubeconfig.
 	MentionsKubeconfig bool
+}
+
+// LostState is a local state that is gone. Root is nil if the root has gone with it.
+type LostState struct {
+	File      string
+	Root      *Root
+	HasBackup bool
 }
 
 // Pull asks for a remote state.

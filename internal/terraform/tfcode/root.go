@@ -165,3 +165,24 @@ func moved(a, from, to address) address {
 	}
 	return next
 }
+
+// Backend returns the type of the backend that the root declares, "cloud" for that block, or "" for a local one.
+func (r *Root) Backend() string {
+	m := r.module(r.dir)
+	if m == nil {
+		return ""
+	}
+	var backend string
+	for _, settings := range m.Blocks {
+		for _, b := range settings.Blocks {
+			switch {
+			case settings.Kind != "terraform":
+			case b.Kind == "cloud":
+				backend = b.Kind
+			case b.Kind == "backend" && len(b.Labels) == 1 && b.Labels[0] != "local":
+				backend = b.Labels[0]
+			}
+		}
+	}
+	return backend
+}
