@@ -25,21 +25,6 @@ import (
 
 const commandsFile = "unwilt.garden.yml"
 
-const gardenCommands = `kind: Command
-name: unwilt-status
-description:
-  short: Say which token or Terraform output is stale, and why
-exec:
-  command: [unwilt, status]
----
-kind: Command
-name: unwilt-fix
-description:
-  short: Renew tokens and refresh Garden's cached Terraform outputs, without applying anything
-exec:
-  command: [unwilt, fix]
-`
-
 const devContainerLines = `"postStartCommand": "unwilt up",
 "forwardPorts": [7373],
 "remoteEnv": { "` + kube.LiveVariable + `": "${containerWorkspaceFolder}/.unwilt/kubeconfig" }

@@ -175,20 +175,6 @@ func verdict(r report.Report) []Span {
 	}
 }
 
-// Short writes one brief line, for a shell prompt.
-func (p Printer) Short(r report.Report) {
-	spans := []Span{{Green, "✓ "}, {Text: "ok"}}
-	if counts, worst := tally(r); worst != report.Info {
-		spans = []Span{mark(worst), {Text: counts}}
-	} else if len(r.Unchecked) > 0 {
-		spans = []Span{uncheckedMark, {Text: "unchecked"}}
-	}
-	if r.Pause != nil {
-		spans = append(spans, Span{Text: " (paused)"})
-	}
-	p.Line(spans...)
-}
-
 // Event writes one line of the timeline, and below it the values and a failed command's output.
 func (p Printer) Event(e report.Event) {
 	p.Line(Span{Dim, e.Time.Local().Format(time.DateTime) + " "}, mark(e.Severity),
