@@ -201,8 +201,13 @@ components:
           description: Only in the output of `unwilt explain --json`.
           properties:
             recognised: {type: boolean}
+            service:
+              type: string
+              enum: [kubernetes, registry, state-backend, garden-cloud, cloud-login, git, terraform, garden, other]
+            code: {type: string, description: The code that was asked about.}
             symptom: {type: string}
             advice: {type: string}
+            command: {type: string}
     Pause:
       type: object
       properties:

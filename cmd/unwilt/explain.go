@@ -6,17 +6,19 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/unwilt/unwilt/internal/output/term"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/observe"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/report/explain"
 	"github.com/unwilt/unwilt/internal/sidecar"
 	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/terraform/tfcheck"
 )
 
 const maxErrorText = 1 * textfile.MiB
@@ -24,44 +26,111 @@ const maxErrorText = 1 * textfile.MiB
 func (a *app) explain() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "explain",
-		Short: "Name the cause of an error message read from stdin",
-		Long: "Read an error of Garden, Terraform or kubectl from standard input, " +
-			"and name its likely cause in this project.",
+		Use:   "explain [TEXT | CODE]",
+		Short: "Name the cause of an error message, or say what a finding's code means",
+		Long: `Take an error of Garden, Terraform, kubectl or helm, work out which service gave it, and name its
+likely cause in this project. With no argument, the error is read from standard input; do that if it may hold
+a token. Given a finding's code, say what it means and what to do.`,
 		Example: `  terraform apply 2>&1 | unwilt explain
-  unwilt explain < .garden/error.log`,
-		Args: cobra.NoArgs,
-		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
-			if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
-				a.errOut.Say("Paste the error message, then press Ctrl-D.")
+  unwilt explain < .garden/error.log
+  unwilt explain 'Error: Unauthorized'
+  unwilt explain terraform.provider-credential`,
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			var codes []string
+			for _, row := range report.Catalogue {
+				codes = append(codes, string(row.Code))
 			}
-			text, err := readEnd(ctx, os.Stdin)
+			return codes, cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			meaning, err := explain.Code(strings.Join(args, " "))
 			if err != nil {
 				return err
 			}
-			if strings.TrimSpace(text) == "" {
-				return errors.New("standard input is empty; pipe the error in, with 2>&1")
+			if meaning != nil {
+				return a.explainCode(*meaning, asJSON)
 			}
-			pass, err := a.drive(ctx, p, "Checking", doctorOptions, diagnose.Ask{Since: time.Now()}, sidecar.Probes)
-			if err != nil {
-				return err
-			}
-			answer := explain.Explain(text, pass.Report.Findings)
-			if asJSON {
-				r := pass.Report
-				r.SetFindings(answer.Causes)
-				r.Findings = append(r.Findings[:0], answer.Causes...) // likeliest first
-				r.Explanation = &report.Explanation{Recognised: answer.Recognised, Symptom: answer.Symptom, Advice: answer.Advice}
-				return term.JSON(a.out, r, true)
-			}
-			a.out.Block("", term.Bold, answer.Symptom)
-			a.out.Findings(answer.Causes)
-			a.out.Block("", term.Plain, answer.Advice)
-			return nil
-		}),
+			return a.inProject(func(ctx context.Context, p *project.Project, args []string) error {
+				return a.explainError(ctx, p, args, asJSON)
+			})(cmd, args)
+		},
 	}
 	jsonFlag(cmd, &asJSON)
 	return cmd
+}
+
+// explainCode reads no project, so its JSON has none of a report's other fields.
+func (a *app) explainCode(meaning report.Explanation, asJSON bool) error {
+	if asJSON {
+		return term.JSON(a.out, struct {
+			Schema      int                `json:"schema"`
+			Explanation report.Explanation `json:"explanation"`
+		}{report.Schema, meaning}, true)
+	}
+	a.out.Block("", term.Bold, string(meaning.Code))
+	a.out.Block("", term.Plain, "\n"+meaning.Symptom+"\n\n"+meaning.Advice)
+	return nil
+}
+
+func (a *app) explainError(ctx context.Context, p *project.Project, args []string, asJSON bool) error {
+	text, err := a.errorText(ctx, args)
+	if err != nil {
+		return err
+	}
+	failure := explain.Read(text)
+	ask := diagnose.Ask{Since: p.Now(), RunPlugins: failure.MayBePlugin()}
+	pass, err := a.drive(ctx, p, "Checking", doctorOptions, ask, sidecar.Probes)
+	if err != nil {
+		return err
+	}
+	answer := failure.Explain(explain.Project{Findings: pass.Report.Findings, Providers: providersIn(p,
+		pass.Snapshot)})
+	if asJSON {
+		r := pass.Report
+		r.SetFindings(answer.Causes)
+		r.Findings = append(r.Findings[:0], answer.Causes...) // likeliest first
+		r.Explanation = &answer.Explanation
+		return term.JSON(a.out, r, true)
+	}
+	a.out.Block("", term.Bold, answer.Symptom)
+	a.out.Block("", term.Plain, answer.Advice)
+	a.out.Findings(answer.Causes)
+	return nil
+}
+
+func (a *app) errorText(ctx context.Context, args []string) (string, error) {
+	if text := strings.Join(args, " "); len(args) > 0 && text != "-" {
+		if strings.TrimSpace(text) == "" {
+			return "", errors.New("the argument is empty; give an error's text, or a finding's code")
+		}
+		return text, nil
+	}
+	if info, err := os.Stdin.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
+		a.errOut.Say("Paste the error message, then press Ctrl-D.")
+	}
+	text, err := readEnd(ctx, os.Stdin)
+	if err == nil && strings.TrimSpace(text) == "" {
+		err = errors.New("standard input is empty; pipe the error in, with 2>&1")
+	}
+	return text, err
+}
+
+// providersIn says which kubeconfigs the roots' own providers read.
+func providersIn(p *project.Project, s *snapshot.Snapshot) []explain.Provider {
+	var providers []explain.Provider
+	for _, root := range s.Roots {
+		for _, reader := range tfcheck.Readers(observe.CheckInput(p, s, root)) {
+			provider := explain.Provider{Name: reader.Name, Unknown: reader.Unknown}
+			for _, path := range reader.Files {
+				provider.Files = append(provider.Files, s.Paths.Show(path))
+				if file := s.FilesByPath[path]; file != nil {
+					provider.Files = append(provider.Files, file.Name) // it may be known by a link's name
+				}
+			}
+			providers = append(providers, provider)
+		}
+	}
+	return providers
 }
 
 // readEnd reads all of r, so that the program before it in a pipe is not cut off, and keeps the end, where

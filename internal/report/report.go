@@ -83,9 +83,14 @@ func (r *Report) SetFindings(findings []Finding) {
 
 // Explanation is what `explain` made of an error message.
 type Explanation struct {
-	Recognised bool   `json:"recognised"`
-	Symptom    string `json:"symptom,omitempty"`
-	Advice     string `json:"advice,omitempty"`
+	Recognised bool `json:"recognised"`
+	// Service is who gave the error, and Code the code that was asked about in place of an error.
+	Service string `json:"service,omitempty"`
+	Code    Code   `json:"code,omitempty"`
+	Symptom string `json:"symptom,omitempty"`
+	// Advice ends in "Run: COMMAND" if there is a Command.
+	Advice  string `json:"advice,omitempty"`
+	Command string `json:"command,omitempty"`
 }
 
 // Pause says that background repairs are stopped.

@@ -25,5 +25,5 @@ func PlanFindings(ctx context.Context, p *project.Project, s *snapshot.Snapshot,
 	autoApply := slices.ContainsFunc(s.Stacks, func(stack *snapshot.Stack) bool {
 		return stack.AutoApply && slices.Contains(stack.Roots, r)
 	})
-	return slices.DeleteFunc(tfcheck.Plan(observe.CheckInput(p, r), plan, autoApply), s.Config.Silences)
+	return slices.DeleteFunc(tfcheck.Plan(observe.CheckInput(p, s, r), plan, autoApply), s.Config.Silences)
 }

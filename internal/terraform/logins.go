@@ -24,7 +24,8 @@ func (s *State) findLogins(instances []instance) {
 				continue
 			}
 			name := path[len(path)-1]
-			if strings.Contains(name, "client_cert") || borrowed && (datable(leaf.Str) || strings.Contains(name, "cert")) {
+			if strings.Contains(name,
+				"client_cert") || borrowed && (datable(leaf.Str) || strings.Contains(name, "cert")) {
 				s.noteLogin(in, path, leaf.Str)
 			}
 		}

@@ -68,9 +68,9 @@ func (c *checker) checkRoots(d draft, how CodeChecks) (findings []report.Finding
 }
 
 func (c *checker) check(d draft, r *snapshot.Root) []report.Finding {
-	key := fmt.Sprint(r.Key(), r.Code.Digest, evidence(r))
+	key := fmt.Sprint(r.Key(), r.Code.Digest, evidence(r), lastingContexts(d.Snapshot))
 	read := c.results.get(key, func() ([]report.Finding, []string, error) {
-		result := tfcheck.Check(CheckInput(d.project, r))
+		result := tfcheck.Check(CheckInput(d.project, d.Snapshot, r))
 		return result.Findings, slices.Concat(result.Inputs, r.Inputs, r.Code.VarFiles), nil
 	})
 	d.watch(read.inputs...)

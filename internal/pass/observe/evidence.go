@@ -15,11 +15,11 @@ import (
 )
 
 // CheckInput describes a root to the checks of Terraform code.
-func CheckInput(p *project.Project, r *snapshot.Root) tfcheck.Input {
+func CheckInput(p *project.Project, s *snapshot.Snapshot, r *snapshot.Root) tfcheck.Input {
 	return tfcheck.Input{
 		Paths: p.Paths, Dir: r.Dir, DataDir: r.DataDir, Workspace: r.Workspace, Tofu: r.Tool == terraform.OpenTofu,
 		VarFiles: slices.DeleteFunc(slices.Clone(r.Code.VarFiles), func(path string) bool { return !exists(path) }),
-		State:    evidence(r), ReadState: otherRoots(), Now: p.Now(),
+		State:    evidence(r), Contexts: lastingContexts(s), ReadState: otherRoots(), Now: p.Now(),
 		Getenv: func(name string) string {
 			for _, pair := range r.Env {
 				if value, ok := strings.CutPrefix(pair.Reveal(), name+"="); ok {
@@ -39,7 +39,8 @@ func evidence(r *snapshot.Root) *tfcheck.Evidence {
 }
 
 func evidenceIn(state *terraform.State, dir string, writtenAt time.Time) tfcheck.Evidence {
-	e := tfcheck.Evidence{Tokens: state.Tokens, ClientCerts: state.ClientCerts, Logins: state.Logins, WrittenAt: writtenAt}
+	e := tfcheck.Evidence{Tokens: state.Tokens, ClientCerts: state.ClientCerts, Logins: state.Logins,
+		WrittenAt: writtenAt}
 	for _, r := range state.Renderings {
 		for _, name := range slices.Sorted(maps.Keys(r.Config.Contexts)) {
 			user := r.Config.Users[r.Config.Contexts[name].User]
@@ -54,6 +55,25 @@ func evidenceIn(state *terraform.State, dir string, writtenAt time.Time) tfcheck
 		}
 	}
 	return e
+}
+
+// lastingContexts lists the contexts that `unwilt credential` can keep serving.
+func lastingContexts(s *snapshot.Snapshot) []tfcheck.Context {
+	var list []tfcheck.Context
+	for _, e := range s.Entries {
+		if e.Renewal.By == "" && e.User.Plugin == nil {
+			continue
+		}
+		seen := map[string]bool{}
+		for _, c := range e.Contexts {
+			// A context that is spread over several files cannot be named by one.
+			if c.Cluster != nil && c.File == e.File.Path && c.Cluster.File == c.File && !seen[c.Cluster.Server] {
+				seen[c.Cluster.Server] = true
+				list = append(list, tfcheck.Context{File: c.File, Name: c.Name, Server: c.Cluster.Server})
+			}
+		}
+	}
+	return list
 }
 
 // otherRoots returns a function that reads each state file once.

@@ -10,6 +10,10 @@ import (
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
+func explained(text string, findings []report.Finding) Answer {
+	return Read(text).Explain(Project{Findings: findings})
+}
+
 // boxed prints lines as Terraform does on a terminal.
 func boxed(lines ...string) string {
 	return "\x1b[31m╷\x1b[0m\r\n\x1b[31m│\x1b[0m " + strings.Join(lines, "\r\n\x1b[31m│\x1b[0m \x1b[0m") + "\r\n\x1b[31m╵\x1b[0m\r\n"
@@ -60,11 +64,11 @@ func TestEachErrorFindsItsCause(t *testing.T) {
 	} {
 		t.Run(c.means+"/"+string(c.cause), func(t *testing.T) {
 			cause, unrelated := report.Finding{Code: c.cause}, report.Finding{Code: report.TerraformAnonymousBinding, Severity: report.Error}
-			got := Explain(c.text, []report.Finding{unrelated, cause})
+			got := explained(c.text, []report.Finding{unrelated, cause})
 			if !got.Recognised || !strings.Contains(got.Symptom, c.means) || !slices.Equal(got.Causes, []report.Finding{cause}) || got.Advice != "" {
 				t.Errorf("got %+v", got)
 			}
-			got = Explain(c.text+" hunter2", []report.Finding{unrelated})
+			got = explained(c.text+" hunter2", []report.Finding{unrelated})
 			if !got.Recognised || len(got.Causes) > 0 || got.Advice == "" || strings.Contains(fmt.Sprint(got), "hunter2") {
 				t.Errorf("with no cause, got %+v", got)
 			}
@@ -74,7 +78,7 @@ func TestEachErrorFindsItsCause(t *testing.T) {
 
 func TestUnknownText(t *testing.T) {
 	for _, text := range []string{"", "\xff\x00", "Error: Unsupported argument\n  on main.tf line 401", "Listening on localhost:8080", "created 401 objects"} {
-		got := Explain(text, []report.Finding{{Code: report.CredentialExpired}})
+		got := explained(text, []report.Finding{{Code: report.CredentialExpired}})
 		if got.Recognised || got.Symptom != "" || len(got.Causes) > 0 || !strings.Contains(got.Advice, "does not know") {
 			t.Errorf("%q gives %+v", text, got)
 		}
@@ -87,7 +91,7 @@ func TestSavedLogs(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, text := range map[string]string{"by PowerShell": string(utf16), "a long one": strings.Repeat("noise\n", maxText/5) + gardenExpired} {
-		if !Explain(text, nil).Recognised {
+		if !explained(text, nil).Recognised {
 			t.Errorf("%s is not recognised", name)
 		}
 	}
@@ -119,7 +123,7 @@ func TestNamesRankCauses(t *testing.T) {
 		"the resource":                     {boxed("Error: local-exec provisioner error", "with null_resource.b[0],", "curl: (22) The requested URL returned error: 401"), "null_resource.b null_resource.a dev"},
 	} {
 		var got []string
-		for _, f := range Explain(c.text, all).Causes {
+		for _, f := range explained(c.text, all).Causes {
 			got = append(got, f.Subject)
 		}
 		if strings.Join(got, " ") != c.want {

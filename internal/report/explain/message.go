@@ -20,19 +20,34 @@ func pattern(expr string) func() *regexp.Regexp {
 }
 
 var (
-	colours = pattern(`(?:\x1b|\\u001b|\\x1b)\[[0-9;?]*[A-Za-z]`)
+	colours    = pattern(`(?:\x1b|\\u001b|\\x1b)\[[0-9;?]*[A-Za-z]`)
+	entryStart = pattern(`^(?:error:|warning:|fatal:|[ℹ✔✖⚠]|\[\d{4}-\d\d-)`)
+	// progress matches Garden's and Terraform's lines about what went well, unless they also show trouble.
+	progress = pattern(`^[ℹ✔]|` +
+		`^\S+: (?:still )?(?:creat|modif|destr|read|refresh)\w*(?: state| complete)?(?:\.{3}| after)`)
+	trouble = pattern(`error|fail|unauthorized`)
 	// terraformPlace matches the lines with which Terraform says where an error arose.
-	terraformPlace = pattern(`\bon \S+\.(?:tf|tofu)(?:\.json)? line \d+|\bwith (?:module\.\S+\.|data\.)?(?:kubernetes|helm|kubectl)_\S+,|\bwith provider\[`)
-	providerNamed  = pattern(`\b(kubernetes|helm|kubectl)_[a-z0-9_]+[."]|provider\["[^"]*/(kubernetes|helm|kubectl)"\]`)
-	otherTool      = pattern(`error from server|you must be logged in|unable to connect to the server|the connection to the server|unable to connect to kubernetes cluster|request failed with response code|couldn't get current server api group list`)
+	terraformPlace = pattern(`\bon \S+\.(?:tf|tofu)(?:\.json)? line \d+|\bwith (?:module\.\S+\.|` +
+		`data\.)?(?:kubernetes|helm|kubectl)_\S+,|\bwith provider\[`)
+	providerNamed = pattern(`\b(kubernetes|helm|kubectl)_[a-z0-9_]+[."]|provider\["[^"]*/(kubernetes|helm|` +
+		`kubectl)"\]`)
+	// failedProvider passes over the resources that an apply only lists.
+	failedProvider = pattern(`\bwith (?:module\.\S+\.)?(?:data\.)?(kubernetes|helm|kubectl)_\S+,`)
+	otherTool      = pattern(`error from server|you must be logged in|unable to connect to the server|` +
+		`the connection to the server|unable to connect to kubernetes cluster|` +
+		`request failed with response code|couldn't get current server api group list`)
+	provisionerFailed = pattern(`-exec provisioner error|error running command '|error executing "`)
 	// goClient matches what kubectl and providers print, and Garden's own client never does.
 	goClient    = pattern(`dial tcp|x509: |you must be logged in|asked for the client to provide credentials`)
-	quotedNames = pattern(`(?:user|context|cluster):? "([^"]+)"|https?://([^/\s"]+)|dial tcp ([^\s"]+:\d+)|executable (\S+) not found`)
+	quotedNames = pattern(`(?:user|context|cluster):? "([^"]+)"|https?://([^/\s"]+)|dial tcp ([^\s"]+:\d+)|` +
+		`executable (\S+) not found`)
 )
 
 // message is an error's text in lower case, on one line, without colours, boxes or JSON escapes.
 type message struct {
 	text string
+	// parts are its errors and log entries, each in the same form.
+	parts []string
 	// words are its addresses, file names and other words.
 	words map[string]bool
 	// names are the users, contexts, servers and programs that it names.
@@ -48,21 +63,54 @@ func read(text string) message {
 	text = string(textfile.Decode([]byte(text)))
 	text = colours().ReplaceAllString(text[max(0, len(text)-maxText):], "")
 	text = strings.NewReplacer(`\n`, " ", `\"`, `"`, "“", `"`, "”", `"`).Replace(strings.ToLower(text))
-	parts := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || r >= '─' && r <= '╿' })
-	m := message{text: strings.Join(slices.DeleteFunc(parts, func(p string) bool { return p == "|" }), " "), words: map[string]bool{}}
+	m := message{parts: split(text), words: map[string]bool{}}
+	m.text = strings.Join(m.parts, " ")
 	for _, word := range words(m.text) {
 		m.words[word], m.words[path.Base(word)] = true, true
 	}
-	m.names, m.providers = captured(quotedNames(), m.text), captured(providerNamed(), m.text)
-	fromTerraform, provisioner := terraformPlace().MatchString(m.text), strings.Contains(m.text, "local-exec")
+	m.names, m.providers = captured(quotedNames(), m.text), captured(failedProvider(), m.text)
+	if len(m.providers) == 0 {
+		m.providers = captured(providerNamed(), m.text)
+	}
+	fromTerraform, provisioner := terraformPlace().MatchString(m.text), provisionerFailed().MatchString(m.text)
 	m.fromProvider = fromTerraform && len(m.providers) > 0 && !provisioner
 	m.fromClient = provisioner || !fromTerraform && otherTool().MatchString(m.text)
 	m.fromGoClient = goClient().MatchString(m.text)
 	return m
 }
 
+// split cuts a log where an entry starts, puts each entry on one line, and drops the lines of progress.
+func split(text string) []string {
+	var parts, entry []string
+	end := func() {
+		if len(entry) > 0 {
+			parts, entry = append(parts, strings.Join(entry, " ")), nil
+		}
+	}
+	for line := range strings.Lines(text) {
+		fields := strings.FieldsFunc(line, func(r rune) bool {
+			return unicode.IsSpace(r) || unicode.IsControl(r) || r >= '─' && r <= '╿'
+		})
+		fields = slices.DeleteFunc(fields, func(field string) bool { return field == "|" })
+		text := strings.Join(fields, " ")
+		if progress().MatchString(text) && !trouble().MatchString(text) {
+			end()
+			continue
+		}
+		// Terraform's "Error refreshing state:" is completed by the next line.
+		open := len(entry) > 0 && strings.HasSuffix(entry[len(entry)-1], ":")
+		if !open && entryStart().MatchString(text) {
+			end()
+		}
+		entry = append(entry, fields...)
+	}
+	end()
+	return parts
+}
+
 func words(text string) []string {
-	list := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"'(),[]`, r) })
+	list := strings.FieldsFunc(text,
+		func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`"'(),[]`, r) })
 	for i, word := range list {
 		list[i] = strings.TrimRight(word, ".:;")
 	}
@@ -99,10 +147,36 @@ func (m message) canComeFrom(f report.Finding) bool {
 	case f.Code == report.GardenProcessPinned && m.fromGoClient:
 		return false
 	case f.Code == report.TerraformTokenAtDestroy:
-		return strings.Contains(m.text, "local-exec") || strings.Contains(m.text, "remote-exec")
+		return provisionerFailed().MatchString(m.text)
 	default:
 		return !m.fromProvider || !strings.HasPrefix(string(f.Code), "garden.")
 	}
+}
+
+// mayHaveRead rules out a kubeconfig as the cause of an error from a provider that does not read it.
+func (m message) mayHaveRead(f report.Finding, providers []Provider) bool {
+	family, _, _ := strings.Cut(string(f.Code), ".")
+	if !m.fromProvider || family != "credential" && family != "kubeconfig" {
+		return true
+	}
+	failed := slices.DeleteFunc(slices.Clone(providers),
+		func(p Provider) bool { return !slices.Contains(m.providers, p.Name) })
+	return len(failed) == 0 ||
+		slices.ContainsFunc(failed, func(p Provider) bool { return p.Unknown || slices.Contains(p.Files, f.File()) })
+}
+
+// namesFile reports whether the message names the file that a finding is in, or a path that the finding names.
+func (m message) namesFile(f report.Finding) bool {
+	return m.words[strings.ToLower(path.Base(f.File()))] || m.words[strings.ToLower(path.Base(f.File()))+".lock"] ||
+		slices.ContainsFunc(words(strings.ToLower(f.Message)), func(word string) bool {
+			return strings.Contains(word, "/") && m.words[word]
+		})
+}
+
+// quotes reports whether the message holds the finding itself, as `unwilt credential` passes one on to its client.
+func (m message) quotes(f report.Finding) bool {
+	said := strings.Join(strings.Fields(strings.ToLower(f.Message)), " ")
+	return strings.Contains(m.text, "["+string(f.Code)+"]") || said != "" && strings.Contains(m.text, said)
 }
 
 // score says how closely the message points at a finding.

@@ -1,7 +1,7 @@
 package explain
 
 import (
-	"regexp"
+	"cmp"
 	"slices"
 
 	"github.com/unwilt/unwilt/internal/credential/login"
@@ -10,56 +10,98 @@ import (
 
 // symptom is a kind of error.
 type symptom struct {
+	service Service
 	// signs are patterns for a normalised message, which must all match.
 	signs   []string
 	meaning string
 	// causes are the findings that lead to it, the most usual first.
 	causes []report.Code
-	advice string
+	// advice and command are for when no finding explains it.
+	advice, command string
+	// vague says that it has many causes that are not unwilt's concern, so it counts only if a finding backs it.
+	vague bool
+	// inFile says that a cause must be in a file that the message names.
+	inFile bool
+	// outside says that it is an outsider's failure, for which a finding is at best one possible cause.
+	outside bool
 }
 
 func (s symptom) shownBy(m message) bool {
-	return !slices.ContainsFunc(s.signs, func(sign string) bool { return !regexp.MustCompile(sign).MatchString(m.text) })
+	return !slices.ContainsFunc(s.signs, func(sign string) bool { return !matches(sign, m.text) })
 }
 
 const (
-	unauthorized = `\bunauthorized\b|(?:code|status|statuscode|error|http(?:/[0-9.]+)?)"?[ :=]+401\b|^401$|asked for the client to provide credentials|must be logged in to the server`
-	probe        = " To ask the cluster itself, run: unwilt doctor"
+	unauthorized = `\bunauthorized\b|(?:code|status|statuscode|error|http(?:/[0-9.]+)?)"?[ :=]+401\b|^401$|` +
+		`asked for the client to provide credentials|must be logged in to the server`
+	unreachable = `connection refused|econnrefused|connection to the server \S+ was refused|i/o timeout|` +
+		`etimedout|ehostunreach|enotfound|tls handshake timeout|no such host|no route to host|` +
+		`network is unreachable|client\.timeout exceeded|could not resolve host|(?:https://|` +
+		`unable to connect).{0,200}context deadline exceeded`
+	untrusted = `x509: |unable to verify the first certificate|self[- ]signed certificate|` +
+		`unable to get local issuer certificate|certificate signed by unknown authority`
+	probe = " To ask the cluster itself,"
 )
 
 // symptoms lists the telling ones first, since one failure often prints several: a missing plugin also
 // gives "unable to connect", and localhost also "connection refused".
 func symptoms() []symptom {
-	return slices.Concat(loginSymptoms(), configSymptoms(), tlsSymptoms(), serverSymptoms())
+	cluster := slices.Concat(loginSymptoms(), configSymptoms(), fileSymptoms(), tlsSymptoms(), serverSymptoms())
+	for i := range cluster {
+		cluster[i].service = cmp.Or(cluster[i].service, Kubernetes)
+	}
+	return slices.Concat(stateSymptoms(), cluster, projectSymptoms())
+}
+
+func loginCauses() []report.Code {
+	return []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed,
+		"credential.login-expiring", report.ClockSkew}
 }
 
 func loginSymptoms() []symptom {
 	return []symptom{{
-		signs:   []string{`local-exec provisioner error|error running command '`, unauthorized},
-		meaning: "A provisioner's command used a token that the cluster refused; at destroy time that is the token of an earlier apply.",
-		causes: []report.Code{report.TerraformTokenAtDestroy, report.TerraformTokenInTrigger, report.CredentialExpired,
-			report.CredentialRejected, report.KubeconfigStale, report.CredentialLoginNeeded, report.CredentialRenewalFailed},
-		advice: "See where the command gets its token. A destroy-time provisioner sees only what is in state, so it must fetch one when it runs.",
+		signs: []string{`local-exec provisioner error|error running command '`, unauthorized},
+		meaning: "A provisioner's command used a token that the cluster refused; at destroy time that is the " +
+			"token of an earlier apply.",
+		causes: []report.Code{report.TerraformTokenAtDestroy, report.TerraformTokenInTrigger,
+			report.CredentialExpired,
+			report.CredentialRejected, report.KubeconfigStale, report.CredentialLoginNeeded,
+			report.CredentialRenewalFailed},
+		advice: "See where the command gets its token. A destroy-time provisioner sees only what is in state, " +
+			"so it must fetch one when it runs.",
 	}, {
-		signs:   []string{login.Pattern()},
+		service: CloudLogin, signs: []string{login.Pattern()},
 		meaning: "The login behind the token has run out or was revoked, so no new token can be had.",
-		causes:  []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed, report.CredentialExpired, report.ClockSkew},
-		advice:  "Log in again with your cloud's or issuer's tool, such as gcloud auth application-default login or aws sso login. A single-use refresh token also fails once another copy of it was spent.",
+		causes:  loginCauses(),
+		advice: "Log in again with your cloud's or issuer's tool, such as gcloud auth application-default " +
+			"login or aws sso login. A single-use refresh token also fails once another copy of it was spent.",
 	}, {
-		signs:   []string{`(?:gcp|azure|openstack) auth plugin has been removed|no auth provider found for name|invalid apiversion "client\.authentication|no kind "execcredential" is registered|exec plugin is configured to use api version`},
+		signs: []string{`(?:gcp|azure|openstack) auth plugin has been removed|` +
+			`no auth provider found for name|invalid apiversion "client\.authentication|` +
+			`no kind "execcredential" is registered|exec plugin is configured to use api version|` +
+			`interactivemode must be specified`},
 		meaning: "The kubeconfig logs in by a method that this client no longer has.",
-		causes:  []report.Code{report.KubeconfigPluginObsolete},
-		advice:  "Write the kubeconfig again with a current cloud tool. It needs an exec plugin (gke-gcloud-auth-plugin, kubelogin, aws) with apiVersion v1beta1 or v1; so does an exec block in a Terraform provider.",
+		causes: []report.Code{report.KubeconfigPluginObsolete, report.TerraformProviderPlugin,
+			report.CredentialRenewalFailed},
+		advice: "Write the kubeconfig again with a current cloud tool. It needs an exec plugin " +
+			"(gke-gcloud-auth-plugin, kubelogin, aws) with apiVersion v1beta1 or v1; so does an exec block in " +
+			"a Terraform provider.",
 	}, {
-		signs:   []string{`exec: executable \S+ not found|credential plugin that is not installed|getting credentials: exec: .{0,200}(?:not found|no such file)|spawn(?:sync)? \S+ enoent|gke-gcloud-auth-plugin.{0,80}(?:not found|not executable)`},
-		meaning: "A program that is needed, usually the kubeconfig's credential plugin, is not installed or not on PATH.",
-		causes:  []report.Code{report.KubeconfigPluginMissing, report.KubeconfigDangling},
-		advice:  "Install the program that the error names where the failing tool runs, which may be inside the container. Check exec blocks in Terraform providers too.",
+		signs: []string{`exec: executable \S+ not found|credential plugin that is not installed|` +
+			`getting credentials: exec: .{0,200}(?:not found|no such file|permission denied)|` +
+			`spawn(?:sync)? \S+ enoent|gke-gcloud-auth-plugin.{0,80}(?:not found|not executable)`},
+		meaning: "A program that is needed, usually the kubeconfig's credential plugin, is not installed or " +
+			"not on PATH.",
+		causes: []report.Code{report.KubeconfigPluginMissing, report.TerraformProviderPlugin,
+			report.KubeconfigDangling},
+		advice: "Install the program that the error names where the failing tool runs, which may be inside " +
+			"the container. Check exec blocks in Terraform providers too.",
 	}, {
 		signs:   []string{`getting credentials: (?:exec|decoding stdout)`},
 		meaning: "The kubeconfig's credential plugin ran and gave no token.",
-		causes:  []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed, report.CredentialExpired, report.KubeconfigPluginObsolete},
-		advice:  "Run the plugin's command by hand and read what it prints. Most often its login has run out.",
+		causes: []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed,
+			report.CredentialExpired, report.KubeconfigPluginObsolete, report.KubeconfigReadOnly,
+			report.KubeconfigContested, report.KubeconfigWrongCluster},
+		advice: "Run the plugin's command by hand and read what it prints. Most often its login has run out.",
 	}}
 }
 
@@ -67,46 +109,105 @@ func configSymptoms() []symptom {
 	return []symptom{{
 		signs:   []string{`please enter username`},
 		meaning: "The context's user has no credential at all, so kubectl asks for a name and a password.",
-		causes:  []report.Code{report.CredentialMissing, report.KubeconfigDangling, report.KubeconfigShadowed, report.KubeconfigStale, report.TerraformClientCertNotIssued},
-		advice:  "Check that the context names a user that exists, and that its token or certificate is not empty: kubectl config view --minify",
+		causes: []report.Code{report.CredentialMissing, report.KubeconfigDangling, report.KubeconfigShadowed,
+			report.KubeconfigStale, report.TerraformClientCertNotIssued},
+		advice: "Check that the context names a user that exists, and that its token or certificate is not " +
+			"empty.", command: doctor,
 	}, {
-		signs:   []string{`'host' is not a valid url|failed to parse (?:value for )?host|host must be a url or a host:port pair|lookup https?\b[ :]|unsupported protocol scheme`},
+		signs: []string{`'host' is not a valid url|failed to parse (?:value for )?host|` +
+			`host must be a url or a host:port pair|lookup https?\b[ :]|unsupported protocol scheme`},
 		meaning: "The server's address is not a valid URL.",
 		causes:  []report.Code{report.TerraformBadHost, report.KubeconfigBadServer},
-		advice:  "Check the provider's host and the kubeconfig's server. Each must read https://NAME or https://NAME:PORT.",
+		advice: "Check the provider's host and the kubeconfig's server. Each must read https://NAME or " +
+			"https://NAME:PORT.",
 	}, {
-		signs:   []string{`context "[^"]*" (?:does not exist|not found)|context was not found for specified context|no context exists with the name|current-context is not set|cannot locate context|no (?:currently )?active cluster|could not read cluster from kubeconfig`},
+		signs: []string{`context "[^"]*" (?:does not exist|not found)|` +
+			`context was not found for specified context|no context exists with the name|` +
+			`current-context is not set|cannot locate context|no (?:currently )?active cluster|` +
+			`could not read cluster from kubeconfig|(?:cluster|user) "[^"]*" (?:does not exist|` +
+			`was not found)`},
 		meaning: "The context that was asked for is not in the kubeconfig that was read.",
-		causes: []report.Code{report.KubeconfigDangling, report.KubeconfigMissing, report.KubeconfigStale, report.GardenCacheStale,
-			report.GardenConfigChanged, report.GardenProcessStale, report.KubeconfigUnreadable, report.TerraformConfigPathMissing},
+		causes: []report.Code{report.KubeconfigDangling, report.KubeconfigMissing, report.KubeconfigStale,
+			report.GardenCacheStale,
+			report.GardenConfigChanged, report.GardenProcessStale, report.KubeconfigUnreadable,
+			report.TerraformConfigPathMissing},
 		advice: "Compare the name with kubectl config get-contexts, and check that both tools read the same file.",
 	}, {
-		signs:   []string{`'config_paths?' refers to an invalid path|kube ?config\S*.{0,120}(?:no such file|does not exist)|(?:stat|open) \S*\.kube/\S+ no such file|enoent.{0,120}kube`},
+		signs:   []string{`unable to read (?:client-cert|client-key|certificate-authority)`},
+		meaning: "A certificate or a key that the kubeconfig names cannot be read.",
+		causes:  []report.Code{report.KubeconfigDangling},
+		advice:  "Correct the path. If it is one of the host's, flatten the kubeconfig there before you copy it.",
+	}, {
+		signs: []string{`'config_paths?' refers to an invalid path|kube ?config\S*.{0,120}(?:no such file|` +
+			`does not exist)|(?:stat|open) \S*\.kube/\S+ no such file|enoent.{0,120}kube`},
 		meaning: "The kubeconfig that was named does not exist.",
-		causes:  []report.Code{report.TerraformConfigPathMissing, report.KubeconfigMissing, report.KubeconfigDangling, report.GardenCacheStale},
-		advice:  "Check the path, and from which folder it counts. If Terraform renders the file, apply first.",
+		causes: []report.Code{report.TerraformConfigPathMissing, report.KubeconfigMissing,
+			report.KubeconfigDangling, report.TerraformFileForgotten, report.GardenCacheStale},
+		advice: "Check the path, and from which folder it counts. If Terraform renders the file, apply first.",
 	}, {
-		signs:   []string{`error loading config file|couldn't get version/kind|could not parse kubeconfig|unable to load kubeconfig`},
+		signs: []string{`error loading config file|couldn't get version/kind|could not parse kubeconfig|` +
+			`unable to load kubeconfig|(?:clusters|contexts|users)\[\d+\]\S* is missing|null byte is not allowed`},
 		meaning: "The kubeconfig cannot be parsed.",
-		causes:  []report.Code{report.KubeconfigUnreadable},
-		advice:  "Open the file. If it came from terraform output, write it again with -raw.",
+		causes: []report.Code{report.KubeconfigUnreadable, report.KubeconfigBadServer,
+			report.KubeconfigDangling, report.TerraformFileForgotten},
+		advice: "Open the file. If it came from terraform output, write it again with -raw.",
 	}, {
-		signs:   []string{`http://(?:localhost|127\.0\.0\.1)(?::80|:8080)?[/"]|(?:localhost|127\.0\.0\.1|\[?::1\]?):(?:80|8080)\b`, `refused|dial tcp|cannot assign requested address`},
-		meaning: localhostMeaning, causes: localhostCauses(), advice: localhostAdvice,
+		signs: []string{`http://(?:localhost|127\.0\.0\.1)(?::80|:8080)?[/"]|(?:localhost|127\.0\.0\.1|` +
+			`\[?::1\]?):(?:80|8080)\b`, `refused|dial tcp|cannot assign requested address`},
+		meaning: localhostMeaning, causes: localhostCauses(), advice: localhostAdvice, command: doctor + " --plan",
 	}, {
 		signs:   []string{`no configuration has been provided|cannot create rest client: no client config`},
-		meaning: localhostMeaning, causes: localhostCauses(), advice: localhostAdvice,
+		meaning: localhostMeaning, causes: localhostCauses(), advice: localhostAdvice, command: doctor + " --plan",
+	}}
+}
+
+// fileSymptoms are about a kubeconfig that parses, and cannot be used or written.
+func fileSymptoms() []symptom {
+	return []symptom{{
+		signs: []string{`invalid header field value.{0,80}authorization|` +
+			`invalid character in header content \["authorization|not a legal http header value`},
+		meaning: "The token has a line break or another character that no header can carry.",
+		causes:  []report.Code{report.KubeconfigUnreadable},
+		advice:  "Write the token again, bare. If it came from terraform output, use -raw.",
+	}, {
+		signs: []string{`failed to find any pem data|unable to load root certificates|` +
+			`private key does not match public key`},
+		meaning: "A certificate or a key is damaged, or is encoded once too often or too seldom.",
+		causes: []report.Code{report.KubeconfigUnreadable, report.CredentialRejected,
+			report.ClusterCAMismatch, report.TerraformClientCertNotIssued, report.ClusterUnreachable},
+		advice: "A kubeconfig holds PEM in base64, and a provider block plain PEM. Check which each was given.",
+	}, {
+		signs:   []string{`open .{1,300}\.lock: file exists`},
+		meaning: "The kubeconfig is locked, by a running kubectl or by one that was killed.",
+		causes:  []report.Code{report.KubeconfigLocked},
+		advice:  "If no kubectl is running, delete the lock file that the error names.",
+	}, {
+		signs: []string{`open .{1,300}: (?:permission denied|read-only file system)|` +
+			`device or resource busy`}, vague: true, inFile: true,
+		meaning: "The kubeconfig cannot be read or written.",
+		causes:  []report.Code{report.KubeconfigReadOnly, report.KubeconfigUnreadable, report.KubeconfigPinnedMount},
+	}, {
+		signs: []string{`no such file or directory`}, vague: true, inFile: true,
+		meaning: "A kubeconfig, or a file that it names, does not exist.",
+		causes: []report.Code{report.KubeconfigDangling, report.KubeconfigMissing,
+			report.TerraformConfigPathMissing},
+	}, {
+		signs: []string{`/null\b`}, vague: true,
+		meaning: "The kubeconfig's path comes from an output that is gone.",
+		causes:  []report.Code{report.TerraformFileForgotten},
 	}}
 }
 
 const (
 	localhostMeaning = "The client was given no cluster and fell back on localhost; no new token will help."
-	localhostAdvice  = "A Terraform provider does this when config_path names no file, when only KUBECONFIG is set (it reads KUBE_CONFIG_PATH), or when its host " +
-		"is unknown until the apply. kubectl does it with no kubeconfig or no current context. To check a plan, run: unwilt doctor --plan"
+	localhostAdvice  = "A Terraform provider does this when config_path names no file, when only KUBECONFIG " +
+		"is set (it reads KUBE_CONFIG_PATH), or when its host " +
+		"is unknown until the apply. kubectl does it with no kubeconfig or no current context. To check a plan,"
 )
 
 func localhostCauses() []report.Code {
-	return []report.Code{report.TerraformConfigPathMissing, report.TerraformDeferredProvider, report.KubeconfigMissing,
+	return []report.Code{report.TerraformConfigPathMissing, report.TerraformDeferredProvider,
+		report.KubeconfigMissing,
 		report.KubeconfigDangling, report.KubeconfigBadServer, report.KubeconfigUnreadable, report.TerraformBadHost}
 }
 
@@ -114,53 +215,88 @@ func tlsSymptoms() []symptom {
 	return []symptom{{
 		signs:   []string{`certificate has expired|not yet valid|cert_has_expired|tls: expired certificate`},
 		meaning: "A certificate is outside its dates, or this machine's clock is wrong.",
-		causes:  []report.Code{report.ClockSkew, report.CredentialExpired, report.KubeconfigStale, report.ClusterCAMismatch, report.ClusterUnreachable},
-		advice:  "Check the clock first: a container's may lag after the host slept. If it is right, the certificate must be issued again.",
+		causes: []report.Code{report.ClockSkew, report.CredentialExpired, report.KubeconfigStale,
+			report.ClusterCAMismatch, report.ClusterUnreachable},
+		advice: "Check the clock first: a container's may lag after the host slept. If it is right, the " +
+			"certificate must be issued again.",
 	}, {
-		signs:   []string{`x509: certificate is (?:not )?valid for|x509: cannot validate certificate for|does not match certificate's altnames|err_tls_cert_altname_invalid`},
+		signs: []string{`x509: certificate is (?:not )?valid for|x509: cannot validate certificate for|` +
+			`does not match certificate's altnames|err_tls_cert_altname_invalid`},
 		meaning: "The server's certificate is not for the name or address that was dialled.",
-		causes:  []report.Code{report.ClusterCAMismatch, report.ClusterUnreachable, report.KubeconfigStale, report.KubeconfigBadServer, report.TerraformBadHost},
-		advice:  "If you reach the cluster by another name, such as host.docker.internal, set tls-server-name to a name in its certificate. Keep TLS checks on.",
+		causes: []report.Code{report.ClusterCAMismatch, report.ClusterUnreachable, report.KubeconfigStale,
+			report.KubeconfigBadServer, report.TerraformBadHost},
+		advice: "If you reach the cluster by another name, such as host.docker.internal, set tls-server-name " +
+			"to a name in its certificate. Keep TLS checks on.",
 	}, {
-		signs:   []string{`x509: |unable to verify the first certificate|self[- ]signed certificate|unable to get local issuer certificate|certificate signed by unknown authority`},
-		meaning: "The server's certificate is not signed by the CA that the client holds, as after a cluster is rebuilt.",
-		causes: []report.Code{report.KubeconfigStale, report.ClusterCAMismatch, report.GardenProcessPinned, report.KubeconfigShadowed,
-			report.KubeconfigPinnedMount, report.TerraformContextUserMismatch, report.TerraformDeferredProvider},
-		advice: "Fetch the cluster's kubeconfig again, and restart a running Garden. Keep TLS checks on." + probe,
+		signs: []string{untrusted},
+		meaning: "The server's certificate is not signed by the CA that the client holds, as after a cluster " +
+			"is rebuilt.",
+		causes: []report.Code{report.KubeconfigStale, report.ClusterCAMismatch, report.GardenProcessPinned,
+			report.KubeconfigShadowed,
+			report.KubeconfigPinnedMount, report.TerraformContextUserMismatch,
+			report.TerraformDeferredProvider, report.KubeconfigWrongCluster},
+		advice: "Fetch the cluster's kubeconfig again, and restart a running Garden. Keep TLS checks " +
+			"on." + probe, command: doctor,
 	}}
+}
+
+func refusedCauses() []report.Code {
+	return []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed,
+		report.CredentialExpired, report.CredentialRejected,
+		report.KubeconfigReadOnly, report.KubeconfigContested, report.KubeconfigWrongCluster,
+		report.GardenProcessPinned, report.KubeconfigStale, report.KubeconfigShadowed,
+		report.GardenOutputExpired, report.ClockSkew,
+		report.TerraformContextUserMismatch, report.TerraformProviderCredential,
+		report.TerraformTokenAtDestroy, report.KubeconfigPinnedMount, report.CredentialMissing,
+		report.KubeconfigUnreadable,
+		report.TerraformClientCertNotIssued, report.TerraformDeferredProvider, report.GardenCacheStale,
+		report.GardenProcessStale, report.KubeconfigLocked}
 }
 
 func serverSymptoms() []symptom {
 	return []symptom{{
-		signs:   []string{`system:anonymous|system:unauthenticated`},
-		meaning: "The request carried no credential that the cluster knows, so it was taken for system:anonymous; no new token will help.",
-		causes: []report.Code{report.TerraformContextUserMismatch, report.TerraformClientCertNotIssued, report.TerraformDeferredProvider,
-			report.CredentialMissing, report.KubeconfigDangling, report.KubeconfigShadowed},
-		advice: "Check that the context or provider has a user with a token or certificate that is not empty. Do not grant rights to system:anonymous. To check a plan, run: unwilt doctor --plan",
+		signs: []string{`user "system:unauthenticated"`},
+		meaning: "A proxy in front of the cluster, such as Rancher's, does not know the token: it has expired " +
+			"or was revoked.",
+		causes: refusedCauses(),
+		advice: "Get a new token from that proxy." + probe, command: doctor,
+	}, {
+		signs: []string{`system:anonymous|system:unauthenticated`},
+		meaning: "The request carried no credential that the cluster knows, so it was taken for " +
+			"system:anonymous; no new token will help.",
+		causes: []report.Code{report.TerraformContextUserMismatch, report.TerraformClientCertNotIssued,
+			report.TerraformDeferredProvider,
+			report.CredentialMissing, report.CredentialRejected, report.KubeconfigDangling,
+			report.KubeconfigShadowed, report.KubeconfigUnreadable},
+		advice: "Check that the context or provider has a user with a token or certificate that is not empty. " +
+			"Do not grant rights to system:anonymous. To check a plan,", command: doctor + " --plan",
 	}, {
 		signs:   []string{`user "client" cannot`},
 		meaning: "The request used GKE's legacy client certificate, whose user \"client\" has no rights.",
-		causes:  []report.Code{report.CredentialForbidden, report.TerraformClientCertNotIssued, report.TerraformContextUserMismatch},
-		advice:  "Remove client_certificate and client_key, since a certificate wins over a token, and log in with the access_token of google_client_config.",
+		causes: []report.Code{report.CredentialForbidden, report.TerraformClientCertNotIssued,
+			report.TerraformContextUserMismatch},
+		advice: "Remove client_certificate and client_key, since a certificate wins over a token, and log in " +
+			"with the access_token of google_client_config.",
 	}, {
 		signs:   []string{`user "[^"]*" cannot|error from server \(forbidden\)|response code 403`},
 		meaning: "The cluster knows who sent the request, and that user lacks the right; no new token will help.",
-		causes:  []report.Code{report.TerraformContextUserMismatch, report.CredentialForbidden, report.KubeconfigShadowed},
-		advice:  "Check with kubectl auth whoami that it is the user you meant. If so, that user needs a role binding.",
+		causes: []report.Code{report.TerraformContextUserMismatch, report.CredentialForbidden,
+			report.KubeconfigShadowed, report.KubeconfigWrongCluster},
+		advice: "Check with kubectl auth whoami that it is the user you meant. If so, that user needs a role " +
+			"binding.",
 	}, {
 		signs:   []string{unauthorized},
 		meaning: "The server refused the credential: it has expired, was revoked, or is for another cluster.",
-		causes: []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed, report.CredentialExpired, report.CredentialRejected,
-			report.GardenProcessPinned, report.KubeconfigStale, report.KubeconfigShadowed, report.GardenOutputExpired, report.ClockSkew,
-			report.TerraformContextUserMismatch, report.TerraformTokenAtDestroy, report.KubeconfigPinnedMount, report.CredentialMissing,
-			report.TerraformClientCertNotIssued, report.TerraformDeferredProvider, report.GardenCacheStale, report.GardenProcessStale},
-		advice: "The token may have been renewed since: try again. A running Garden keeps the token that it started with, and so does a long apply or a saved plan." + probe,
+		causes:  refusedCauses(),
+		advice: "The token may have been renewed since: try again. A running Garden keeps the token that it " +
+			"started with, and so does a long apply or a saved plan." + probe, command: doctor,
 	}, {
-		signs: []string{`connection refused|econnrefused|connection to the server \S+ was refused|i/o timeout|etimedout|ehostunreach|enotfound|tls handshake timeout|` +
-			`no such host|no route to host|network is unreachable|client\.timeout exceeded|(?:https://|unable to connect).{0,200}context deadline exceeded`},
+		signs:   []string{unreachable},
 		meaning: "Nothing answered at the server's address; the credential was never looked at.",
-		causes: []report.Code{report.ClusterUnreachable, report.KubeconfigStale, report.KubeconfigBadServer, report.TerraformBadHost,
+		causes: []report.Code{report.ClusterUnreachable, report.KubeconfigStale, report.KubeconfigBadServer,
+			report.TerraformBadHost,
 			report.GardenProcessPinned, report.KubeconfigPinnedMount},
-		advice: "Check that the cluster runs, and any VPN or list of allowed networks. Inside a container, 127.0.0.1 is the container itself." + probe,
+		advice: "Check that the cluster runs, and any VPN or list of allowed networks. Inside a container, " +
+			"127.0.0.1 is the container itself." + probe, command: doctor,
 	}}
 }

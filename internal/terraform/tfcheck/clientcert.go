@@ -32,7 +32,8 @@ func clientCertNotIssued(p provider) []report.Finding {
 	if inState {
 		cause = "state shows that it has none"
 	}
-	f := p.finding(report.TerraformClientCertNotIssued, "client_certificate", " logs in with the client certificate of "+
+	f := p.finding(report.TerraformClientCertNotIssued, "client_certificate", " logs in with the client "+
+		"certificate of "+
 		cluster.address()+", but "+cause+". Its requests go as system:anonymous.")
 	const advice = "Use an access token. Do not turn on issue_client_certificate: " +
 		"that replaces the cluster, and the certificate's user has no rights."

@@ -97,7 +97,8 @@ func emptyCertificate(p provider) []report.Finding {
 	}
 	o, _ := p.only("client_certificate")
 	value, _ := o.stored()
-	f := p.finding(report.TerraformClientCertNotIssued, "client_certificate", " logs in with the client certificate in "+
+	f := p.finding(report.TerraformClientCertNotIssued, "client_certificate", " logs in with the client "+
+		"certificate in "+
 		o.String()+", but state shows that it is empty. Its requests go as system:anonymous.")
 	advice, code := p.execAdvice(fixedToken{}, "client_certificate", "client_key")
 	return p.scope.propose(f.WithSeverity(failsIf(p.used() && !value.outdated)), advice, code)

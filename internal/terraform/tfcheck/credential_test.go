@@ -111,8 +111,12 @@ func TestAGivenTokenIsDated(t *testing.T) {
 	run(t, map[string]scenario{
 		"alive, with a context for its host": {
 			main: declared, want: one(noted),
-			files: files{"terraform.tfvars": set("token", jwt(0, time.Hour)), "~/.kube/config": twoClusters},
-			says:  `"--project", ".", "--kubeconfig", pathexpand("~/.kube/config"), "--context", "prod-admin"]`,
+			files: files{"terraform.tfvars": set("token", jwt(0, time.Hour))},
+			contexts: []Context{
+				{File: "k", Name: "dev", Server: "https://dev.example.test"},
+				{File: "~/.kube/config", Name: "prod-admin", Server: "https://prod.example.test:443"},
+			},
+			says: `"--project", ".", "--kubeconfig", pathexpand("~/.kube/config"), "--context", "prod-admin"]`,
 		},
 		"dead, with no context": {
 			main: declared, env: map[string]string{"TF_VAR_token": dead},

@@ -81,8 +81,8 @@ func (d deferral) report(p provider, cause string) []report.Finding {
 	if d.setting == "token" || strings.HasPrefix(d.setting, "client_") {
 		effect = "is taken for system:anonymous"
 	}
-	f := p.finding(report.TerraformDeferredProvider, d.setting, " takes its "+d.setting+" from "+d.source.address()+". "+
-		cause+" The provider then plans without it and "+effect+".")
+	f := p.finding(report.TerraformDeferredProvider, d.setting, " takes its "+d.setting+" from "+
+		d.source.address()+". "+cause+" The provider then plans without it and "+effect+".")
 	if len(d.holders) == 0 {
 		return []report.Finding{f.Advise("Take the settings from the cluster's own resource, or apply the cluster "+
 			"first, in a root of its own or with -target.", "")}

@@ -30,7 +30,7 @@ type Evidence struct {
 
 // Context is a context in a kubeconfig file.
 type Context struct {
-	File, Name string
+	File, Name, Server string
 	// Root is the folder of the root that renders the file, if one does.
 	Root string
 	// Source is the address of what gave its token, if that is known.
@@ -101,7 +101,8 @@ func (p provider) only(setting string) (origin, bool) {
 // context returns the rendered context whose token is from the same source, or is the same.
 func (e *Evidence) context(source string, token secret.Value) (Context, bool) {
 	i := slices.IndexFunc(e.Contexts, func(c Context) bool {
-		return source != "" && c.Source == source || !token.Empty() && c.Token.Reveal() == strings.TrimSpace(token.Reveal())
+		return source != "" && c.Source == source ||
+			!token.Empty() && c.Token.Reveal() == strings.TrimSpace(token.Reveal())
 	})
 	if i < 0 {
 		return Context{}, false

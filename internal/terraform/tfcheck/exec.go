@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -55,7 +56,8 @@ func (p provider) execAdvice(t fixedToken, replaced ...string) (advice, code str
 
 func (g plugin) lines() []string {
 	lines := []string{
-		set("api_version", kube.ExecV1beta1), set("command", g.command), "args = [" + strings.Join(g.args, ", ") + "]",
+		set("api_version", kube.ExecV1beta1), set("command", g.command), "args = [" + strings.Join(g.args, ", "+
+			"") + "]",
 	}
 	if g.env != "" {
 		lines = append(lines, "env = "+g.env)
@@ -123,7 +125,8 @@ func gkePlugin() plugin {
 
 // eksPlugin passes on who the aws provider logs in as, since the cluster may know no one else.
 func (p provider) eksPlugin(cluster string) plugin {
-	args := append(literals("eks", "get-token", "--output", "json", "--cluster-name"), cmp.Or(cluster, quote("YOUR-CLUSTER")))
+	args := append(literals("eks", "get-token", "--output", "json", "--cluster-name"), cmp.Or(cluster,
+		quote("YOUR-CLUSTER")))
 	pass := func(flag string, t term) {
 		if t.expr != nil {
 			args = append(args, quote("--"+flag), cmp.Or(p.spell(t), quote("YOUR-"+strings.ToUpper(flag))))
@@ -161,24 +164,25 @@ func (p provider) attributeOf(o origin, name string) string {
 	return o.Name() + "." + name
 }
 
-// contextFor finds a context that has the provider's token, or else one of kubectl's for its host.
+// contextFor finds a context that has the provider's token, or else the one for its host.
 func (p provider) contextFor(t fixedToken) (Context, bool) {
 	if t.state != nil {
 		if c, found := t.state.context(t.source, t.Value); found {
 			return c, true
 		}
 	}
-	st := p.scope.st
 	host, known := p.setting("host").text()
-	if usual := p.usualKubeconfig(); known && usual != "" {
-		file := st.in.Paths.Abs(usual)
-		config := st.kubeconfig(file)
-		// With several, any one might be another person or role.
-		if names := contextsFor(config, "host", host); len(names) == 1 {
-			return Context{File: file, Name: names[0]}, true
-		}
+	if o, single := p.only("host"); !known && single {
+		value, _ := o.stored()
+		host = value.Reveal()
 	}
-	return Context{}, false
+	found := slices.DeleteFunc(slices.Clone(p.scope.st.in.Contexts), func(c Context) bool {
+		return host == "" || !sameServer(c.Server, host)
+	})
+	if len(found) != 1 { // of several, any one might be another person or role
+		return Context{}, false
+	}
+	return found[0], true
 }
 
 // unwiltPlugin writes paths that count from the root's folder, where Terraform starts the plugin, so that they
@@ -205,6 +209,10 @@ func (p provider) unwiltPlugin(c Context) plugin {
 	g := plugin{command: "unwilt", args: append(args, literals("--context", c.Name)...)}
 	if cmp.Or(in.Workspace, "default") != "default" {
 		g.note = "The file and the context are those of workspace " + in.Workspace + "; give each workspace its own."
+	}
+	if in.State != nil && slices.ContainsFunc(in.State.Contexts, func(own Context) bool { return own.File == c.File }) {
+		g.note = strings.TrimSpace(g.note + " This root renders that kubeconfig, and unwilt does not renew it during " +
+			"the root's own run: to outlast a token, move the provider to a root of its own.")
 	}
 	return g
 }

@@ -35,9 +35,11 @@ func Plan(in Input, plan *tfjson.Plan, autoApply bool) []report.Finding {
 		}
 		if names := tokenArguments(c, code, tokens); len(names) > 0 {
 			f := report.TerraformTokenOnlyChange.Finding(st.place(code, names[:1]), c.Address, c.Address+
-				" changes only because "+strings.Join(names, " and ")+" holds a new token, so no plan of this root is ever empty.")
+				" changes only because "+strings.Join(names, " and ")+" holds a new token, so no plan of this "+
+				"root is ever empty.")
 			findings = append(findings,
-				f.Advise("Nothing is wrong if it renders a kubeconfig. Otherwise keep the token out of its arguments.", ""))
+				f.Advise("Nothing is wrong if it renders a kubeconfig. Otherwise keep the token out of its "+
+					"arguments.", ""))
 		}
 	}
 	for _, p := range st.providers() {
@@ -77,7 +79,8 @@ func (st *stack) place(code *tfcode.Block, paths ...[]string) string {
 func pendingReplacement(
 	r Replacement, c *tfjson.ResourceChange, code *tfcode.Block, where string, autoApply bool,
 ) report.Finding {
-	f := report.TerraformPendingReplacement.Finding(where, r.Address, "The next apply destroys and recreates "+r.Address)
+	f := report.TerraformPendingReplacement.Finding(where, r.Address, "The next apply destroys and recreates "+
+		""+r.Address)
 	// The code's usual command would let Garden carry the replacement out.
 	f = f.WithSeverity(failsIf(autoApply)).
 		Advise("If that is not meant, undo the change. If it is, apply it yourself at a good time.", "")

@@ -92,13 +92,14 @@ func says(t *testing.T, findings []report.Finding, text string) {
 
 // scenario is a root and what Check must find in it.
 type scenario struct {
-	main  string
-	files files
-	env   map[string]string
-	state *Evidence
-	tofu  bool
-	want  []string
-	says  string
+	main     string
+	files    files
+	env      map[string]string
+	state    *Evidence
+	contexts []Context
+	tofu     bool
+	want     []string
+	says     string
 	// byHand says that the snippet belongs in another place than the block that it shows, or in JSON.
 	byHand bool
 }
@@ -112,6 +113,10 @@ func run(t *testing.T, scenarios map[string]scenario) {
 				t.Fatalf("%+v", bad)
 			}
 			in.State, in.Tofu = s.state, s.tofu
+			for _, c := range s.contexts {
+				c.File = in.Paths.Abs(c.File)
+				in.Contexts = append(in.Contexts, c)
+			}
 			in.Getenv = func(name string) string { return strings.Replace(s.env[name], "~", in.Paths.Home, 1) }
 			findings := Check(in).Findings
 			expect(t, findings, s.want...)

@@ -40,6 +40,8 @@ type Input struct {
 	Tofu bool
 	// State is nil when there is no state.
 	State *Evidence
+	// Contexts are those that unwilt has a lasting credential for, one for each user and server.
+	Contexts []Context
 	// ReadState reads another root's state file. It returns nil if it cannot, and may be nil itself.
 	ReadState func(path string) *OtherRoot
 	Now       time.Time

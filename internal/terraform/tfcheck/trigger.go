@@ -44,7 +44,8 @@ func tokenInTrigger(r resource) []report.Finding {
 		r.address()+" has a short-lived token in "+strings.Join(triggers, " and ")+", from "+source.String()+
 			". Each new token replaces the resource and runs its provisioners again.")
 	return r.scope.propose(f, "Take the token out of the trigger, and pass it in the provisioner's environment. "+
-		"Or keep it and ignore its changes, along with all else in that trigger.", snippet(ignoring(r.Block, triggers)))
+		"Or keep it and ignore its changes, along with all else in that trigger.", snippet(ignoring(r.Block,
+		triggers)))
 }
 
 // parts splits an object, a merge of objects or a list by key. What cannot be split has the key "".
@@ -140,6 +141,8 @@ func (r resource) atDestroyFinding(p section, argument string, path []string, so
 	}
 	f := report.TerraformTokenAtDestroy.Finding(r.scope.st.where(p.Attrs[argument].Range()), r.address(),
 		"The destroy-time provisioner of "+r.address()+" uses self."+tfcode.Spell(path)+", which holds a token from "+
-			source.String()+". That is the token of an earlier apply, so once it has expired the destroy fails with 401.")
-	return r.scope.propose(f, "Let the command fetch a token when it runs.", snippet(edit(r.Block, edit(p.Block, lines...))))
+			source.String()+". That is the token of an earlier apply, so once it has expired the destroy "+
+			"fails with 401.")
+	return r.scope.propose(f, "Let the command fetch a token when it runs.", snippet(edit(r.Block,
+		edit(p.Block, lines...))))
 }
