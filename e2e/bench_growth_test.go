@@ -155,6 +155,23 @@ func BenchmarkGrowth(b *testing.B) {
 	}
 }
 
+// BenchmarkGrowthOfRenewals has every root's token expire, and a service renew them. A script stands in for
+// Terraform, whose own time would hide unwilt's.
+func BenchmarkGrowthOfRenewals(b *testing.B) {
+	cost := func(roots int) float64 {
+		p := newGrownProject(b, roots)
+		writeExpiredRoots(b, p.Sandbox, roots)
+		p.Write("~/go", "")
+		return p.serviceCost()
+	}
+	for b.Loop() {
+		own, tenth := cost(200), cost(20)
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(own*1000, "cpu-ms")
+		b.ReportMetric(own/tenth, "cpu/tenth")
+	}
+}
+
 // BenchmarkOneLargeOutput measures `fix` on an output just under the limit, which is read, and on one of 24 MB.
 func BenchmarkOneLargeOutput(b *testing.B) {
 	for _, megabytes := range []int{16, 24} {
@@ -171,6 +188,7 @@ func BenchmarkOneLargeOutput(b *testing.B) {
 						b.Fatalf("refused: %t, with %+v", refused, got.Findings)
 					}
 				}
+				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(float64(peak<<20)/1e6, "MB")
 			})
 		}

@@ -82,11 +82,11 @@ show) echo '`+plan+`' ;;
 esac`)
 }
 
-func TestRunawayOfFortyRootsIsHeldToFourPlansAtOnce(t *testing.T) {
-	t.Parallel()
-	const roots = 40
-	s, client, cluster := rig.New(t), rig.NewClient(t), rig.SharedCluster(t)
-	fresh := client.Mint(rig.Token{})
+// writeExpiredRoots gives each root a rendered kubeconfig, and returns the token that a renewal gives.
+func writeExpiredRoots(t testing.TB, s *rig.Sandbox, roots int) (fresh string) {
+	t.Helper()
+	client, cluster := rig.NewClient(t), rig.SharedCluster(t)
+	fresh = client.Mint(rig.Token{})
 	standInPlanner(s, fresh)
 	for i := range roots {
 		dir, token := fmt.Sprint("infra/", i), client.Mint(rig.Expired)
@@ -95,6 +95,14 @@ func TestRunawayOfFortyRootsIsHeldToFourPlansAtOnce(t *testing.T) {
 		s.Write(dir+"/kubeconfig.yaml", kubeconfig)
 		s.Write(dir+"/terraform.tfstate", handState(nil, issuerInState(token), fileInState("kubeconfig.yaml", kubeconfig)))
 	}
+	return fresh
+}
+
+func TestRunawayOfFortyRootsIsHeldToFourPlansAtOnce(t *testing.T) {
+	t.Parallel()
+	const roots = 40
+	s := rig.New(t)
+	fresh := writeExpiredRoots(t, s, roots)
 	s.Write("~/runs", "")
 	s.Watch()
 	fix := s.Start("unwilt", "fix") // the limit is for all of a project's processes
@@ -141,4 +149,14 @@ func TestRunawayOfTenUsersOfOneSourceTakesOnePlan(t *testing.T) {
 			t.Errorf("user u%d has no working token", i)
 		}
 	}
+}
+
+// No watch covers a folder two levels down, so only the periodic search can find it.
+func TestIdleServiceStillFindsARootDeepInTheTree(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.Write("teams/shop/README", "")
+	service := s.Watch()
+	s.Write("teams/shop/infra/terraform.tfstate", registryState("one"))
+	rig.Eventually(t, "the root", func() bool { return len(service.Report().Roots) == 1 })
 }

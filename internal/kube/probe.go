@@ -70,7 +70,9 @@ func Probe(ctx context.Context, cluster *Cluster, c credential.Credential, names
 	}
 	// A kept connection may have died in silence, as when the network changed. That is no fault of the server's.
 	if conn := kept.take(connectionKey(cluster, c)); conn != nil {
-		if answer := conn.probe(ctx, keptTimeout, cluster, c, namespaces); answer.Verdict != Unreachable {
+		began := time.Now()
+		answer := conn.probe(ctx, keptTimeout, cluster, c, namespaces)
+		if answer.Verdict != Unreachable && time.Since(began) < keptTimeout { // else a question may be unanswered
 			return answer
 		}
 	}
