@@ -31,7 +31,6 @@ linters:
             - {pkg: github.com/unwilt/unwilt/internal/pass/diagnose, desc: *observe}
             - {pkg: github.com/unwilt/unwilt/internal/pass/action, desc: *observe}
             - {pkg: github.com/unwilt/unwilt/internal/pass/repair, desc: *observe}
-            - {pkg: github.com/unwilt/unwilt/internal/credential/renew, desc: *observe}
         link:
           files: ["**/internal/pass/link/**", "!$test"]
           deny:

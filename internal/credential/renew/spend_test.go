@@ -166,7 +166,7 @@ func TestAnIssuersRefusalIsToldFromItsBeingDown(t *testing.T) {
 		"an echo of the token is hidden": {
 			scene.Reply(400, `{"error": "bad", "error_description": "not `+scene.RefreshToken(1)+`"}`), "refused (bad", "",
 		},
-		"a redirect is not followed": {http.RedirectHandler("/token", 307).ServeHTTP, "refused (HTTP 307)", ""},
+		"a redirect is not followed": {http.RedirectHandler("/token", http.StatusTemporaryRedirect).ServeHTTP, "refused (HTTP 307)", ""},
 	}, func(t *testing.T, s *scene.Scene, c refusal) {
 		issuer := withOIDC(s)
 		issuer.Handle("/token", c.answer)
