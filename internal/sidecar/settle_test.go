@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"context"
 	"encoding/base64"
 	"fmt"
 	"io/fs"
@@ -19,6 +20,7 @@ import (
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig/fakegarden"
 	"github.com/unwilt/unwilt/internal/rig/seed"
+	"github.com/unwilt/unwilt/internal/system/command"
 )
 
 const gardenConfig = `kind: Project
@@ -29,7 +31,7 @@ providers:
   - {name: kubernetes, kubeconfig: kc.yaml, context: dev}
 `
 
-// mess is a project that is disturbed at random. Its state is written by hand, `cat` stands in for an issuer,
+// mess is a project that is disturbed at random. Its state is written by hand, a file stands in for an issuer,
 // and its server is a closed port.
 type mess struct {
 	*rapid.T
@@ -117,12 +119,13 @@ func TestAPassAfterARepairDoesNothing(t *testing.T) {
 	seed.Check(t, func(rt *rapid.T) {
 		m := &mess{T: rt, dir: t.TempDir(), server: "https://" + listener.Addr().String()}
 		m.write("project.garden.yml", gardenConfig)
-		m.write("unwilt.yaml", "renew: [{user: dev, command: [cat, issued]}]\n")
+		m.write("unwilt.yaml", "renew: [{user: dev, command: [mint]}]\n")
 		m.apply()
 		p, err := project.Find(m.dir, "", []string{"HOME=" + t.TempDir()})
 		if err != nil {
 			rt.Fatal(err)
 		}
+		p.Run = func(context.Context, command.Spec) ([]byte, error) { return os.ReadFile(filepath.Join(m.dir, "issued")) }
 		for range rapid.IntRange(1, 2).Draw(rt, "rounds") {
 			for range rapid.IntRange(1, 4).Draw(rt, "disturbances") {
 				m.disturb()
