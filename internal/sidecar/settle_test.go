@@ -125,7 +125,9 @@ func TestAPassAfterARepairDoesNothing(t *testing.T) {
 		if err != nil {
 			rt.Fatal(err)
 		}
-		p.Run = func(context.Context, command.Spec) ([]byte, error) { return os.ReadFile(filepath.Join(m.dir, "issued")) }
+		p.Run = func(context.Context, command.Spec) ([]byte, error) {
+			return os.ReadFile(filepath.Join(m.dir, "issued"))
+		}
 		for range rapid.IntRange(1, 2).Draw(rt, "rounds") {
 			for range rapid.IntRange(1, 4).Draw(rt, "disturbances") {
 				m.disturb()
