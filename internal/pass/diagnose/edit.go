@@ -45,6 +45,8 @@ type review struct {
 	changes, behind memory.Changes
 	// plan and refresh ask for a plan of that kind.
 	plan, refresh bool
+	// newState says that state is known to have changed since it was last compared with the checkout.
+	newState bool
 }
 
 // reviewCheckout goes by the plans that memory has of a feed's present version.
@@ -72,7 +74,7 @@ func (d *diagnosis) reviewCheckout(f *snapshot.Feed, record memory.Feed) review 
 	case edited:
 		return review{verdict: editUnplanned, plan: true}
 	default:
-		return review{plan: true}
+		return review{plan: true, newState: record.Baseline.State != ""}
 	}
 }
 
@@ -152,6 +154,9 @@ func (d *diagnosis) reportCheckout(f *snapshot.Feed, r review, step feedStep) {
 	case r.failure != "":
 		d.notChecked(f.Root.Where, "It is not known whether Garden's next apply would undo the last change of "+
 			"this state, because the plan failed: "+r.failure+".", report.FixCommand)
+	case r.newState && wanted:
+		d.notChecked(f.Root.Where, "It is not known whether Garden's next apply would undo the last change of "+
+			"this state, because no plan has been made yet.", report.FixCommand)
 	}
 	if wanted {
 		d.propose(plan)

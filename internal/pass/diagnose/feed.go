@@ -119,6 +119,9 @@ func (d *diagnosis) correctFile(f *snapshot.Feed, decision feedDecision, finding
 	fromState := slices.ContainsFunc(decision.wrong, func(name string) bool {
 		return decision.right[name].Equal(f.Root.State.Outputs[name])
 	})
+	if decision.reason == changedSince && !d.lastTry(a).Failure() {
+		d.act(a) // it was unwilt that deleted the last one, and Garden may apply during a wait
+	}
 	switch {
 	case fromState:
 		d.mend(finding, a)

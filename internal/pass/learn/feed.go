@@ -1,6 +1,8 @@
 package learn
 
 import (
+	"slices"
+
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/system/secret"
@@ -16,6 +18,9 @@ func (u *update) feed(f *snapshot.Feed) {
 	before := record
 	if f.Cache != nil && !f.Guessed {
 		record.File = memory.FeedFile{Path: f.Path, Hash: f.Hash, Config: f.Config()}
+	}
+	if f.Cache == nil && slices.ContainsFunc(u.s.Caches, func(c *snapshot.Cache) bool { return c.Path == f.Path }) {
+		record.Evicted = memory.Version{} // another environment's file would have taken its place anyway
 	}
 	switch {
 	case !f.AutoApply:

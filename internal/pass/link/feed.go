@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/gardenbridge"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 )
 
@@ -12,7 +13,7 @@ import (
 const shortestCacheLifetime = 3 * time.Second
 
 // resolveFeeds makes a feed for each cache file of the terraform provider whose owner can be told, and for each
-// environment that is active or has a running Garden.
+// environment that is active, has a running Garden, or may need its file back.
 func resolveFeeds(s *snapshot.Snapshot) {
 	all := possibleFeeds(s)
 	for _, c := range s.Caches {
@@ -21,13 +22,30 @@ func resolveFeeds(s *snapshot.Snapshot) {
 		}
 	}
 	s.Feeds = where(all, func(f *snapshot.Feed) bool {
-		return f.Cache != nil || f.Wanted && len(f.Stack.Roots) == 1
+		return f.Cache != nil || (f.Wanted || latelyEvicted(s, f)) && len(f.Stack.Roots) == 1
 	})
 	for _, f := range s.Feeds {
 		locateFile(s, f)
 	}
 	for _, f := range s.Feeds {
 		f.Unwritable = whyUnwritable(s, f)
+	}
+}
+
+// latelyEvicted reports whether Garden's next apply is one that unwilt has brought forward: it deleted the file, and
+// the last that Garden wrote may not have run out yet.
+func latelyEvicted(s *snapshot.Snapshot, f *snapshot.Feed) bool {
+	record := s.Memory.Feeds[f.Key]
+	since := s.Time.Add(-s.CacheLifetime)
+	return record.Evicted != memory.Version{} && (record.ResolvedAt.After(since) || record.Plan.At.After(since))
+}
+
+// forEvictions keeps current the states for which an apply has been approved, because a change ends that approval.
+func (p pulls) forEvictions() {
+	for _, f := range p.Feeds {
+		if latelyEvicted(p.Snapshot, f) {
+			p.keepCurrent(f.Root)
+		}
 	}
 }
 

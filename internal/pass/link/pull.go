@@ -16,6 +16,7 @@ type pulls struct {
 func choosePulls(s *snapshot.Snapshot, byDefault bool) {
 	p := pulls{Snapshot: s, index: map[*snapshot.Root]int{}}
 	p.forCaches()
+	p.forEvictions()
 	p.forGardenConfig()
 	p.forOutputRules()
 	p.forKubeconfigs(byDefault)

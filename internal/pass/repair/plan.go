@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/unwilt/unwilt/internal/pass/action"
@@ -23,6 +24,10 @@ func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 	review, err := runner.Review(ctx, f.AsGardenRuns(), a.Refresh, j.tokenSources(f.Root))
 	if ctx.Err() != nil {
 		return ctx.Err()
+	}
+	if editedSince(f.Root) {
+		j.outcome.Ending = memory.Overtaken // Terraform may have read either version
+		return nil
 	}
 	plan := memory.Plan{Version: f.Root.Version(), At: j.project.Now()}
 	event := report.Event{Type: report.PlanChecked}
@@ -45,6 +50,15 @@ func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 	j.learned(action.Planned{Feed: f.Key, Plan: plan, Refresh: a.Refresh})
 	j.note(event)
 	return nil
+}
+
+// editedSince reports whether a file of code or variables has been written since the snapshot.
+func editedSince(r *snapshot.Root) bool {
+	sources := r.Sources()
+	return slices.ContainsFunc(slices.Concat(sources.Code, sources.Variables, r.VarFiles), func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && info.ModTime().After(r.Code.WrittenAt)
+	})
 }
 
 // tokenSources returns the sources that give a root's tokens. A value with no known end counts as one only if a

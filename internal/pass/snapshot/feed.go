@@ -107,8 +107,7 @@ func (f *Feed) Pending(record memory.Feed) (Pending, bool) {
 	default:
 		p.Behind, changes = changes.Split(base.Pending)
 		for _, c := range changes {
-			// Where state has a newer value for an output, it is state's that counts.
-			if c.Output != "" && f.Root.State.Outputs[c.Output].Fingerprint() != base.Outputs[c.Output] {
+			if f.newerInState(c.Output, base) {
 				p.Behind = append(p.Behind, c)
 			} else {
 				p.Edit = append(p.Edit, c)
@@ -117,6 +116,13 @@ func (f *Feed) Pending(record memory.Feed) (Pending, bool) {
 		p.WasLevel = base.Level && base.State == now.State
 	}
 	return p, true
+}
+
+// newerInState reports whether an output has a value that the baseline's code did not give it. A plan of an edit
+// would take that value back, so it is state's that counts.
+func (f *Feed) newerInState(output string, base memory.Baseline) bool {
+	return output != "" && (f.Root.State.Outputs[output].Fingerprint() != base.Outputs[output] ||
+		slices.ContainsFunc(base.Pending, func(c memory.Change) bool { return c.Output == output }))
 }
 
 // FeedOf returns the feed of a root for a running Garden, or nil.

@@ -1,0 +1,70 @@
+package diagnose
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/project/config"
+	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/terraform"
+)
+
+// feedToken has an output hold a token that lives for an hour, and is this many minutes old.
+func feedToken(minutes time.Duration, then ...func(*feedWorld)) feedSteps {
+	return slices.Concat(feedSteps{func(w *feedWorld) {
+		born := feedNow.Add(-minutes * time.Minute)
+		t := &snapshot.OutputToken{
+			Root: w.root, Feed: w.feed, Names: []string{"token"}, Token: secret.New("opaque-0123456789"),
+			InState: &terraform.OutputToken{Source: &terraform.Source{Address: "data.a.token", Data: true}},
+		}
+		t.Info = t.Credential().Inspect(credential.Hints{Appeared: born, ExpiresAt: born.Add(time.Hour)}, feedNow)
+		w.Tokens = append(w.Tokens, t)
+	}}, then)
+}
+
+func TestWhatIsDoneAboutATokenInAnOutput(t *testing.T) {
+	const due, dead = "garden.output-expired/warning ", "garden.output-expired/error "
+	command := func(w *feedWorld) { w.Tokens[0].Rule = &config.Renewal{Command: []string{"renew"}} }
+	source := func(s *terraform.Source) func(*feedWorld) {
+		return func(w *feedWorld) { w.Tokens[0].InState.Source = s }
+	}
+	request := &terraform.Source{Address: "kubernetes_token_request_v1.a", Type: "kubernetes_token_request_v1"}
+	feedRun(t, map[string]feedCase{
+		"a young one is left":         {feedToken(39), "->", ""},
+		"at two thirds it is renewed": {feedToken(41), due + "-> renew-output", "data.a.token"},
+		"which the service does quietly": {
+			feedToken(41, feedInService), "garden.output-expired/info -> renew-output", "",
+		},
+		"a dead one is an error": {feedToken(61, feedInService), dead + "-> renew-output", ""},
+		"the same token again is awaited": {
+			feedToken(41, feedTried(memory.Deferred)), "garden.output-expired/info ->", "",
+		},
+		"but not once it is dead": {feedToken(61, feedTried(memory.Deferred)), dead + "-> renew-output", ""},
+		"a failure backs off": {
+			feedToken(61, feedTried(memory.Failed)), "credential.renewal-failed/error ->", "it broke",
+		},
+		"Garden's own apply gets one": {feedToken(61, feedEvicted), "->", ""},
+		"so does one under way":       {feedToken(61, func(w *feedWorld) { w.root.Busy = true }), "->", ""},
+		"no source, and still alive":  {feedToken(41, source(nil)), "->", ""},
+		"no source":                   {feedToken(61, source(nil)), dead + "->", "does not show a source"},
+		"a token request":             {feedToken(61, source(request)), dead + "->", "only an apply that replaces it"},
+		"an action's output": {
+			feedToken(61, func(w *feedWorld) { w.Tokens[0].Feed = nil }), dead + "->", "from state",
+		},
+		"a state that errored": {
+			feedToken(61, func(w *feedWorld) { w.root.Errored = true }), dead + "->", "not save",
+		},
+		"a broken unwilt.yaml": {
+			feedToken(61, func(w *feedWorld) { w.ConfigLost = true }), dead + "->", "unwilt.yaml",
+		},
+		"an unknown shape":      {feedToken(61, feedUnwritable), dead + "->", "shape is unknown"},
+		"a command comes first": {feedToken(41, command), due + "-> refresh-output", ""},
+		"a command that did not help": {
+			feedToken(61, command, feedTried(memory.Unconfirmed)), dead + "->", "no fresh token",
+		},
+	})
+}
