@@ -83,7 +83,7 @@ func (f *feedBench) deploy(url string) {
 func BenchmarkCorrectionAgainstEviction(b *testing.B) {
 	own, peer := newFeedBench(b, true), newFeedBench(b, false)
 	for b.Loop() {
-		for range 100 {
+		for range feedNumber(b, "UNWILT_TEST_ROUNDS", 100) {
 			own.deploy(own.apply())
 			url := peer.apply()
 			peer.deploy(url)

@@ -238,7 +238,7 @@ func newFeedGame(t *testing.T, seed uint64) *feedGame {
 	return g
 }
 
-func feedNumber(t *testing.T, variable string, otherwise uint64) uint64 {
+func feedNumber(t testing.TB, variable string, otherwise uint64) uint64 {
 	t.Helper()
 	number, err := strconv.ParseUint(cmp.Or(os.Getenv(variable), strconv.FormatUint(otherwise, 10)), 10, 64)
 	if err != nil {
