@@ -251,7 +251,7 @@ func feedNumber(t testing.TB, variable string, otherwise uint64) uint64 {
 func TestGardenNeverDestroysOrRevertsBecauseOfUnwilt(t *testing.T) {
 	t.Parallel()
 	const moves = 20
-	first := feedNumber(t, "UNWILT_TEST_SEED", 100)
+	first := feedNumber(t, "UNWILT_TEST_SEED", 104)
 	for seed := first; seed < first+feedNumber(t, "UNWILT_TEST_GAMES", 2); seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
