@@ -42,8 +42,9 @@ lint: ## Check formatting, generated code, Go, scripts, workflows and packaging 
 	@scripts/tools.sh || [ "$$CI" != true ]
 	PATH="$(TOOLS)/bin:$$PATH" scripts/lint.sh
 
-generate: ## Regenerate the dashboard's views
+generate: ## Regenerate the dashboard's views, and the copy of docs/findings.md that `explain` prints
 	go tool templ generate -path web
+	go generate ./internal/report/explain
 
 bench: ## Run the benchmarks
 	go test -run '^$$' -bench . -timeout 45m $(ARGS) ./e2e/ ./web/

@@ -83,12 +83,6 @@ func TestASavedPlanOutlivesItsTokenOnlyWithTheExecBlock(t *testing.T) {
 			}
 
 			s.Edit(dir+"/provider.tf", token, providerExecBlock(t, f))
-			if dir == stack.Dir {
-				// Nothing is renewed through a root while Terraform holds its lock, so the token is renewed first.
-				s.Unwilt("fix").OK()
-				root.Apply()
-				return
-			}
 			planAndWait()
 			root.Run("apply", "saved").OK()
 			s.Unwilt("fix").OK()

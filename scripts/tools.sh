@@ -6,11 +6,14 @@ cd "$(dirname "$0")/.."
 
 packages="
 actionlint=1.7.12
+awscli=2.36.47
 docker-compose=5.5.1
 etcd=3.4.16
 golangci-lint=2.12.2
 goreleaser=2.11.2
+k9s=0.50.18
 kubernetes-client=1.34.3
+kubernetes-helm=4.2.0
 kubernetes-server=1.34.3
 opentofu=1.11.5
 shellcheck=0.11.0

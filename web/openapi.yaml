@@ -191,6 +191,7 @@ components:
         environments: {type: array, items: {type: string}, description: Those in use if there are several.}
         checkedAt: {$ref: "#/components/schemas/Time"}
         observing: {type: boolean}
+        gateway: {type: array, items: {$ref: "#/components/schemas/Route"}}
         pause: {$ref: "#/components/schemas/Pause"}
         roots: {type: array, items: {$ref: "#/components/schemas/Root"}}
         chains: {type: array, items: {$ref: "#/components/schemas/Chain"}}
@@ -251,6 +252,17 @@ components:
         fix: {type: string}
         command: {type: string, description: The command to paste.}
         snippet: {type: string}
+    Route:
+      type: object
+      required: [id, context, url, server, requests, replays]
+      properties:
+        id: {type: string}
+        context: {type: string}
+        url: {type: string}
+        server: {type: string}
+        requests: {type: integer}
+        replays: {type: integer}
+        lastRefusalAt: {$ref: "#/components/schemas/Time"}
     Unchecked:
       type: object
       required: [where, reason]

@@ -63,6 +63,9 @@ var (
 	ClusterUnreachable = row("cluster.unreachable", Error, noCommand)
 	ClusterCAMismatch  = row("cluster.ca-mismatch", Error, noCommand)
 
+	GatewayMoveRefused = row("gateway.move-refused", Error, "unwilt kubeconfig")
+	GatewayUnavailable = row("gateway.unavailable", Error, noCommand)
+
 	ClockSkew = row("clock.skew", Warning, noCommand)
 
 	StateUnreadable = row("state.unreadable", Error, noCommand)

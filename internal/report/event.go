@@ -22,6 +22,9 @@ const (
 	GardenEvicted      EventType = "garden.evicted"
 	GardenReloaded     EventType = "garden.reloaded"
 	GardenReloadFailed EventType = "garden.reload-failed"
+	GatewayReplayed    EventType = "gateway.replayed"
+	GatewayMoved       EventType = "gateway.moved" // to another cluster
+	GatewayRehoused    EventType = "gateway.port-changed"
 	RepairFailed       EventType = "repair.failed"
 	FindingOpened      EventType = "finding.opened"
 	FindingResolved    EventType = "finding.resolved"
@@ -37,6 +40,7 @@ var EventTypes = []EventType{
 	RenewalDeferred, RenewalFailed, KubeconfigRestored, PlanChecked, GardenEvicted, GardenReloaded,
 	GardenReloadFailed, RepairFailed, FindingOpened, FindingResolved, RepairsPaused, RepairsResumed,
 	HookReceived, WebhookFailed, OutputRenewed, GardenCorrected,
+	GatewayReplayed, GatewayMoved, GatewayRehoused,
 }
 
 // Event is one line of the timeline.

@@ -34,6 +34,8 @@ type Report struct {
 	Chains    []Chain `json:"chains,omitempty"`
 	// Gardens are the running Gardens of this project.
 	Gardens []Garden `json:"gardens,omitempty"`
+	// Gateway has its routes, while the service runs it.
+	Gateway []Route `json:"gateway,omitempty"`
 	// Repairs are those that `fix` made, or under --dry-run would make.
 	Repairs []Event `json:"repairs,omitempty"`
 	// Explanation is set by `explain`, whose findings are only the likely causes, likeliest first.
@@ -185,6 +187,20 @@ type Root struct {
 type Garden struct {
 	PID int    `json:"pid,omitempty"`
 	URL string `json:"url"`
+}
+
+// Route describes one context's way through the gateway. Its counts are since the service started.
+type Route struct {
+	// ID is "FILE#CONTEXT".
+	ID      string `json:"id"`
+	Context string `json:"context"`
+	// URL is the gateway's, and Server the cluster's.
+	URL      string `json:"url"`
+	Server   string `json:"server"`
+	Requests int64  `json:"requests"`
+	// Replays are the requests that were sent again after a 401, the last of which came at LastRefusalAt.
+	Replays       int64     `json:"replays"`
+	LastRefusalAt time.Time `json:"lastRefusalAt,omitzero"`
 }
 
 // Chain follows one value through its copies, from its source to its last reader.

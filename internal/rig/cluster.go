@@ -26,7 +26,8 @@ type Cluster struct {
 	// AdminKubeconfig is the path of a kubeconfig with every right.
 	AdminKubeconfig string
 
-	client *http.Client
+	client  *http.Client
+	servers *serverGroup
 }
 
 // SharedCluster returns the cluster that all tests share, starting it on first use.
@@ -39,7 +40,23 @@ func SharedCluster(t testing.TB) *Cluster {
 	return cluster
 }
 
-var sharedCluster = sync.OnceValues(func() (cluster *Cluster, err error) {
+var sharedCluster = sync.OnceValues(startClusterSomehow)
+
+// NewCluster starts a cluster of the test's own, with another port and another authority than any other.
+func NewCluster(t testing.TB) *Cluster {
+	t.Helper()
+	Need(t, Etcd)
+	Need(t, KubeAPIServer)
+	cluster, err := startClusterSomehow()
+	check(t, err)
+	t.Cleanup(cluster.Stop)
+	return cluster
+}
+
+// Stop kills the servers of a cluster that NewCluster gave.
+func (c *Cluster) Stop() { c.servers.abandon() }
+
+func startClusterSomehow() (cluster *Cluster, err error) {
 	// Another process may take a port between its choice and its use.
 	for range 3 {
 		if cluster, err = startCluster(); err == nil {
@@ -47,7 +64,7 @@ var sharedCluster = sync.OnceValues(func() (cluster *Cluster, err error) {
 		}
 	}
 	return cluster, err
-})
+}
 
 // WhoIs returns the user that the server takes a token for, or "" if it rejects the token.
 func (c *Cluster) WhoIs(t testing.TB, token string) string {
@@ -159,6 +176,7 @@ func startCluster() (*Cluster, error) {
 
 	etcd, peer := "http://127.0.0.1:"+ports[1], "http://127.0.0.1:"+ports[2]
 	servers := &serverGroup{dir: dir}
+	c.servers = servers
 	servers.start(Etcd, "--data-dir=etcd", "--unsafe-no-fsync",
 		"--listen-client-urls="+etcd, "--advertise-client-urls="+etcd,
 		"--listen-peer-urls="+peer, "--initial-advertise-peer-urls="+peer, "--initial-cluster=default="+peer)

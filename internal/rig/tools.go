@@ -20,6 +20,8 @@ const (
 	KubeAPIServer Tool = "kube-apiserver"
 	Kubectl       Tool = "kubectl"
 	DockerCompose Tool = "docker-compose"
+	Helm          Tool = "helm"
+	K9s           Tool = "k9s"
 	Node          Tool = "node"
 	Chromium      Tool = "chromium"
 )

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential/lease"
@@ -34,35 +33,53 @@ func Credential(ctx context.Context, p *project.Project, request lease.Request, 
 		request.Files, request.Context = c.Paths(), c.Name
 	}
 	_ = p.State.Prepare() // without the key, memory has nothing on this credential, and its own dates still count
-	closeEngine := func() {}
-	defer func() { closeEngine() }()
-	engine := sync.OnceValue(func() *Engine {
-		client := &snapshot.Client{Files: request.Files, Context: request.Context}
-		e := NewEngine(ctx, p, Options{Options: observe.Options{Client: client}, Record: Changes})
-		closeEngine = func() {
-			e.Close()
+	var engine *Engine
+	defer func() {
+		if engine != nil {
+			engine.Close()
 			wakeService(p)
 		}
-		return e
-	})
+	}()
 	memory := newRecorder(p, pause.Open(p.State))
 	source := lease.Source{
 		Project: p, Memory: memory.current, Record: memory.facts,
-		Repair: func(ctx context.Context, request lease.Request) error { return engine().repairFor(ctx, request) },
+		Repair: func(ctx context.Context, request lease.Request) error {
+			if engine == nil {
+				client := &snapshot.Client{Files: request.Files, Context: request.Context}
+				engine = NewEngine(ctx, p, Options{Options: observe.Options{Client: client}, Record: Changes})
+			}
+			return engine.repairFor(ctx, request, diagnose.Ask{})
+		},
+		StandIn: func(path string) *kube.File {
+			if engine == nil {
+				return nil
+			}
+			return engine.standIn(path)
+		},
 	}
 	return source.Get(ctx, request)
 }
 
+// standIn returns a file that is being rewritten as the last pass took it to be, or nil.
+func (e *Engine) standIn(path string) *kube.File {
+	e.looking.Lock()
+	defer e.looking.Unlock()
+	if s := e.last.Snapshot; s != nil && s.FilesByPath[path] != nil && s.FilesByPath[path].InFlux {
+		return s.FilesByPath[path].Config
+	}
+	return nil
+}
+
 // repairFor makes the repairs that concern one context. It is a lease.Source's Repair.
-func (e *Engine) repairFor(ctx context.Context, request lease.Request) error {
+func (e *Engine) repairFor(ctx context.Context, request lease.Request, ask diagnose.Ask) error {
 	requested := func(c *snapshot.Context) bool {
 		return c.Name == request.Context && slices.ContainsFunc(request.Files, func(path string) bool {
 			return kube.RealPath(path) == kube.RealPath(c.File)
 		})
 	}
-	ask := diagnose.Ask{Since: e.project.Now().Add(-onDemandGap)}
+	ask.Since = e.project.Now().Add(-onDemandGap)
 	pass, err := e.Drive(ctx, ask, func(spec *action.Spec) bool {
-		return spec.File != nil && slices.Contains(request.Files, spec.File.Path) ||
+		return spec.Kind == action.KindRoute || spec.File != nil && slices.Contains(request.Files, spec.File.Path) ||
 			spec.Entry != nil && slices.ContainsFunc(spec.Entry.Contexts, requested)
 	})
 	if err != nil {

@@ -97,6 +97,7 @@ func (s *service) stalled(err error) Pass {
 func (s *service) publish(pass Pass) {
 	pass.Report.Dashboard, pass.Report.Observing = s.url, s.Observe
 	s.latest.Store(&pass)
-	writeReport(s.project, pass.Report)
+	s.syncGateway(pass)
+	writeReport(s.project, s.Report())
 	s.recorded.raise()
 }

@@ -19,7 +19,11 @@ import (
 
 var errObserving = errors.New("the service runs in observe mode, and repairs nothing")
 
-func (s *service) Report() report.Report { return s.latest.Load().Report }
+func (s *service) Report() report.Report {
+	r := s.latest.Load().Report
+	r.Gateway = s.gateway.Report()
+	return r
+}
 
 func (s *service) Config() config.Config { return s.latest.Load().Snapshot.Config }
 

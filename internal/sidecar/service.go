@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/unwilt/unwilt/internal/kube/gateway"
 	"github.com/unwilt/unwilt/internal/output/notify"
 	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/project"
@@ -45,6 +46,7 @@ type service struct {
 	listener net.Listener
 	url      string
 	files    *watcher.Watcher
+	gateway  *gateway.Gateway
 	latest   atomic.Pointer[Pass]
 }
 
@@ -52,15 +54,17 @@ type service struct {
 type part func(ctx context.Context) error
 
 func (s *service) parts() []part {
-	return []part{s.claim.Keep, s.serveDashboard, s.makePasses, s.sendWebhooks}
+	return []part{s.claim.Keep, s.serveDashboard, s.makePasses, s.serveGateway, s.sendWebhooks}
 }
 
 // Watch runs the service until ctx ends.
 func Watch(ctx context.Context, p *project.Project, options ServiceOptions) error {
 	s := &service{ServiceOptions: options}
 	s.Engine = NewEngine(ctx, p, Options{
-		Options: observe.Options{Checks: observe.AsWarnings}, Record: Everything, OnEvent: s.log,
+		Record: Everything, OnEvent: s.log,
+		Options: observe.Options{Checks: observe.AsWarnings, MoreClients: s.gatewayClients, BlockedPorts: s.blockedPorts},
 	})
+	s.gateway = s.newGateway()
 	claim, err := daemon.Claim(ctx, daemon.Place{Project: p.Paths.Project, StateDir: p.State.Path})
 	if err == nil {
 		s.claim = claim

@@ -54,12 +54,17 @@ func (h holding) lease(now time.Time) Lease {
 	if plugin := h.plugin(); plugin != nil {
 		return Lease{Cluster: h.target.Cluster, Plugin: plugin}
 	}
-	// Timestamps are in whole seconds, and one that has passed makes some clients ask on every request.
-	until := credential.Sooner(now.Add(longestTerm), h.verdict.UsableUntil).Truncate(time.Second)
+	return Lease{Cluster: h.target.Cluster, Credential: h.credential, Until: term(h.verdict, now)}
+}
+
+// term returns the end of a lease. Timestamps are in whole seconds, and one that has passed makes some clients ask on
+// every request.
+func term(verdict credential.Verdict, now time.Time) time.Time {
+	until := credential.Sooner(now.Add(longestTerm), verdict.UsableUntil).Truncate(time.Second)
 	if soonest := now.Add(2 * time.Second).Truncate(time.Second); until.Before(soonest) {
-		until = soonest
+		return soonest
 	}
-	return Lease{Cluster: h.target.Cluster, Credential: h.credential, Until: until}
+	return until
 }
 
 // servedDespite returns the lease after a repair, with the cause if the server is known to reject it.
@@ -106,7 +111,7 @@ func (s Source) resolve(request Request) (kube.Set, kube.Target, error) {
 	show := s.Project.Paths.Show
 	var set kube.Set
 	for _, path := range request.Files {
-		f, err := kube.Load(path)
+		f, err := s.load(path)
 		switch {
 		case err == nil:
 			set = append(set, f)
@@ -119,9 +124,19 @@ func (s Source) resolve(request Request) (kube.Set, kube.Target, error) {
 	case !ok || target.User == nil || target.Cluster == nil:
 		return nil, target, fmt.Errorf("%s has no complete context %s", show(request.Files[0]), request.Context)
 	case request.Cluster != "" && request.Cluster != target.Cluster.Identity.String():
-		return nil, target, fmt.Errorf("context %s in %s now has another server or CA than this client was started "+
-			"with; run `unwilt kubeconfig`, then restart the client", request.Context, show(target.File))
+		return nil, target, fmt.Errorf("context %s in %s %w than this client was started with; "+
+			"run `unwilt kubeconfig`, then restart the client", request.Context, show(target.File), ErrMoved)
 	default:
 		return set, target, nil
 	}
+}
+
+func (s Source) load(path string) (*kube.File, error) {
+	f, err := kube.Load(path)
+	if err != nil && s.StandIn != nil {
+		if last := s.StandIn(path); last != nil {
+			return last, nil
+		}
+	}
+	return f, err
 }

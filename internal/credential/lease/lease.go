@@ -24,6 +24,8 @@ const (
 	// checkEvery is longer than the service's probes are apart, so that with the service no client pays for a check.
 	checkEvery   = 90 * time.Second
 	checkTimeout = time.Second
+	// refusalTimeout bounds the check of a refusal, on which a client waits in any case.
+	refusalTimeout = 2 * time.Second
 	// applyWait is how long a client with no usable credential waits for Terraform to finish.
 	applyWait = 30 * time.Second
 	applyPoll = 100 * time.Millisecond
@@ -53,6 +55,9 @@ type Lease struct {
 // ErrBusy is what Repair returns while Terraform is at work on a context's file or on its source.
 var ErrBusy = errors.New("none is written while Terraform is at work on its root")
 
+// ErrMoved says that a context has another cluster than the one in the request.
+var ErrMoved = errors.New("now has another server or CA")
+
 // Source gives leases. It is safe for concurrent use if its functions are.
 type Source struct {
 	Project *project.Project
@@ -61,21 +66,47 @@ type Source struct {
 	Record func(...action.Fact)
 	// Repair makes the repairs that concern a context. It returns ErrBusy, or the cause if the context is still broken.
 	Repair func(context.Context, Request) error
+	// StandIn returns what to go by in place of a file that an apply has deleted, or nil. It may be nil itself.
+	StandIn func(path string) *kube.File
+	// Plugins is nil for a caller that hands over to a user's plugin itself.
+	Plugins *Plugins
 }
 
 // Get returns a context's lease.
 func (s Source) Get(ctx context.Context, request Request) (Lease, error) {
 	held, err := s.read(request)
+	if err == nil && held.plugin() != nil && s.Plugins != nil {
+		return s.fromPlugin(ctx, held)
+	}
 	if s.Project.Nested() { // the renewal that it would wait for is its own caller
 		return held.lease(s.Project.Now()), err
 	}
 	if err == nil && held.doubtful(s.Project.Now()) {
-		s.check(ctx, &held)
+		s.learn(&held, s.probe(ctx, held.target.Cluster, held.credential, checkTimeout))
 	}
 	if now := s.Project.Now(); err == nil && held.usable(now) {
 		return held.lease(now), nil
 	}
 	return s.repair(ctx, request)
+}
+
+// Refused is told that a request with a lease got a 401, and returns the lease to use now. That is the same one
+// if the cluster accepts its credential, and the 401 came from something behind it.
+func (s Source) Refused(ctx context.Context, request Request, refused Lease) (Lease, error) {
+	answer := s.probe(ctx, refused.Cluster, refused.Credential, refusalTimeout)
+	if answer.Authenticated() {
+		refused.Warning = nil
+		return refused, nil
+	}
+	answer.Verdict = kube.Rejected // whether or not it has said so twice
+	switch held, err := s.read(request); {
+	case err != nil:
+	case held.plugin() != nil && s.Plugins != nil:
+		return s.againFromPlugin(ctx, held, refused)
+	case held.credential.Equal(refused.Credential):
+		s.learn(&held, answer)
+	}
+	return s.Get(ctx, request)
 }
 
 // repair has the context repaired. Unless the client has something to go on with, it waits for an apply to finish.
@@ -84,6 +115,12 @@ func (s Source) repair(ctx context.Context, request Request) (Lease, error) {
 	for {
 		cause := s.Repair(ctx, request)
 		held, err := s.read(request)
+		if err == nil && held.plugin() != nil && s.Plugins != nil {
+			return s.fromPlugin(ctx, held)
+		}
+		if errors.Is(err, ErrMoved) {
+			return Lease{}, err
+		}
 		if err == nil && !held.verdict.Ended {
 			return held.servedDespite(cause, s.Project.Now()), nil
 		}
@@ -101,18 +138,26 @@ func (s Source) repair(ctx context.Context, request Request) (Lease, error) {
 	}
 }
 
-// check asks the server, in place of the service. With no answer, the credential counts as good.
-func (s Source) check(ctx context.Context, h *holding) {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+// probe asks the server, in place of the service. A short silence is no verdict.
+func (s Source) probe(
+	ctx context.Context, cluster *kube.Cluster, presented credential.Credential, timeout time.Duration,
+) kube.Answer {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	answer := kube.Probe(ctx, h.target.Cluster, h.credential, nil)
+	answer := kube.Probe(ctx, cluster, presented, nil)
 	answer.Detail = "" // it has passed no filter
 	if !answer.Authenticated() && !answer.Refused() {
-		answer.Verdict = "" // a second's silence is no finding
+		answer.Verdict = ""
 	}
+	return answer
+}
+
+// learn records the server's answer to a holding's credential, and judges that again.
+func (s Source) learn(h *holding, answer kube.Answer) {
+	now := s.Project.Now()
 	probe := memory.Probe{
-		Answer: answer, At: s.Project.Now(), Fingerprint: h.credential.Fingerprint(), Cluster: h.target.Cluster.Identity,
+		Answer: answer, At: now, Fingerprint: h.credential.Fingerprint(), Cluster: h.target.Cluster.Identity,
 	}
 	s.Record(action.Answered{Context: h.contextID, Entry: h.entryID, Probe: probe})
-	h.judge(s.Memory(), s.Project.Now())
+	h.judge(s.Memory(), now)
 }

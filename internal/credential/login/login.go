@@ -5,10 +5,15 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"github.com/unwilt/unwilt/internal/report"
 )
 
 // Advice says how to log in again: in words, by a command, or both.
 type Advice struct{ Words, Command string }
+
+// String words the advice as a finding does.
+func (a Advice) String() string { return report.Finding{}.Advise(a.Words, a.Command).Fix }
 
 // Google is the login that Terraform and Google's libraries use.
 var Google = Advice{Command: "gcloud auth application-default login"}

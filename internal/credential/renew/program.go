@@ -31,19 +31,24 @@ func (j Job) RefreshOutput(ctx context.Context, t *snapshot.OutputToken) error {
 
 // TryPlugin runs someone else's exec plugin once, with no input, and returns what it gave.
 func (j Job) TryPlugin(ctx context.Context, c *snapshot.Context) (credential.Credential, error) {
-	plugin := c.User.Plugin
-	printed, err := j.run(ctx, command.Spec{
-		Args: plugin.Args(), Env: append(plugin.Env(), plugin.Request(c.Cluster)),
-		Timeout: min(pluginTimeout, j.Snapshot.Config.Timeout()),
-	})
+	given, _, err := j.RunPlugin(ctx, c.User.Plugin, c.Cluster, min(pluginTimeout, j.Snapshot.Config.Timeout()))
+	return given, err
+}
+
+// RunPlugin is TryPlugin with a timeout of the caller's. It also returns the expiry that the plugin gave, if any.
+func (j Job) RunPlugin(
+	ctx context.Context, plugin *kube.Plugin, cluster *kube.Cluster, timeout time.Duration,
+) (credential.Credential, time.Time, error) {
+	env := append(plugin.Env(), plugin.Request(cluster))
+	printed, err := j.run(ctx, command.Spec{Args: plugin.Args(), Env: env, Timeout: timeout})
 	if err != nil {
-		return credential.Credential{}, err
+		return credential.Credential{}, time.Time{}, err
 	}
-	given, _, err := kube.DecodeExecCredential(printed)
+	given, until, err := kube.DecodeExecCredential(printed)
 	if err != nil {
-		return credential.Credential{}, fmt.Errorf("what it printed cannot be used: %w", err)
+		return credential.Credential{}, time.Time{}, fmt.Errorf("what it printed cannot be used: %w", err)
 	}
-	return given, nil
+	return given, until, nil
 }
 
 // run runs a program in the project's folder and within its budget, with spec's variables added, and returns what

@@ -92,6 +92,9 @@ func (p Printer) Inventory(r report.Report, now time.Time) {
 	for _, g := range r.Gardens {
 		p.row("Garden", "running at "+g.URL)
 	}
+	for _, route := range r.Gateway {
+		p.row("Gateway", fmt.Sprintf("%s at %s, to %s", route.Context, route.URL, route.Server))
+	}
 	if len(r.Roots) == 0 && unused == len(r.Credentials) {
 		p.row("Watching", "no Terraform root, and no credential in use")
 	}

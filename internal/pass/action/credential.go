@@ -109,9 +109,9 @@ type WriteLive struct {
 }
 
 // NewWriteLive returns the action.
-func NewWriteLive(s *snapshot.Snapshot) *WriteLive {
-	return &WriteLive{Live: s.Live, Spec: Spec{
-		Kind: KindWriteLive, Subject: s.Paths.Show(s.Live.Path), Inputs: secret.Digest(string(s.Live.Content)),
+func NewWriteLive(s *snapshot.Snapshot, live *snapshot.Live) *WriteLive {
+	return &WriteLive{Live: live, Spec: Spec{
+		Kind: KindWriteLive, Subject: s.Paths.Show(live.Path), Inputs: secret.Digest(string(live.Content)),
 		Event: report.KubeconfigRestored, Verb: "write",
 	}}
 }

@@ -33,6 +33,7 @@ func (d *diagnosis) credential(e *snapshot.Entry) {
 		d.nextRenewal[e] = verdict.RenewAt
 	}
 	if e.InFlux() {
+		d.renewBesideApply(e, verdict)
 		return
 	}
 	d.contested(e, verdict)

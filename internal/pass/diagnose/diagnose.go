@@ -25,6 +25,8 @@ type Ask struct {
 	ByPerson bool
 	// AllowApply lets an eviction go ahead whatever Garden's next apply would do.
 	AllowApply bool
+	// AcceptMoves lets the gateway lead each context to the cluster that it has now, rebuilt or not.
+	AcceptMoves bool
 	// RunPlugins probes exec users too, by running their plugins.
 	RunPlugins bool
 	// Renew is the fingerprint of a credential to renew although it is not due, and RenewID its entry.
@@ -82,7 +84,8 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	each(s.Contexts, d.brokenContext, d.wrongCluster, d.namesakeUser, d.tokenFileForGarden)
 	each(s.Contexts, d.probe, d.serverTrouble, d.uncheckedContext)
 	each(s.Entries, d.brokenUser, d.spentRefreshToken, d.credential)
-	d.liveKubeconfig()
+	d.gateway()
+	each(s.Lives(), d.liveKubeconfig)
 	d.nothingToCheck()
 	if s.Pause != nil {
 		d.again(s.Pause.Until)

@@ -22,23 +22,32 @@ func (d *diagnosis) missingFile(f *snapshot.File) {
 	if errors.Is(f.Err, kube.ErrEmpty) {
 		finding.Message = "This kubeconfig is in use, and is empty."
 	}
-	if len(f.Rendered) == 0 || !f.Rendered[0].Root.Active {
+	if len(f.Rendered) == 0 || !f.Rendered[0].Root.Active && !f.IsTwin {
 		d.find(finding)
 		return
 	}
 	from := f.Rendered[0]
 	finding.Message += fmt.Sprintf(" Terraform renders it as %s.", from.Rendering.Name)
-	notMintable := func(user string) bool { return d.cannotMint(from, user) }
 	switch {
 	case f.Base == "":
 		finding.Message += fmt.Sprintf(" The folder %s does not exist here, so the last apply was probably made on "+
 			"another machine.", filepath.Dir(f.Name))
 		d.find(finding.Advise("Give the file a path under ${path.root}, and apply the stack here.", ""))
-	case !d.free(f) || !from.Root.Usable() || slices.ContainsFunc(from.Rendering.Config.UserNames(), notMintable):
-		d.find(finding)
-	default:
+	case f.IsTwin && d.canRestore(f):
+		finding.Message = "unwilt has no copy yet of the kubeconfig in " + from.Root.Where + "."
+		d.mendInPassing(finding, action.NewRestore(f))
+	case d.canRestore(f):
 		d.mend(finding, action.NewRestore(f))
+	default:
+		d.find(finding)
 	}
+}
+
+func (d *diagnosis) canRestore(f *snapshot.File) bool {
+	from := f.Rendered[0]
+	notMintable := func(user string) bool { return d.cannotMint(from, user) }
+	return d.free(f) && f.ReadOnly == nil && from.Root.Usable() &&
+		!slices.ContainsFunc(from.Rendering.Config.UserNames(), notMintable)
 }
 
 // unreadableFile finds a kubeconfig that kubectl would refuse.

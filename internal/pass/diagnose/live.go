@@ -14,22 +14,21 @@ import (
 	"github.com/unwilt/unwilt/internal/report"
 )
 
-// liveKubeconfig keeps the live kubeconfig current, except while its sources are in flux.
-func (d *diagnosis) liveKubeconfig() {
-	if d.Live == nil {
-		return
-	}
-	name := d.Paths.Show(d.Live.Path)
-	for _, why := range d.Live.Omitted {
+// liveKubeconfig keeps a live kubeconfig current, except while its sources are in flux.
+func (d *diagnosis) liveKubeconfig(live *snapshot.Live) {
+	name := d.Paths.Show(live.Path)
+	for _, why := range live.Omitted {
 		f := report.ProjectUnresolved.Finding(name, why, why).WithSeverity(report.Info)
-		d.find(f.Advise("Mend that context, or use its own kubeconfig for it.", ""))
+		if live.Environment == "" {
+			d.find(f.Advise("Mend that context, or use its own kubeconfig for it.", ""))
+		}
 	}
 	sourceLost := slices.ContainsFunc(d.Files, func(f *snapshot.File) bool { return f.Required && f.Err != nil })
-	if sourceLost || d.Live.Current() || d.Unsettled() {
+	if live.Current() || live.Unrouted || live.InFlux || live.Exists && (sourceLost || d.Unsettled()) {
 		return
 	}
 	f := report.KubeconfigStale.Finding(name, "", "The live kubeconfig is out of date.")
-	d.keepUp(f.WithSeverity(report.Warning), action.NewWriteLive(d.Snapshot))
+	d.keepUp(f.WithSeverity(report.Warning), action.NewWriteLive(d.Snapshot, live))
 }
 
 // snippetFor returns the config that gives an environment's provider the live kubeconfig.

@@ -124,6 +124,8 @@ func (d *diagnosis) pinned(g *snapshot.Garden, c *snapshot.Context) pinnedPart {
 	switch e := c.Entry; {
 	case !known || e == nil || e.InFlux():
 		return nothingPinned
+	case slices.Contains(g.Live, c) && d.Routed(c):
+		return nothingPinned
 	case !held.Cluster.Same(c.Cluster.Identity):
 		return pinnedCluster
 	case !slices.Contains(g.Live, c) && e.User.Static() && held.Fingerprint != e.User.Credential.Fingerprint():

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -34,7 +35,7 @@ func (d *diagnosis) leftLocked(f *snapshot.File) bool {
 
 // canStore reports whether a new credential would reach anyone: through the file, or as a lease.
 func (d *diagnosis) canStore(e *snapshot.Entry) bool {
-	return !e.KeepsLease() || d.Live != nil || d.Client != nil || !e.OwnLogin.Empty()
+	return !e.KeepsLease() || d.Live != nil || len(d.Clients) > 0 || !e.OwnLogin.Empty()
 }
 
 // readOnly turns a symptom into the finding for a renewal whose result could not be saved.
@@ -65,6 +66,9 @@ func (d *diagnosis) leased(e *snapshot.Entry, verdict credential.Verdict) {
 	f := aboutUser(report.KubeconfigReadOnly, e, fmt.Sprintf("This file cannot be written: %s. The renewed "+
 		"credential of user %s reaches only the clients of the live kubeconfig.", e.File.ReadOnly, e.User.Name))
 	f.Severity = report.Info
+	if !d.readDirectly(e) && errors.Is(e.File.ReadOnly, snapshot.ErrLeft) {
+		return
+	}
 	if d.readDirectly(e) {
 		inFile := e.User.Credential
 		f.Severity = errorIf(d.Judge(e, inFile, d.Memory.Date(inFile, credential.Hints{}, d.Time)).Condition.Broken())

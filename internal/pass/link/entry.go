@@ -76,6 +76,10 @@ func (l linker) find(e *snapshot.Entry) *snapshot.Link {
 	}
 	candidates := candidatesAmong(e, slices.Concat(e.File.Rendered, l.byUser[e.User.Name]))
 	for _, link := range candidates {
+		if e.File.IsTwin { // it is unwilt's own copy of this very state
+			link.Relation, link.Moved = snapshot.Rebuilt, true
+			return link
+		}
 		if before := l.formerCluster(e, link); explainsRebuild(before, link.Cluster.Identity, own) {
 			link.Relation, link.Moved = snapshot.Rebuilt, before.Server != link.Cluster.Identity.Server
 			return link

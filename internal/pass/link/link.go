@@ -22,7 +22,7 @@ func Resolve(s *snapshot.Snapshot, m *memory.Memory) {
 	resolveFeeds(s)
 	guardFeeds(s)
 	resolveTokens(s)
-	planLive(s)
+	planLives(s)
 	choosePulls(s, byDefault)
 }
 
@@ -48,9 +48,9 @@ func attachContexts(s *snapshot.Snapshot) {
 }
 
 func readsLive(s *snapshot.Snapshot, g *snapshot.Garden, c *snapshot.Context) bool {
-	provider, live := c.Providers[g.Environment], kube.LivePath(s.Paths.Project)
-	return provider.OffersLive && g.LiveKubeconfig != "" || provider.Kubeconfig == live ||
-		provider.KubeconfigExpr == "" && s.Paths.Abs(g.Kubeconfig) == live
+	provider := c.Providers[g.Environment]
+	return provider.OffersLive && g.LiveKubeconfig != "" || kube.IsLivePath(s.Paths.Project, provider.Kubeconfig) ||
+		provider.KubeconfigExpr == "" && kube.IsLivePath(s.Paths.Project, s.Paths.Abs(g.Kubeconfig))
 }
 
 // where returns the items that are wanted.

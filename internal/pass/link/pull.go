@@ -24,7 +24,7 @@ func choosePulls(s *snapshot.Snapshot, byDefault bool) {
 
 // once asks for one look into a state.
 func (p pulls) once(r *snapshot.Root) {
-	if _, listed := p.index[r]; r.Pulled && !r.Busy && !listed {
+	if _, listed := p.index[r]; r.Pulled && !listed && (!r.Busy || r.State == nil && len(p.Clients) > 0) {
 		p.index[r] = len(p.Pulls)
 		p.Pulls = append(p.Pulls, snapshot.Pull{Root: r})
 	}

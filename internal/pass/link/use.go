@@ -44,7 +44,7 @@ func decideUse(s *snapshot.Snapshot) (byDefault bool) {
 	named := len(s.Config.Kubeconfigs)+len(s.Config.Contexts) > 0 ||
 		slices.ContainsFunc(s.Config.Renew, func(rule config.Renewal) bool { return rule.User != "" })
 	for i, provider := range s.ClusterProviders {
-		s.ClusterProviders[i].Found = u.useProvider(provider)
+		u.useProvider(&s.ClusterProviders[i])
 		named = named || s.Uses(provider.Environment)
 	}
 	u.useConfigured()
@@ -52,8 +52,8 @@ func decideUse(s *snapshot.Snapshot) (byDefault bool) {
 		u.useDefault()
 	}
 	u.missVanished(!named)
-	if s.Client != nil {
-		u.useForClient(*s.Client)
+	for _, client := range s.Clients {
+		u.useForClient(client)
 	}
 	bindRules(s)
 	return !named
@@ -141,34 +141,53 @@ func (u usage) context(files merged, name string) *snapshot.Context {
 	return c
 }
 
-// useProvider finds the context of one of Garden's kubernetes providers. It reports whether it has, or has left a
-// reason for a finding.
-func (u usage) useProvider(provider snapshot.ClusterProvider) (found bool) {
+// useProvider finds the context of one of Garden's kubernetes providers.
+func (u usage) useProvider(provider *snapshot.ClusterProvider) {
 	active := u.Uses(provider.Environment)
 	roots := snapshot.RootsOf(u.StacksOf(provider.Environment))
 	beingRead := slices.ContainsFunc(roots, func(r *snapshot.Root) bool { return r.Busy || r.Unread })
 	if active && (!provider.Waiting || !beingRead) {
 		u.Findings = append(u.Findings, provider.Findings...)
 	}
-	for _, files := range u.filesOf(provider, roots) {
-		name := contextOf(provider, files)
+	for _, files := range u.filesOf(*provider, roots) {
+		provider.Twin = twinOf(files, roots)
+		if provider.Twin != nil && provider.Reads == snapshot.ReadsOwnLive {
+			files = u.open(provider.Twin.Path)
+		}
+		provider.ContextName = contextOf(*provider, files.set())
 		if active {
-			u.useForGarden(provider, files, name)
+			u.useForGarden(*provider, files, provider.ContextName)
 		}
-		if c := u.context(files, name); c != nil {
-			if c.Providers == nil {
-				c.Providers = map[string]gardenbridge.Cluster{}
-			}
-			c.Providers[provider.Environment] = provider.Cluster
-		}
-		found = found || name != "" || slices.ContainsFunc(files, (*snapshot.File).Troubled)
+		attach(provider, u.context(files, provider.ContextName))
+		provider.Found = provider.Found || provider.ContextName != "" || slices.ContainsFunc(files, (*snapshot.File).Troubled)
 	}
-	return found
+}
+
+func attach(provider *snapshot.ClusterProvider, c *snapshot.Context) {
+	if c == nil {
+		return
+	}
+	if c.Providers == nil {
+		c.Providers = map[string]gardenbridge.Cluster{}
+	}
+	c.Providers[provider.Environment] = provider.Cluster
+	provider.Contexts = append(provider.Contexts, c)
+}
+
+// twinOf returns the copy of a lone file that one of some roots has to itself, or nil.
+func twinOf(files merged, roots []*snapshot.Root) *snapshot.File {
+	if len(files) != 1 {
+		return nil
+	}
+	own := where(files[0].Twins, func(twin *snapshot.File) bool { return slices.Contains(roots, twin.Rendered[0].Root) })
+	if len(own) != 1 {
+		return nil
+	}
+	return own[0]
 }
 
 // contextOf returns the name of the context that a provider takes from some files, or "".
-func contextOf(provider snapshot.ClusterProvider, files merged) string {
-	set := files.set()
+func contextOf(provider snapshot.ClusterProvider, set kube.Set) string {
 	current, _ := set.Current()
 	switch {
 	case !provider.PicksContext():
@@ -187,14 +206,14 @@ func (u usage) useForGarden(provider snapshot.ClusterProvider, files merged, nam
 	}
 	u.use(files, name, provider.Where, required)
 	for _, f := range files {
-		f.ReadByGarden = f.ReadByGarden || !provider.ReadsLive
+		f.ReadByGarden = f.ReadByGarden || provider.Reads == snapshot.ReadsNoLive
 	}
 }
 
 // filesOf returns what a provider reads, or each thing that it may read if its settings are unresolved.
 func (u usage) filesOf(provider snapshot.ClusterProvider, roots []*snapshot.Root) []merged {
 	switch {
-	case provider.KubeconfigUnresolved || provider.Kubeconfig == kube.LivePath(u.Paths.Project):
+	case provider.KubeconfigUnresolved || kube.IsLivePath(u.Paths.Project, provider.Kubeconfig):
 		return u.guessFiles(provider, roots)
 	case provider.Kubeconfig != "":
 		return []merged{u.open(provider.Kubeconfig)}

@@ -25,6 +25,9 @@ func newFilter(s *snapshot.Snapshot, p *project.Project) *secret.Filter {
 			known = append(known, rootSecrets(r, p.Environ)...)
 		}
 		known = slices.Concat(known, cacheSecrets(s), stackSecrets(s.Stacks))
+		if s.Gateway != nil {
+			known = append(known, s.Gateway.Secret)
+		}
 		for _, g := range s.Gardens {
 			known = append(known, g.Key())
 		}

@@ -139,7 +139,7 @@ func readClusterProviders(d draft) {
 		for _, cluster := range d.Project.Clusters(env, known) {
 			d.ClusterProviders = append(d.ClusterProviders, snapshot.ClusterProvider{
 				Cluster: cluster, Environment: env, Waiting: cluster.NeedsOutputs && known == nil,
-				ReadsLive: readsLive(d, cluster),
+				Reads: liveRead(d, cluster),
 			})
 		}
 	}

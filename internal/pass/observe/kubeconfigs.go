@@ -12,6 +12,7 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/project/config"
 )
 
 // kubeconfigReader reads every kubeconfig that anything names, with what unwilt keeps for its users.
@@ -50,13 +51,21 @@ func (k *kubeconfigReader) read(d draft) {
 			d.FilesByPath[path] = search.file(path)
 		}
 	}
+	if d.Live != nil {
+		search.addTwins()
+	}
+	for _, client := range d.Clients { // after the twins, which one may name
+		for _, path := range client.Files {
+			d.FilesByPath[path] = search.file(path)
+		}
+	}
 }
 
 // namedFiles lists the paths of all kubeconfigs, those that Garden names first.
 func namedFiles(d draft) []string {
 	var paths []string
 	for _, provider := range d.ClusterProviders {
-		if provider.Kubeconfig != "" && provider.Kubeconfig != kube.LivePath(d.Paths.Project) {
+		if provider.Kubeconfig != "" && !kube.IsLivePath(d.Paths.Project, provider.Kubeconfig) {
 			paths = append(paths, provider.Kubeconfig)
 		}
 	}
@@ -69,18 +78,19 @@ func namedFiles(d draft) []string {
 			paths = append(paths, d.Paths.Abs(rule.File))
 		}
 	}
-	if d.Client != nil {
-		paths = append(paths, d.Client.Files...)
-	}
 	return paths
 }
 
-// defaultFiles returns what kubectl would read, less the live kubeconfig, which is only a view of the others.
+// defaultFiles returns what kubectl would read, with the files that the live kubeconfig shows in place of it.
 func defaultFiles(d draft) []string {
 	var paths []string
 	for _, path := range filepath.SplitList(d.project.Getenv("KUBECONFIG")) {
-		if path != "" && !isLive(d, path) {
+		switch {
+		case path == "":
+		case !isLive(d, path):
 			paths = append(paths, d.Paths.Abs(path))
+		case d.Live != nil:
+			paths = append(paths, d.Live.OnDisk.Sources()...)
 		}
 	}
 	if len(paths) == 0 && d.Paths.Home != "" {
@@ -91,10 +101,10 @@ func defaultFiles(d draft) []string {
 
 func (s *kubeconfigSearch) indexRenderings() {
 	for _, r := range snapshot.ActiveFirst(s.Roots) {
+		if r.Busy && (r.State == nil || r.Provisional) {
+			s.firstApplies = append(s.firstApplies, r)
+		}
 		if r.State == nil {
-			if r.Busy {
-				s.firstApplies = append(s.firstApplies, r)
-			}
 			continue
 		}
 		for _, rendering := range r.State.Renderings {
@@ -126,12 +136,18 @@ func (s *kubeconfigSearch) file(path string) *snapshot.File {
 	s.byReal[resolved] = f
 	s.Files = append(s.Files, f)
 	s.load(f)
+	left := len(f.Rendered) > 0 && s.Config.RenderedFiles == config.LeaveRendered
+	if left {
+		f.ReadOnly = snapshot.ErrLeft
+	}
 	if f.Config == nil {
 		f.Base = s.base(f)
 		return f
 	}
 	f.Mounted = s.mounts.file(path, func(path string) (bool, error) { return kube.Mounted(path), nil }).value
-	f.ReadOnly = kube.ReadOnly(path)
+	if !left {
+		f.ReadOnly = kube.ReadOnly(path)
+	}
 	for _, name := range f.Config.UserNames() {
 		s.Entries = append(s.Entries, s.entry(f, f.Config.Users[name]))
 	}
@@ -141,11 +157,11 @@ func (s *kubeconfigSearch) file(path string) *snapshot.File {
 // load parses a file. While it is being rewritten, the last good version stands for it.
 func (s *kubeconfigSearch) load(f *snapshot.File) {
 	read := s.files.get(f.Path, func() (*kube.File, []string, error) {
-		config, err := kube.Load(f.Path)
+		loaded, err := kube.Load(f.Path)
 		if err != nil {
 			return nil, []string{f.Path}, err
 		}
-		return config, append([]string{f.Path}, config.References...), nil
+		return loaded, append([]string{f.Path}, loaded.References...), nil
 	})
 	s.watch(read.inputs...)
 	s.watch(kube.LockPath(f.Path))
@@ -159,8 +175,16 @@ func (s *kubeconfigSearch) load(f *snapshot.File) {
 		return errors.Is(f.Err, fs.ErrNotExist) || within(r.Dir, f.Path)
 	})
 	f.InFlux = !settles.IsZero() || rewritten || expected
-	if f.InFlux && f.Err != nil && read.hasGood {
-		f.Config, f.Err = read.good, nil
+	if !f.InFlux || f.Err == nil {
+		return
+	}
+	if read.hasGood {
+		f.Config = read.good
+	} else if rewritten && len(s.Clients) > 0 {
+		f.Config = fromState(f)
+	}
+	if f.Config != nil {
+		f.Err = nil
 	}
 }
 

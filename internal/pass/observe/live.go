@@ -3,15 +3,20 @@ package observe
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/kube/routes"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/statedir"
-	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
-const maxLiveSize = 64 * textfile.MiB
+// liveReader reads the live kubeconfigs, and the gateway's table.
+type liveReader struct {
+	files  memo[kube.LiveFile]
+	tables memo[routes.Table]
+}
 
 // liveVariables returns the two variables through which a client may find the live kubeconfig.
 func liveVariables(d draft) (offered, merged string) {
@@ -19,18 +24,27 @@ func liveVariables(d draft) (offered, merged string) {
 }
 
 func isLive(d draft, path string) bool {
-	return path != "" && kube.RealPath(d.Paths.Abs(path)) == kube.LivePath(d.Paths.Project)
+	return path != "" && kube.IsLivePath(d.Paths.Project, kube.RealPath(d.Paths.Abs(path)))
 }
 
-// readsLive reports whether Garden would read the live kubeconfig for a provider, with this process's variables.
-func readsLive(d draft, provider gardenbridge.Cluster) bool {
+// liveRead returns which live kubeconfig Garden would read for a provider, with this process's variables.
+func liveRead(d draft, provider gardenbridge.Cluster) snapshot.LiveUse {
 	offered, merged := liveVariables(d)
-	return provider.OffersLive && offered != "" || isLive(d, provider.Kubeconfig) ||
-		provider.KubeconfigExpr == "" && isLive(d, merged)
+	switch {
+	case provider.OffersLive && offered != "" && strings.Contains(provider.KubeconfigExpr, ".kubeconfig"),
+		isLive(d, provider.Kubeconfig) && provider.Kubeconfig != kube.LivePath(d.Paths.Project):
+		return snapshot.ReadsOwnLive
+	case provider.OffersLive && offered != "", isLive(d, provider.Kubeconfig),
+		provider.KubeconfigExpr == "" && isLive(d, merged):
+		return snapshot.ReadsSharedLive
+	default:
+		return snapshot.ReadsNoLive
+	}
 }
 
-// readLive reads the live kubeconfig, if anything uses it. Other projects get no extra folder.
-func readLive(d draft, asked bool) {
+// read reads them if anything uses them. Other projects get no extra folder.
+func (l *liveReader) read(d draft, asked bool) {
+	defer l.files.sweep()
 	path := kube.LivePath(d.Paths.Project)
 	d.watch(path)
 	offered, merged := liveVariables(d)
@@ -38,11 +52,24 @@ func readLive(d draft, asked bool) {
 		return isLive(d, name)
 	})
 	inGarden := slices.ContainsFunc(d.ClusterProviders, func(p snapshot.ClusterProvider) bool {
-		return d.Uses(p.Environment) && (p.Kubeconfig == path || p.OffersLive)
+		return d.Uses(p.Environment) && (p.OffersLive || isLive(d, p.Kubeconfig))
 	})
-	if !asked && !inVariable && !inGarden && !exists(path) {
+	if !asked && !inVariable && !inGarden && !d.Config.Gateway && !exists(path) {
 		return
 	}
+	d.Live = l.readFile(d, path, "")
+	for _, env := range d.Environments() {
+		d.EnvironmentLives = append(d.EnvironmentLives, l.readFile(d, kube.EnvironmentLivePath(d.Paths.Project, env), env))
+	}
+	if d.Config.Gateway {
+		table := routes.Path(d.project.State)
+		d.watch(table)
+		d.Gateway = &snapshot.Gateway{Table: l.tables.file(table, routes.Read).value} // a damaged one is made anew
+	}
+}
+
+func (l *liveReader) readFile(d draft, path, environment string) *snapshot.Live {
+	d.watch(path)
 	// Whoever calls the plugin must find the same state and locks, whatever their own environment.
 	plugin := kube.Live{Command: d.project.Executable, Env: map[string]string{}}
 	if d.project.Getenv(statedir.Variable) != "" {
@@ -51,6 +78,13 @@ func readLive(d draft, asked bool) {
 	if xdg := d.project.Getenv(statedir.XDGVariable); xdg != "" {
 		plugin.Env[statedir.XDGVariable] = xdg
 	}
-	onDisk, _ := textfile.Read(path, maxLiveSize) // one that cannot be read is written again
-	d.Live = &snapshot.Live{Path: path, Plugin: plugin, OnDisk: onDisk, Exists: exists(path)}
+	read := l.files.file(path, kube.ReadLive)
+	live := &snapshot.Live{Path: path, Environment: environment, Plugin: plugin, OnDisk: read.value, Exists: exists(path)}
+	// kubectl truncates the file before it writes the user's change. One that stays unreadable is written anew.
+	if live.Exists && (!kube.LockedSince(path).IsZero() && d.Time.Sub(kube.LockedSince(path)) < writeGrace ||
+		!read.settlesAt(d.Time, writeGrace).IsZero()) {
+		live.InFlux = true
+		d.LookAgain(d.Time.Add(writeGrace))
+	}
+	return live
 }

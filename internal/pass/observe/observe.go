@@ -23,6 +23,9 @@ type Options struct {
 	Live bool
 	// Client has one more context read, for a client that asks for its credential.
 	Client *snapshot.Client
+	// MoreClients and BlockedPorts tell of the gateway. They may be nil.
+	MoreClients  func() []snapshot.Client
+	BlockedPorts func() map[string]snapshot.Blockage
 	// Offline starts no program.
 	Offline bool
 	// Wake is called when background work has something new to show.
@@ -44,6 +47,7 @@ type Observer struct {
 	states       stateReader
 	code         codeReader
 	kubeconfigs  kubeconfigReader
+	live         liveReader
 	checker      checker
 }
 
@@ -74,7 +78,7 @@ func (o *Observer) Read() (*snapshot.Snapshot, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	s := &snapshot.Snapshot{
-		Time: o.project.Now(), Paths: o.project.Paths, Client: o.options.Client, Offline: o.options.Offline,
+		Time: o.project.Now(), Paths: o.project.Paths, Clients: o.clients(), Offline: o.options.Offline,
 	}
 	d := draft{Snapshot: s, project: o.project, tree: o.scanner.current(s.Time)}
 
@@ -91,10 +95,24 @@ func (o *Observer) Read() (*snapshot.Snapshot, error) {
 	o.states.read(d, o.puller)
 	addGardens(d, running)
 	readClusterProviders(d)
+	o.live.read(d, o.options.Live)
+	if s.Gateway != nil && o.options.BlockedPorts != nil {
+		s.Gateway.Blocked = o.options.BlockedPorts()
+	}
 	o.kubeconfigs.read(d)
-	readLive(d, o.options.Live)
 	s.Filter = newFilter(s, o.project)
 	return s, nil
+}
+
+func (o *Observer) clients() []snapshot.Client {
+	var clients []snapshot.Client
+	if o.options.Client != nil {
+		clients = append(clients, *o.options.Client)
+	}
+	if o.options.MoreClients != nil {
+		clients = append(clients, o.options.MoreClients()...)
+	}
+	return clients
 }
 
 // Follow does the reading that depends on how a snapshot is linked: it starts the pulls that are wanted, and runs

@@ -28,9 +28,10 @@ var errLocked = errors.New("it is locked")
 
 // stateReader reads local states, and takes remote ones from the puller.
 type stateReader struct {
-	states   memo[*terraform.State]
-	overlays memo[overlay.Overlay]
-	backends memo[string]
+	states      memo[*terraform.State]
+	overlays    memo[overlay.Overlay]
+	beforeApply memo[*terraform.State]
+	backends    memo[string]
 
 	// Backups are read when a later step asks, outside the observer's own lock.
 	backupsMu sync.Mutex
@@ -41,6 +42,7 @@ func (s *stateReader) read(d draft, remote *puller) {
 	defer s.states.sweep()
 	defer s.overlays.sweep()
 	defer s.backends.sweep()
+	defer s.beforeApply.sweep()
 	s.backupsMu.Lock()
 	s.backups.sweep()
 	s.backupsMu.Unlock()
@@ -93,6 +95,9 @@ func (s *stateReader) readLocal(d draft, r *snapshot.Root, file string, remote *
 	d.watch(file, terraform.LockInfo(file))
 	if terraform.Locked(file) {
 		markBusy(d, r, s.states.peek(file))
+		if r.State == nil && len(d.Clients) > 0 { // a client cannot wait for the end
+			r.State, r.Provisional = s.readBeforeApply(file, r.Dir), true
+		}
 		return
 	}
 	read := s.states.file(file, func(file string) (*terraform.State, error) {

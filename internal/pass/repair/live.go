@@ -1,12 +1,14 @@
 package repair
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/system/textfile"
@@ -30,6 +32,9 @@ func WriteLive(live *snapshot.Live) error {
 	}
 	if live.Current() {
 		return nil
+	}
+	if now, _ := kube.ReadLive(live.Path); !bytes.Equal(now.Content, live.OnDisk.Content) {
+		return kube.ErrChanged // the user has just set something in it
 	}
 	return statedir.WriteFile(live.Path, live.Content)
 }

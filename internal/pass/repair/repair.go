@@ -87,6 +87,8 @@ func (j *job) run(ctx context.Context, a action.Action) error {
 		return j.restore(ctx, a.File)
 	case *action.Probe:
 		return j.probe(ctx, a.Context)
+	case *action.Route:
+		return j.route(ctx, a)
 	case *action.WriteLive:
 		return WriteLive(a.Live)
 	default:

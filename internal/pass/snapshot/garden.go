@@ -1,12 +1,10 @@
 package snapshot
 
 import (
-	"bytes"
 	"slices"
 	"time"
 
 	"github.com/unwilt/unwilt/gardenbridge"
-	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
 
@@ -127,24 +125,23 @@ type ClusterProvider struct {
 	Environment string
 	// Waiting says that it needs outputs which are not known.
 	Waiting bool
-	// ReadsLive says that a Garden which is started as unwilt was reads the live kubeconfig for it.
-	ReadsLive bool
+	// Reads is what a Garden that is started as unwilt was reads for it.
+	Reads LiveUse
+	// ContextName is the one that Garden takes, and Contexts are those that it may be.
+	ContextName string
+	Contexts    []*Context
+	// Twin is the environment's own copy of a kubeconfig that several states render, or nil.
+	Twin *File
 	// Found says that its context is known, or that a finding says why not.
 	Found bool
 }
 
-// Live is the live kubeconfig.
-type Live struct {
-	Path string
-	// Plugin has the command and the variables for its users.
-	Plugin kube.Live
-	// OnDisk is what the file has, if it Exists, and Content what it should have.
-	OnDisk, Content []byte
-	Exists          bool
-	// Omitted says which contexts it lacks, and why.
-	Omitted  []string
-	Contexts int
-}
+// LiveUse says which live kubeconfig a provider reads.
+type LiveUse int
 
-// Current reports whether the file has what it should.
-func (l *Live) Current() bool { return bytes.Equal(l.OnDisk, l.Content) }
+// The choices.
+const (
+	ReadsNoLive LiveUse = iota
+	ReadsSharedLive
+	ReadsOwnLive // its environment's
+)

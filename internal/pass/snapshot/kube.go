@@ -30,6 +30,9 @@ type File struct {
 	Base string
 	// Rendered are the states that write it, the active ones first.
 	Rendered []Rendered
+	// Twins are unwilt's own copies, one for each of Garden's roots, of a file that several states write.
+	Twins  []*File
+	IsTwin bool
 	// InFlux says that it is being rewritten, as by an apply: it is neither judged nor touched.
 	InFlux bool
 	// LockedSince is when another program took kubectl's lock.
@@ -54,6 +57,9 @@ func (f *File) Renders(context string) bool {
 	_, found := f.Rendered[0].Rendering.Config.Contexts[context]
 	return found
 }
+
+// ErrLeft is File.ReadOnly for one that could be written, and that the user wants left alone.
+var ErrLeft = errors.New(config.FileName + " has renderedFiles: leave")
 
 // Missing reports whether the file is absent or empty.
 func (f *File) Missing() bool { return errors.Is(f.Err, fs.ErrNotExist) }
@@ -212,9 +218,18 @@ func (e *Entry) ContextIDs() []string {
 // InFlux reports whether the entry's file or its source is being rewritten.
 func (e *Entry) InFlux() bool { return e.File.InFlux || e.Link != nil && e.Link.Root.Busy }
 
+// UnderApply reports whether Terraform is at work on the entry's source, or on a root that writes its file.
+func (e *Entry) UnderApply() bool {
+	return e.Link != nil && e.Link.Root.Busy ||
+		slices.ContainsFunc(e.File.Rendered, func(r Rendered) bool { return r.Root.Busy })
+}
+
 // KeepsLease reports whether a new credential goes into a lease, because the file cannot take it. Many people give a
 // kubeconfig mode 0400, so that alone stops only the write of an oidc user, whose other readers could not save theirs.
 func (e *Entry) KeepsLease() bool {
+	if e.UnderApply() {
+		return true
+	}
 	return e.File.ReadOnly != nil && (e.User.OIDC != nil || !errors.Is(e.File.ReadOnly, kube.ErrProtected))
 }
 

@@ -59,10 +59,12 @@ type Snapshot struct {
 	// DefaultFiles are the paths that kubectl would read.
 	DefaultFiles []string
 	Entries      []*Entry
-	// Client is the context that a client asks about, or nil.
-	Client *Client
-	// Live is nil if the project does not use the live kubeconfig.
-	Live *Live
+	// Clients are the contexts that clients ask about.
+	Clients []Client
+	// Live is nil if the project does not use the live kubeconfigs, and Gateway if it does not use that.
+	Live             *Live
+	EnvironmentLives []*Live
+	Gateway          *Gateway
 
 	// What link works out.
 	Feeds    []*Feed

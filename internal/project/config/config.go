@@ -24,6 +24,9 @@ type Config struct {
 	Hooks     Hooks     `yaml:"hooks"`
 	Dashboard Dashboard `yaml:"dashboard"`
 	Ignore    []Ignore  `yaml:"ignore"`
+	// Gateway has the live kubeconfig lead through the service.
+	Gateway       bool          `yaml:"gateway"`
+	RenderedFiles RenderedFiles `yaml:"renderedFiles"`
 	// Show names outputs whose values may be shown although they look secret, as NAME or ROOT#NAME.
 	Show []string `yaml:"show"`
 	// PullInterval is how often remote state is read; the default is a minute.
@@ -31,6 +34,15 @@ type Config struct {
 	// CommandTimeout bounds each run of Terraform or of a renewal command; the default is two minutes.
 	CommandTimeout time.Duration `yaml:"commandTimeout"`
 }
+
+// RenderedFiles says what happens to the kubeconfigs that Terraform writes.
+type RenderedFiles string
+
+// The choices. Empty means RenewRendered.
+const (
+	RenewRendered RenderedFiles = "renew"
+	LeaveRendered RenderedFiles = "leave"
+)
 
 // Root adds a Terraform root, or says how to run one that was found.
 type Root struct {

@@ -90,7 +90,7 @@ func decodeError(err error) error {
 		want = "a duration, such as 30s or 5m"
 	case into == "bool":
 		want = "true or false"
-	case into == "string" || into == "config.Flow" || into == "report.Code":
+	case into == "string" || into == "config.Flow" || into == "config.RenderedFiles" || into == "report.Code":
 		want = "text"
 	}
 	return &Error{line, fmt.Sprintf("the value on line %d must be %s", line, want)}

@@ -47,6 +47,7 @@ func (c Config) validate() *fault {
 		each("hooks", checkVariable, c.Hooks.SecretEnv),
 		each("dashboard", checkVariable, c.Dashboard.TokenEnv),
 		each("ignore", Ignore.check, c.Ignore...),
+		each("renderedFiles", RenderedFiles.check, c.RenderedFiles),
 		each("pullInterval", checkDuration, c.PullInterval),
 		each("commandTimeout", checkDuration, c.CommandTimeout),
 	)
@@ -99,6 +100,10 @@ func Confidential(address string) bool {
 	}
 	loopback := u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 	return u.Scheme == "https" || u.Scheme == "http" && loopback
+}
+
+func (r RenderedFiles) check() string {
+	return when(r != "" && r != RenewRendered && r != LeaveRendered, "it must be renew or leave")
 }
 
 func (r Root) check() string {

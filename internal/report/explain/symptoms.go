@@ -45,11 +45,21 @@ const (
 // symptoms lists the telling ones first, since one failure often prints several: a missing plugin also
 // gives "unable to connect", and localhost also "connection refused".
 func symptoms() []symptom {
-	cluster := slices.Concat(loginSymptoms(), configSymptoms(), fileSymptoms(), tlsSymptoms(), serverSymptoms())
+	cluster := slices.Concat(gatewaySymptoms(), loginSymptoms(), configSymptoms(), fileSymptoms(), tlsSymptoms(), serverSymptoms())
 	for i := range cluster {
 		cluster[i].service = cmp.Or(cluster[i].service, Kubernetes)
 	}
 	return slices.Concat(stateSymptoms(), cluster, projectSymptoms())
+}
+
+func gatewaySymptoms() []symptom {
+	return []symptom{{
+		signs:   []string{`unwilt: context \S+: |unwilt: this gateway serves`},
+		meaning: "unwilt's gateway did not pass the request on, and its message says why.",
+		causes: []report.Code{report.GatewayMoveRefused, report.GatewayUnavailable, report.CredentialLoginNeeded,
+			report.CredentialRenewalFailed, report.KubeconfigReadOnly, report.CredentialRejected, report.ClusterUnreachable},
+		advice: "If that has been mended since, try again. Else see what unwilt finds now.", command: "unwilt doctor",
+	}}
 }
 
 func loginCauses() []report.Code {

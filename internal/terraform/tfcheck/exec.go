@@ -210,10 +210,6 @@ func (p provider) unwiltPlugin(c Context) plugin {
 	if cmp.Or(in.Workspace, "default") != "default" {
 		g.note = "The file and the context are those of workspace " + in.Workspace + "; give each workspace its own."
 	}
-	if in.State != nil && slices.ContainsFunc(in.State.Contexts, func(own Context) bool { return own.File == c.File }) {
-		g.note = strings.TrimSpace(g.note + " This root renders that kubeconfig, and unwilt does not renew it during " +
-			"the root's own run: to outlast a token, move the provider to a root of its own.")
-	}
 	return g
 }
 

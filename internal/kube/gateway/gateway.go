@@ -1,0 +1,139 @@
+// Package gateway serves each routed context on a loopback port of its own. A client presents a local secret, and
+// the gateway presents the credential of the moment to the cluster. So no client holds a credential that can end,
+// nor the address of a cluster that can be rebuilt.
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/credential/lease"
+	"github.com/unwilt/unwilt/internal/kube/routes"
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// keptInUse is how long after a client's last request its context is still kept fresh.
+const keptInUse = time.Hour
+
+// Leases is where credentials come from. It is a lease.Source.
+type Leases interface {
+	Get(context.Context, lease.Request) (lease.Lease, error)
+	Refused(context.Context, lease.Request, lease.Lease) (lease.Lease, error)
+}
+
+// Gateway is safe for concurrent use.
+type Gateway struct {
+	ctx     context.Context
+	leases  Leases
+	record  func(...report.Event)
+	now     func() time.Time
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	routes    map[string]*route
+	authority routes.Authority
+	// certificate is good until replaceAt.
+	certificate *tls.Certificate
+	replaceAt   time.Time
+}
+
+// New returns a gateway with no route. Its work ends with ctx; Close waits for that.
+func New(ctx context.Context, leases Leases, record func(...report.Event), now func() time.Time) *Gateway {
+	return &Gateway{ctx: ctx, leases: leases, record: record, now: now, routes: map[string]*route{}}
+}
+
+// Sync makes the gateway serve just the routes of a table, and look at each one's lease again.
+func (g *Gateway) Sync(table routes.Table) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() != nil {
+		table = routes.Table{}
+	}
+	if !bytes.Equal(g.authority.PEM, table.Authority.PEM) {
+		g.authority, g.certificate = table.Authority, nil
+	}
+	for id, r := range g.routes {
+		if wanted, kept := table.Routes[id]; !kept || wanted.Address() != r.address {
+			r.close()
+			delete(g.routes, id)
+		}
+	}
+	for id, wanted := range table.Routes {
+		if g.routes[id] == nil {
+			g.routes[id] = newRoute(g, id, wanted.Address())
+		}
+		g.routes[id].follow(wanted.Destination, table.Secret)
+		g.routes[id].listen()
+	}
+}
+
+// Close stops every route, and waits for the work under way.
+func (g *Gateway) Close() {
+	g.Sync(routes.Table{})
+	g.running.Wait()
+}
+
+func (g *Gateway) sorted() []*route {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var all []*route
+	for _, id := range slices.Sorted(maps.Keys(g.routes)) {
+		all = append(all, g.routes[id])
+	}
+	return all
+}
+
+// Report describes each route.
+func (g *Gateway) Report() []report.Route {
+	var all []report.Route
+	for _, r := range g.sorted() {
+		all = append(all, r.report())
+	}
+	return all
+}
+
+// InUse returns the contexts that clients have lately asked for.
+func (g *Gateway) InUse() []lease.Request {
+	var all []lease.Request
+	for _, r := range g.sorted() {
+		if r.streams.Load() > 0 || g.now().Sub(time.Unix(r.lastRequest.Load(), 0)) < keptInUse {
+			all = append(all, r.request())
+		}
+	}
+	return all
+}
+
+// Blockage is a route whose port cannot be listened on.
+type Blockage struct {
+	ID    string
+	Since time.Time
+	Err   error
+}
+
+// Blockages returns them all. Each is tried again by the next Sync.
+func (g *Gateway) Blockages() []Blockage {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var all []Blockage
+	for _, id := range slices.Sorted(maps.Keys(g.routes)) {
+		if blocked := g.routes[id].blocked; blocked.Err != nil {
+			all = append(all, blocked)
+		}
+	}
+	return all
+}
+
+func (g *Gateway) serverCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var err error
+	if now := g.now().Round(0); g.certificate == nil || now.After(g.replaceAt) { // by the wall clock, as clients go
+		g.certificate, g.replaceAt, err = g.authority.ServerCertificate(now)
+	}
+	return g.certificate, err
+}

@@ -1,0 +1,136 @@
+package gateway
+
+import (
+	"context"
+	"crypto/tls"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/credential/lease"
+	"github.com/unwilt/unwilt/internal/kube/routes"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/secret"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	idleTimeout   = 5 * time.Minute
+)
+
+// The library's own lines, such as those on a client that hung up, are of no use to anyone.
+var silence = log.New(io.Discard, "", 0)
+
+// route is one context's port.
+type route struct {
+	gateway     *Gateway
+	id, address string
+	ctx         context.Context
+	stop        context.CancelFunc
+	// server and blocked are guarded by the gateway's mutex.
+	server  *http.Server
+	blocked Blockage
+
+	// authorization is the header that a client must send.
+	authorization              atomic.Pointer[[]byte]
+	requests, replays, streams atomic.Int64
+	// lastRequest and lastRefusal are Unix times.
+	lastRequest, lastRefusal atomic.Int64
+
+	mu          sync.Mutex
+	destination routes.Destination
+	// moved is closed when the destination gets another cluster.
+	moved chan struct{}
+	// current is the last grant, and outdated says that files may have changed since.
+	current  *grant
+	outdated bool
+	pending  *refresh
+	// upstreams are all that were made for the present cluster and may still carry a stream; the last is in use.
+	upstreams []*upstream
+}
+
+func newRoute(g *Gateway, id, address string) *route {
+	r := &route{gateway: g, id: id, address: address, moved: make(chan struct{})}
+	r.ctx, r.stop = context.WithCancel(g.ctx)
+	return r
+}
+
+// follow takes a destination. If that has another cluster, the streams to the old one are closed.
+func (r *route) follow(destination routes.Destination, localSecret secret.Value) {
+	r.authorization.Store(new([]byte("Bearer " + localSecret.Reveal())))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if destination.Cluster != r.destination.Cluster {
+		r.closeUpstreams()
+		close(r.moved)
+		r.moved = make(chan struct{})
+	}
+	r.destination, r.outdated = destination, true
+}
+
+// closeUpstreams is called with the mutex held.
+func (r *route) closeUpstreams() {
+	for _, u := range r.upstreams {
+		u.close()
+	}
+	r.upstreams, r.current = nil, nil
+}
+
+// listen starts to serve, unless it does already.
+func (r *route) listen() {
+	if r.server != nil {
+		return
+	}
+	listener, err := net.Listen("tcp", r.address)
+	if err != nil {
+		if r.blocked.Err == nil {
+			r.blocked = Blockage{ID: r.id, Since: r.gateway.now(), Err: err}
+		}
+		return
+	}
+	server := &http.Server{
+		Handler: r, ErrorLog: silence, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+		TLSConfig:   &tls.Config{GetCertificate: r.gateway.serverCertificate, MinVersion: tls.VersionTLS12},
+		BaseContext: func(net.Listener) context.Context { return r.ctx },
+	}
+	r.server, r.blocked = server, Blockage{}
+	r.gateway.running.Go(func() { _ = server.ServeTLS(listener, "", "") }) // it ends only when it is closed
+}
+
+func (r *route) close() {
+	r.mu.Lock()
+	r.stop()
+	r.closeUpstreams()
+	r.mu.Unlock()
+	if r.server != nil {
+		// Close waits for no handshake, which may be waiting for the gateway's mutex.
+		_ = r.server.Close()
+	}
+}
+
+func (r *route) request() lease.Request {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return requestFor(r.destination)
+}
+
+func requestFor(d routes.Destination) lease.Request {
+	return lease.Request{Files: d.Files, Context: d.Context, Cluster: d.Cluster.String()}
+}
+
+func (r *route) report() report.Route {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	described := report.Route{
+		ID: r.id, Context: r.destination.Context, URL: "https://" + r.address, Server: r.destination.Cluster.Server,
+		Requests: r.requests.Load(), Replays: r.replays.Load(),
+	}
+	if at := r.lastRefusal.Load(); at != 0 {
+		described.LastRefusalAt = time.Unix(at, 0).UTC()
+	}
+	return described
+}

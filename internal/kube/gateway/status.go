@@ -1,0 +1,50 @@
+package gateway
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+
+	"github.com/unwilt/unwilt/internal/credential/lease"
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// miscellaneousWarning is the code of the warnings that Kubernetes clients print.
+const miscellaneousWarning = 299
+
+func answerStranger(w http.ResponseWriter) {
+	answer(w, http.StatusUnauthorized, metav1.StatusReasonUnauthorized,
+		"unwilt: this gateway serves only the clients of its live kubeconfig.")
+}
+
+// answerFailure tells the person, in whatever tool they are using, why a request was not passed on. It is no 401,
+// because clients replace that by words of their own.
+func (r *route) answerFailure(w http.ResponseWriter, _ *http.Request, err error) {
+	cause := err.Error()
+	switch {
+	case errors.Is(err, lease.ErrMoved):
+		cause = "it now has another server or CA, and nothing shows that its cluster was rebuilt. " +
+			"If the new one is right, Run: unwilt kubeconfig"
+	case errors.Is(err, errResend):
+		w.Header().Set("Retry-After", "1")
+	}
+	message := report.Printable("unwilt: context " + r.request().Context + ": " + strings.ReplaceAll(cause, "\n", " "))
+	// kubectl shows no Status during discovery, but it does show a warning.
+	if warning, err := utilnet.NewWarningHeader(miscellaneousWarning, "", message); err == nil {
+		w.Header().Set("Warning", warning)
+	}
+	answer(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, message)
+}
+
+func answer(w http.ResponseWriter, code int, reason metav1.StatusReason, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(metav1.Status{ // the client may have gone
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
+		Status:   metav1.StatusFailure, Code: int32(code), Reason: reason, Message: message,
+	})
+}

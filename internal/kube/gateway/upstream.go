@@ -1,0 +1,90 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"github.com/unwilt/unwilt/internal/credential/lease"
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/system/secret"
+)
+
+// upstream is the connections to one cluster, with one client certificate or none.
+type upstream struct {
+	key                secret.Fingerprint
+	server             *url.URL
+	ordinary, upgrades *http.Transport
+	// ctx ends when the cluster is no longer the route's, and so ends the requests under way, which active counts.
+	ctx    context.Context
+	stop   context.CancelFunc
+	active atomic.Int64
+}
+
+func newUpstream(ctx context.Context, granted lease.Lease) (*upstream, error) {
+	cluster := granted.Cluster
+	if cluster.URL() == nil || cluster.Plain() {
+		return nil, errors.New("credentials are sent only to an https server")
+	}
+	ordinary, ordinaryErr := cluster.Transport(granted.Credential, kube.AnyHTTP)
+	upgrades, upgradesErr := cluster.Transport(granted.Credential, kube.OnlyHTTP1)
+	if ordinaryErr != nil || upgradesErr != nil {
+		cause := secret.Redact(errors.Join(ordinaryErr, upgradesErr).Error(), granted.Credential.Key)
+		cause, _, _ = strings.Cut(cause, "\n")
+		return nil, fmt.Errorf("no connection can be set up: %s", cause)
+	}
+	u := &upstream{
+		key: cluster.TransportKey(granted.Credential), server: cluster.URL(), ordinary: ordinary, upgrades: upgrades,
+	}
+	u.ctx, u.stop = context.WithCancel(ctx)
+	return u, nil
+}
+
+// send makes one try of a request, which it addresses to the cluster.
+func (u *upstream) send(request *http.Request, authorization string) (*http.Response, error) {
+	target := *request.URL
+	target.Scheme, target.Host = u.server.Scheme, u.server.Host
+	if prefix := strings.TrimRight(u.server.Path, "/"); prefix != "" {
+		target.RawPath = strings.TrimRight(u.server.EscapedPath(), "/") + target.EscapedPath()
+		target.Path = prefix + target.Path
+	}
+	ctx, cancel := context.WithCancel(request.Context())
+	detach := context.AfterFunc(u.ctx, cancel)
+	u.active.Add(1)
+	context.AfterFunc(ctx, func() {
+		detach()
+		u.active.Add(-1)
+	})
+
+	out := request.WithContext(ctx)
+	out.URL, out.Host, out.Header = &target, "", request.Header.Clone()
+	if authorization != "" {
+		out.Header.Set("Authorization", authorization)
+	}
+	if out.Header.Get("Upgrade") == "" {
+		return u.ordinary.RoundTrip(out)
+	}
+	response, err := u.upgrades.RoundTrip(out)
+	if err == nil && response.StatusCode == http.StatusSwitchingProtocols {
+		// The transport has let go of the connection, so the end of ctx no longer closes it.
+		connection := response.Body
+		context.AfterFunc(ctx, func() { _ = connection.Close() })
+	}
+	return response, err
+}
+
+// retire closes the connections that carry nothing, and reports whether that was all of them.
+func (u *upstream) retire() bool {
+	u.ordinary.CloseIdleConnections()
+	u.upgrades.CloseIdleConnections()
+	return u.active.Load() == 0
+}
+
+func (u *upstream) close() {
+	u.stop()
+	u.retire()
+}

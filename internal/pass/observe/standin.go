@@ -1,0 +1,64 @@
+package observe
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/project/statedir"
+	"github.com/unwilt/unwilt/internal/terraform"
+)
+
+// This file finds what can stand in for a rendered kubeconfig that a client cannot go by.
+
+// addTwins gives each of Garden's roots a kubeconfig of its own under secrets/, where several roots render one file.
+func (s *kubeconfigSearch) addTwins() {
+	gardens := snapshot.RootsOf(s.Stacks)
+	for _, shared := range slices.Clone(s.Files) {
+		for _, rendered := range shared.Rendered {
+			if len(shared.Rendered) < 2 || !slices.Contains(gardens, rendered.Root) {
+				continue
+			}
+			name := "kubeconfig-" + statedir.Name(rendered.Root.Key()+shared.Real) + ".yaml"
+			path := filepath.Join(s.project.State.Secrets(), name)
+			s.rendered[kube.RealPath(path)] = []snapshot.Rendered{rendered}
+			twin := s.file(path)
+			twin.IsTwin, twin.ReadOnly, twin.Base = true, nil, filepath.Dir(s.project.State.Secrets())
+			s.FilesByPath[path], shared.Twins = twin, append(shared.Twins, twin)
+		}
+	}
+}
+
+// fromState returns a file that an apply has deleted as state has it, or nil. In a shared state its tokens may be a
+// colleague's, so they are left out.
+func fromState(f *snapshot.File) *kube.File {
+	if len(f.Rendered) != 1 {
+		return nil
+	}
+	from := f.Rendered[0]
+	content := from.Rendering.Content.Reveal()
+	for name, user := range from.Rendering.Config.Users {
+		if from.Personal(name) {
+			content = strings.ReplaceAll(content, user.Credential.Token.Reveal(), "")
+		}
+	}
+	config, err := kube.Parse(f.Path, []byte(content))
+	if err != nil {
+		return nil
+	}
+	config.ModTime = from.Root.WrittenAt
+	return config
+}
+
+// readBeforeApply returns the state that a running apply began with, or nil. Once Terraform has written the file,
+// that may lack resources, and the backup is the one from before.
+func (s *stateReader) readBeforeApply(file, dir string) *terraform.State {
+	if stampOf(file).modified > stampOf(terraform.LockInfo(file)).modified {
+		file += ".backup"
+	}
+	return s.beforeApply.file(file, func(path string) (*terraform.State, error) {
+		return terraform.ReadState(path, dir)
+	}).value
+}
