@@ -112,7 +112,7 @@ func TestRunawayOfFortyRootsIsHeldToFourPlansAtOnce(t *testing.T) {
 	fix.Wait().OK()
 
 	running, most := 0, 0
-	for _, mark := range strings.Fields(s.Read("~/runs")) {
+	for mark := range strings.FieldsSeq(s.Read("~/runs")) {
 		running += map[string]int{"+": 1, "-": -1}[mark]
 		most = max(most, running)
 	}

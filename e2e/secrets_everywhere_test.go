@@ -98,7 +98,8 @@ func (g *plantedProject) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (g *plantedProject) plantInEnvironment() {
-	for _, name := range []string{"VAULT_TOKEN", "TF_VAR_from_shell", "UNWILT_TOKEN", "INBOUND", "OF_GARDEN", "OF_CLIENT"} {
+	names := []string{"VAULT_TOKEN", "TF_VAR_from_shell", "UNWILT_TOKEN", "INBOUND", "OF_GARDEN", "OF_CLIENT"}
+	for _, name := range names {
 		g.Env[name] = g.word("the variable " + name)
 	}
 	g.Env["DATABASE"] = "postgres://app:" + g.word("a URL in a variable") + "@db/app"
@@ -132,7 +133,7 @@ providers:
 
 func (g *plantedProject) plantInTerraform() {
 	var code strings.Builder
-	for _, name := range strings.Fields("from_shell from_garden from_varfile tfvars auto named rendered") {
+	for name := range strings.FieldsSeq("from_shell from_garden from_varfile tfvars auto named rendered") {
 		fmt.Fprintf(&code, "variable %q { sensitive = true }\n", name)
 	}
 	fmt.Fprintf(&code, "variable \"own\" {\n  sensitive = true\n  default = %s\n}\n", g.quoted("a variable's default"))
@@ -288,7 +289,8 @@ func TestSecretsFromEveryPlaceAreHiddenWhenEveryProgramEchoesThem(t *testing.T) 
 	g.search()
 
 	said := strings.Join(slices.Collect(maps.Values(g.said)), "")
-	for _, who := range strings.Fields("plan show state workspace terragrunt renewer refresher plugin issuer cluster Garden") {
+	const speakers = "plan show state workspace terragrunt renewer refresher plugin issuer cluster Garden"
+	for who := range strings.FieldsSeq(speakers) {
 		if !strings.Contains(said, who+" says ") {
 			t.Errorf("nothing that %s said came through, so it proves nothing", who)
 		}
