@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"sort"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -69,6 +71,9 @@ func syntaxError(text []byte, cause string) error {
 	case strings.Contains(cause, "control characters") || strings.Contains(cause, "UTF-8"):
 		return errors.New("it is not valid YAML: it has bytes that are not UTF-8 text")
 	}
+	if slices.Contains(parserCauses, cause) {
+		line = firstBadLine(text, line)
+	}
 	number := 0
 	for content := range bytes.Lines(text) {
 		number++
@@ -86,6 +91,41 @@ func syntaxError(text []byte, cause string) error {
 		break
 	}
 	return fmt.Errorf("it is not valid YAML: line %d: %s", line, cause)
+}
+
+// parserCauses are the complaints for which the library counts lines from 0, and names the start of the enclosing
+// list or mapping.
+var parserCauses = []string{
+	"did not find expected key", "did not find expected '-' indicator", "did not find expected node content",
+	"did not find expected ',' or ']'", "did not find expected ',' or '}'", "did not find expected <document start>",
+	"found undefined tag handle",
+}
+
+// firstBadLine returns the last line of the shortest start of text that gives the same complaint.
+func firstBadLine(text []byte, named int) int {
+	if len(text) > MiB {
+		return named + 1 // too large to parse several times
+	}
+	var ends []int
+	end := 0
+	for line := range bytes.Lines(text) {
+		end += len(line)
+		ends = append(ends, end)
+	}
+	whole, first := complaint(text), min(named, len(ends))-1
+	found := first + sort.Search(len(ends)-first, func(i int) bool {
+		return complaint(text[:ends[first+i]]) == whole
+	})
+	return min(found+1, len(ends))
+}
+
+func complaint(text []byte) string {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		if err := decoder.Decode(new(yaml.Node)); err != nil {
+			return err.Error()
+		}
+	}
 }
 
 type expansion struct{ nodes, bytes int }
