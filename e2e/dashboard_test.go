@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,7 +39,7 @@ func TestDashboardInChromium(t *testing.T) {
 	b.shows(dev, rig.DefaultSubject)
 	b.save("start")
 
-	act("", "refresh-garden", "refreshed")
+	act("", "refresh-garden", "Reloaded the Garden")
 	if !s.Exists(rig.TerraformCache) || len(garden.Reloads()) != 1 {
 		t.Errorf("want the cache kept, because of autoApply, and one reload, got %+v", s.Timeline())
 	}
@@ -56,7 +57,7 @@ func TestDashboardInChromium(t *testing.T) {
 	// A token that lives for seconds runs out during the pause, and is renewed after it.
 	first := stack.CurrentToken()
 	stack.Client.Issue(rig.Token{Lifetime: 15 * time.Second})
-	act(dev, "renew", "renewal has finished")
+	act(dev, "renew", "Renewed user dev")
 	stack.Client.Issue(rig.Token{})
 	brief := stack.WaitForNewToken(first)
 	b.shows(dev+"[data-expired]", "ago")
@@ -68,7 +69,7 @@ func TestDashboardInChromium(t *testing.T) {
 	stack.WaitForNewToken(brief)
 	b.until(fmt.Sprintf("!document.querySelector(%q)", dev+"[data-expired]"))
 	b.shows(dev+"[data-expires]", "min")
-	b.shows(`.event[data-type="credential.renewed"]`, "dev")
+	b.shows(`#events .event[data-type="credential.renewed"]`, "dev")
 
 	garden.Stop()
 	act("", "pause", "paused")
@@ -133,4 +134,11 @@ func TestLoginFromTheDashboardThatIsDeniedIsOnTheTimeline(t *testing.T) {
 	if events := rig.JSON(p.Timeline()); !strings.Contains(events, "denied") {
 		t.Errorf("the code is gone from the page, and nothing says why: %s", events)
 	}
+}
+
+// withoutServiceEvents drops the start and the stop, which even a quiet service records.
+func withoutServiceEvents(events []report.Event) []report.Event {
+	return slices.DeleteFunc(events, func(e report.Event) bool {
+		return e.Type == report.ServiceStarted || e.Type == report.ServiceStopped
+	})
 }

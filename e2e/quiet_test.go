@@ -163,7 +163,7 @@ func TestQuietWhileHealthy(t *testing.T) {
 			t.Errorf("findings: %+v", r.Findings)
 		}
 		service.Stop().OK()
-		if events, calls := s.Timeline(), s.TerraformCalls(); len(events)+len(calls)+len(garden.Reloads()) > 0 {
+		if events, calls := withoutServiceEvents(s.Timeline()), s.TerraformCalls(); len(events)+len(calls)+len(garden.Reloads()) > 0 {
 			t.Errorf("events: %+v; runs: %v; reloads: %v", events, calls, garden.Reloads())
 		}
 	})

@@ -68,7 +68,7 @@ func TestStateThatIsBeingRewrittenCausesNothing(t *testing.T) {
 		rig.Eventually(t, "the state to count as whole", func() bool { return !service.Report().Roots[0].Busy })
 	}
 	service.Stop().OK()
-	if events := s.Timeline(); len(events)+len(garden.Reloads()) > 0 || !s.Exists(rig.TerraformCache) {
+	if events := withoutServiceEvents(s.Timeline()); len(events)+len(garden.Reloads()) > 0 || !s.Exists(rig.TerraformCache) {
 		t.Errorf("something happened: %+v", events)
 	}
 }

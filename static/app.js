@@ -1,6 +1,6 @@
 // Wires up the dashboard's buttons, links and filters.
 import { setClock, tick } from "./clock.js";
-import { connect, refresh } from "./live.js";
+import { connect, project, refresh } from "./live.js";
 
 const byId = (id) => document.getElementById(id);
 
@@ -13,35 +13,33 @@ function toast(text, failed = false) {
   toastTimer = setTimeout(() => box.replaceChildren(), failed ? 15_000 : 4000);
 }
 
-function describeFix({ healthy, repairs = [] }) {
-  const made = repairs.filter((repair) => repair.severity !== "error").length;
-  const words = made === 0 ? "No repair was made." : made === 1 ? "Made 1 repair." : `Made ${made} repairs.`;
-  return `${words} ${healthy ? "All is well." : "Problems remain."}`;
-}
-
-// Each is a button's data-action, and its path under /api/v1.
+// Each is a button's data-action and its path under /api/v1, with the body to send. The service words the outcome.
+const credential = (button) => ({ id: button.dataset.id });
 const requests = {
-  fix: { done: describeFix },
-  renew: { body: (button) => ({ id: button.dataset.id }), done: () => "The renewal has finished." },
-  login: { body: (button) => ({ id: button.dataset.id }), done: () => "Enter the code to finish logging in." },
-  "refresh-garden": { done: () => "Garden was refreshed." },
-  pause: { body: () => ({ duration: byId("pause-for").value }), done: () => "Repairs are paused." },
-  resume: { done: () => "Repairs have resumed." },
+  fix: () => ({}),
+  renew: credential,
+  login: credential,
+  "cancel-login": credential,
+  "refresh-garden": () => ({}),
+  pause: () => ({ duration: byId("pause-for").value }),
+  resume: () => ({}),
 };
+
+const sentence = (text) => text[0].toUpperCase() + text.slice(1) + (text.endsWith(".") ? "" : ".");
 
 async function ask(button, action) {
   // Not "disabled", which would take the focus away.
   if (button.hasAttribute("aria-busy")) return;
   button.setAttribute("aria-busy", "true");
-  const { body, done } = requests[action];
+  byId("toast").replaceChildren();
   try {
-    const response = await fetch(`/api/v1/${action}`, {
+    const response = await fetch(`/api/v1/${action}?answer=outcome`, {
       method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(body?.(button) ?? {}),
+      headers: { "Content-Type": "application/json", "Unwilt-Project": project },
+      body: JSON.stringify(requests[action](button)),
     });
-    const answer = response.status === 204 ? {} : await response.json();
-    toast(response.ok ? done(answer) : `Not done: ${answer.error}`, !response.ok);
+    const { message, attention, error } = await response.json();
+    toast(response.ok ? message : sentence(error), !response.ok || Boolean(attention));
   } catch {
     toast("unwilt did not answer.", true);
   }
@@ -70,24 +68,40 @@ function showAnchor() {
   target?.scrollIntoView();
 }
 
-async function followAddress() {
-  await refresh();
+function showFields() {
   const params = new URLSearchParams(location.search);
   for (const field of byId("filters")?.elements ?? []) {
     field.value = params.get(field.name) ?? "";
   }
+  // A day ends at the next midnight, which is not part of it.
+  const last = new Date(Date.parse(params.get("until")) - 1);
+  const local = new Date(last - last.getTimezoneOffset() * 60_000);
+  if (byId("day")) byId("day").value = Number.isNaN(last.getTime()) ? "" : local.toISOString().slice(0, 10);
+}
+
+async function followAddress() {
+  await refresh();
+  showFields();
   showAnchor();
 }
 
-function applyFilters() {
+// change makes a step that Back undoes. All that is typed into one field in a row is one step.
+function change(values, typedIn) {
   const params = new URLSearchParams(location.search);
-  params.delete("before");
-  for (const { name, value } of byId("filters").elements) {
+  for (const [name, value] of Object.entries({ before: "", event: "", ...values })) {
     if (value) params.set(name, value);
     else params.delete(name);
   }
-  history.replaceState(null, "", params.size ? `/?${params}` : "/");
+  const step = typedIn && history.state?.typedIn === typedIn ? "replaceState" : "pushState";
+  history[step]({ typedIn }, "", params.size ? `/?${params}` : "/");
   refresh();
+}
+
+function showDay(field) {
+  const midnight = new Date(`${field.value}T00:00`);
+  midnight.setDate(midnight.getDate() + 1);
+  if (field.value) change({ range: "24h", since: "", until: midnight.toISOString() }, field.id);
+  else change({ since: "", until: "" }, field.id);
 }
 
 addEventListener("click", (event) => {
@@ -103,13 +117,17 @@ addEventListener("click", (event) => {
     followAddress();
   }
 });
-addEventListener("input", (event) => event.target.form?.id === "filters" && applyFilters());
-addEventListener("submit", (event) => event.preventDefault());
+addEventListener("input", ({ target }) => {
+  if (target.id === "day") showDay(target);
+  else if (target.form?.id === "filters") change({ [target.name]: target.value }, target.matches("input") && target.id);
+});
+addEventListener("submit", (event) => event.target.id === "signout" || event.preventDefault());
 addEventListener("popstate", followAddress);
 document.addEventListener("visibilitychange", connect);
 
 setClock(Number(byId("main").dataset.now));
 tick(document);
 setInterval(() => document.hidden || tick(document), 1000);
+showFields();
 showAnchor();
 connect();

@@ -19,6 +19,8 @@ function span(ms) {
 const dayAndTime = new Intl.DateTimeFormat(undefined, {
   month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23",
 });
+const hour = new Intl.DateTimeFormat(undefined, { hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
+const date = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 const inFull = new Intl.DateTimeFormat(undefined, { dateStyle: "full", timeStyle: "long" });
 
 const styles = {
@@ -26,6 +28,8 @@ const styles = {
   due: (at, now) => (at > now ? `in ${span(at - now)}` : "now"),
   ago: (at, now) => (now - at < 5000 ? "just now" : `${span(now - at).replace(/ \d\d \w+$/, "")} ago`),
   clock: (at) => dayAndTime.format(at),
+  hour: (at) => hour.format(at),
+  date: (at) => date.format(at),
 };
 
 function setText(element, text) {
@@ -44,6 +48,9 @@ export function tick(root) {
       figure.toggleAttribute("data-expired", at <= now);
       setText(figure.querySelector("[data-expiry-label]"), at <= now ? "Expired" : "Expires");
     }
+  }
+  for (const label of root.querySelectorAll("text[data-at]")) {
+    setText(label, styles[label.dataset.show](Date.parse(label.dataset.at)));
   }
   for (const bar of root.querySelectorAll("progress[data-until]")) {
     const until = Date.parse(bar.dataset.until);

@@ -4,6 +4,8 @@
 // These attributes belong to the reader, not to the server.
 const kept = new Set(["open", "aria-busy"]);
 
+const isEvent = (node) => node.matches?.("[data-linger]");
+
 export function morph(old, next, linger) {
   if (old.nodeType !== Node.ELEMENT_NODE) {
     if (old.nodeValue !== next.nodeValue) old.nodeValue = next.nodeValue;
@@ -29,10 +31,7 @@ function morphChildren(old, next, linger) {
     morph(match, child, linger);
     return match;
   });
-  // An event that is being read stays, even when newer ones have pushed it off the page.
-  for (const child of linger ? named.values() : []) {
-    if (child.matches("[data-linger]") && (child.open || child.contains(document.activeElement))) wanted.push(child);
-  }
+  if (linger) wanted.push(...lingering(old, [...named.values()], wanted.some(isEvent)));
   const staying = new Set(wanted);
   for (const child of [...old.childNodes]) {
     if (!staying.has(child)) child.remove();
@@ -42,4 +41,13 @@ function morphChildren(old, next, linger) {
     if (child === place) place = place.nextSibling;
     else old.insertBefore(child, place);
   }
+}
+
+// While an event is being read, none is pushed off the page by newer ones, so that its surroundings stay too.
+function lingering(list, dropped, overtaken) {
+  const events = [...list.children].filter(isEvent);
+  if (!events.some((event) => event.open || event.contains(document.activeElement))) return [];
+  const left = dropped.filter((child) => events.includes(child));
+  if (left.length === events.length && overtaken) left[0].toggleAttribute("data-after-gap", true);
+  return left;
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -72,6 +73,12 @@ type Query struct {
 	Limit int
 	// Oldest puts the oldest first, so that Limit keeps those. The default is newest first.
 	Oldest bool
+	// Until is the latest time.
+	Until time.Time
+	// Subjects are alternatives.
+	Subjects []string
+	// Search is looked for in every text of an event, ignoring ASCII case.
+	Search string
 }
 
 // Events returns the events that q selects, in the order that they were appended or its reverse.
@@ -89,30 +96,49 @@ func (s *Store) Events(ctx context.Context, q Query) ([]report.Event, error) {
 
 func (q Query) conditions() (where string, args []any) {
 	where, args = "id > ? AND id < ?", []any{q.AfterID, cmp.Or(q.BeforeID, math.MaxInt64)}
-	and := func(condition string, values ...any) {
+	and := func(condition string, values []any) {
 		where += " AND " + condition
 		args = append(args, values...)
 	}
 	if !q.Since.IsZero() {
-		and("time >= ?", nanos(q.Since))
+		and("time >= ?", []any{nanos(q.Since)})
+	}
+	if !q.Until.IsZero() {
+		and("time <= ?", []any{nanos(q.Until)})
 	}
 	if len(q.Types) > 0 {
-		and("type IN (?" + strings.Repeat(", ?", len(q.Types)-1) + ")")
-		for _, t := range q.Types {
-			args = append(args, t)
-		}
+		and(oneOf("type", q.Types))
+	}
+	if len(q.Subjects) > 0 {
+		and(oneOf("subject", q.Subjects))
 	}
 	if q.Subject != "" {
-		and("subject = ?", q.Subject)
+		and("subject = ?", []any{q.Subject})
 	}
 	if q.Severity != "" {
-		and("severity = ?", q.Severity)
+		and("severity = ?", []any{q.Severity})
 	}
 	if q.Text != "" {
-		pattern := "%" + strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`).Replace(q.Text) + "%"
-		and(`(subject LIKE ? ESCAPE '\' OR message LIKE ? ESCAPE '\')`, pattern, pattern)
+		and(holds(q.Text, "subject", "message"))
+	}
+	if q.Search != "" {
+		// One comparison of the joined texts is much faster than one for each.
+		and(holds(q.Search, "concat_ws(char(10), type, subject, message, code, cause, before, after, output)"))
 	}
 	return where, args
+}
+
+func oneOf[T ~string](column string, values []T) (condition string, args []any) {
+	for _, value := range values {
+		args = append(args, string(value))
+	}
+	return column + " IN (?" + strings.Repeat(", ?", len(values)-1) + ")", args
+}
+
+func holds(text string, columns ...string) (condition string, args []any) {
+	pattern := "%" + strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`).Replace(text) + "%"
+	const like = ` LIKE ? ESCAPE '\'`
+	return "(" + strings.Join(columns, like+" OR ") + like + ")", slices.Repeat([]any{pattern}, len(columns))
 }
 
 func scanEvent(rows *sql.Rows) (report.Event, error) {

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
@@ -26,21 +27,39 @@ type Lane struct {
 	// Lives are those lives, oldest first; or only the first and the last, if they outnumber the steps.
 	Lives []report.Life
 	// Gaps are the times between the end of a life and the start of the next, or else the end of the window.
-	// A gap that ends within one step of the one before is left out.
+	// A gap that ends within one step of the one before is joined to it.
 	Gaps []Gap
 }
 
 // Gap is a time without a working credential.
 type Gap struct{ From, To time.Time }
 
-// Lane returns the lives and gaps of one subject.
+// Lane returns the lives and gaps of one subject. Periods tells better when it did not work.
 func (s *Store) Lane(ctx context.Context, subject string, w Window) (Lane, error) {
+	lane, err := s.lives(ctx, subject, w, notReplaced)
+	if err != nil {
+		return Lane{}, err
+	}
+	lane.Gaps, err = s.gaps(ctx, subject, w)
+	return lane, err
+}
+
+// Lives returns a lane without gaps, and without the lives that start after the window.
+func (s *Store) Lives(ctx context.Context, subject string, w Window) (Lane, error) {
+	// The life that the window ends in is the first to be replaced after it.
+	last, err := read(ctx, s, scanValue[int64], `SELECT replaced FROM (
+		SELECT replaced, start FROM lives WHERE subject = ?1 AND replaced > ?2 ORDER BY replaced LIMIT 1
+	) WHERE start <= ?2`, subject, w.To.UnixMicro())
+	if err != nil || len(last) == 0 {
+		return Lane{}, err
+	}
+	return s.lives(ctx, subject, w, last[0])
+}
+
+func (s *Store) lives(ctx context.Context, subject string, w Window, lastReplaced int64) (Lane, error) {
 	from := w.From.UnixMicro()
-	const inWindow = " FROM lives WHERE subject = ?1 AND replaced > ?2"
-	counts, err := read(ctx, s, func(rows *sql.Rows) (n int, err error) {
-		err = rows.Scan(&n)
-		return n, err
-	}, "SELECT count(*)"+inWindow, subject, from)
+	const inWindow = " FROM lives WHERE subject = ?1 AND replaced > ?2 AND replaced <= ?3"
+	counts, err := read(ctx, s, scanValue[int], "SELECT count(*)"+inWindow, subject, from, lastReplaced)
 	if err != nil {
 		return Lane{}, err
 	}
@@ -50,12 +69,13 @@ func (s *Store) Lane(ctx context.Context, subject string, w Window) (Lane, error
 		query = "SELECT subject, fingerprint, start, until, expiry FROM lives WHERE subject = ?1" +
 			" AND replaced IN ((SELECT min(replaced)" + inWindow + "), (SELECT max(replaced)" + inWindow + "))"
 	}
-	lane.Lives, err = read(ctx, s, scanLife, query+" ORDER BY replaced", subject, from)
-	if err != nil {
-		return Lane{}, err
-	}
-	lane.Gaps, err = s.gaps(ctx, subject, w)
+	lane.Lives, err = read(ctx, s, scanLife, query+" ORDER BY replaced", subject, from, lastReplaced)
 	return lane, err
+}
+
+func scanValue[T any](rows *sql.Rows) (value T, err error) {
+	err = rows.Scan(&value)
+	return value, err
 }
 
 func scanLife(rows *sql.Rows) (report.Life, error) {
@@ -69,21 +89,23 @@ func scanLife(rows *sql.Rows) (report.Life, error) {
 	return life, err
 }
 
-// gaps hops through the index, one step at a time.
 func (s *Store) gaps(ctx context.Context, subject string, w Window) ([]Gap, error) {
-	const next = `SELECT id FROM lives INDEXED BY lives_lapsed
-		WHERE subject = ?1 AND until > 0 AND until < replaced AND replaced > `
-	return read(ctx, s, func(rows *sql.Rows) (Gap, error) {
+	all, err := read(ctx, s, func(rows *sql.Rows) (Gap, error) {
 		var from, to int64
 		err := rows.Scan(&from, &to)
 		return Gap{time.UnixMicro(from).UTC(), time.UnixMicro(to).UTC()}, err
-	}, `WITH RECURSIVE hop (since, ended) AS (
-			SELECT max(start, until), replaced FROM lives WHERE id = (`+next+`?2 ORDER BY replaced LIMIT 1)
-			UNION ALL
-			SELECT max(start, until), replaced FROM hop, lives
-			WHERE ended < ?3 AND id = (`+next+`ended + ?4 ORDER BY replaced LIMIT 1)
-		) SELECT max(since, ?2), min(ended, ?3) FROM hop WHERE since < ?3`,
-		subject, w.From.UnixMicro(), w.To.UnixMicro(), w.step().Microseconds())
+	}, `SELECT max(start, until, ?2), min(replaced, ?3) FROM lives INDEXED BY lives_lapsed
+		WHERE subject = ?1 AND until > 0 AND until < replaced AND replaced > ?2 AND max(start, until) < ?3
+		ORDER BY replaced`, subject, w.From.UnixMicro(), w.To.UnixMicro())
+	merged := all[:0]
+	for _, gap := range all {
+		if last := len(merged) - 1; last >= 0 && gap.To.Sub(merged[last].To) <= w.step() {
+			merged[last].To = gap.To
+		} else {
+			merged = append(merged, gap)
+		}
+	}
+	return merged, err
 }
 
 // Marks returns the ID, Time and Type of the first event of one type in each step of the window.
@@ -91,22 +113,33 @@ func (s *Store) gaps(ctx context.Context, subject string, w Window) ([]Gap, erro
 func (s *Store) Marks(
 	ctx context.Context, subject string, eventType report.EventType, w Window,
 ) ([]report.Event, error) {
+	return s.MarksOf(ctx, subject, []report.EventType{eventType}, w)
+}
+
+// MarksOf is Marks for several types at once.
+func (s *Store) MarksOf(
+	ctx context.Context, subject string, types []report.EventType, w Window,
+) ([]report.Event, error) {
+	kinds, err := json.Marshal(types)
+	if err != nil {
+		return nil, err
+	}
 	next := "SELECT id FROM events INDEXED BY events_by_subject WHERE subject = ?1 AND"
 	if subject == "" {
 		next = "SELECT id FROM events INDEXED BY events_by_type WHERE"
 	}
-	next += " type = ?2 AND time <= ?4 AND time >= "
+	next += " type = kind AND time <= ?4 AND time >= "
 	// Steps are counted from the epoch, so that the same events are chosen as the window slides.
-	return read(ctx, s, func(rows *sql.Rows) (report.Event, error) {
-		e := report.Event{Type: eventType}
+	return read(ctx, s, func(rows *sql.Rows) (e report.Event, err error) {
 		var at int64
-		err := rows.Scan(&e.ID, &at)
+		err = rows.Scan(&e.ID, &at, (*string)(&e.Type))
 		e.Time = time.Unix(0, at).UTC()
 		return e, err
-	}, `WITH RECURSIVE hop (event, at) AS (
-			SELECT id, time FROM events WHERE id = (`+next+`?3 ORDER BY time LIMIT 1)
+	}, `WITH RECURSIVE hop (event, at, kind) AS (
+			SELECT id, time, kind FROM (SELECT value AS kind FROM json_each(?2)) CROSS JOIN events
+			WHERE id = (`+next+`?3 ORDER BY time LIMIT 1)
 			UNION ALL
-			SELECT id, time FROM hop, events WHERE id = (`+next+`(at / ?5 + 1) * ?5 ORDER BY time LIMIT 1)
-		) SELECT event, at FROM hop`,
-		subject, eventType, nanos(w.From), nanos(w.To), int64(w.step()))
+			SELECT id, time, kind FROM hop, events WHERE id = (`+next+`(at / ?5 + 1) * ?5 ORDER BY time LIMIT 1)
+		) SELECT event, at, kind FROM hop`,
+		subject, string(kinds), nanos(w.From), nanos(w.To), int64(w.step()))
 }

@@ -53,7 +53,7 @@ func TestLane(t *testing.T) {
 	}
 }
 
-func TestThinningHidesNoGapByMoreThanAStep(t *testing.T) {
+func TestThinningHidesNoGap(t *testing.T) {
 	s, runs := openNew(t), 0
 	seed.Check(t, func(r *rapid.T) {
 		runs++
@@ -73,11 +73,15 @@ func TestThinningHidesNoGapByMoreThanAStep(t *testing.T) {
 		lane, err := s.Lane(t.Context(), subject, w)
 		must(t, err)
 		for _, gap := range gaps {
-			if !slices.ContainsFunc(lane.Gaps, func(g Gap) bool { return !g.From.After(gap.From) && !gap.To.After(g.To.Add(w.step())) }) {
-				r.Fatalf("%v is not near any of %v", gap, lane.Gaps)
+			if !slices.ContainsFunc(lane.Gaps, func(g Gap) bool { return !g.From.After(gap.From) && !gap.To.After(g.To) }) {
+				r.Fatalf("%v is not within any of %v", gap, lane.Gaps)
 			}
 		}
-		if len(lane.Gaps) > w.Steps+1 || slices.ContainsFunc(lane.Gaps, func(g Gap) bool { return !slices.Contains(gaps, g) }) {
+		invented := func(g Gap) bool {
+			return !slices.ContainsFunc(gaps, func(gap Gap) bool { return gap.From.Equal(g.From) }) ||
+				!slices.ContainsFunc(gaps, func(gap Gap) bool { return gap.To.Equal(g.To) })
+		}
+		if len(lane.Gaps) > w.Steps+1 || slices.ContainsFunc(lane.Gaps, invented) {
 			r.Fatalf("%v are too many, or not among %v", lane.Gaps, gaps)
 		}
 	})

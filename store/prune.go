@@ -12,6 +12,8 @@ const (
 	maxEvents = 120_000
 	maxLives  = 200_000
 	maxBytes  = 256 << 20
+	// maxPeriods is about a change of state every minute.
+	maxPeriods = 50_000
 	// minEvents are kept at any age: a quiet project keeps its history, and a wrong clock cannot empty it.
 	minEvents = 1000
 )
@@ -36,5 +38,16 @@ func pruneEvents(ctx context.Context, tx *sql.Tx, now time.Time) error {
 
 func pruneLives(ctx context.Context, tx *sql.Tx) error {
 	_, err := tx.ExecContext(ctx, "DELETE FROM lives WHERE id <= (SELECT max(id) FROM lives) - ?", maxLives)
+	return err
+}
+
+// prunePeriods keeps as many at any age as pruneEvents does, and never one that goes on.
+func prunePeriods(ctx context.Context, tx *sql.Tx, now time.Time) error {
+	const old = " WHERE ended < ? AND id <= (SELECT max(id) FROM periods) - ?"
+	if _, err := tx.ExecContext(ctx, "DELETE FROM periods NOT INDEXED"+old, notEnded, maxPeriods); err != nil {
+		return err
+	}
+	_, err := tx.ExecContext(ctx, "DELETE FROM periods INDEXED BY periods_by_end"+old,
+		now.Add(-maxAge).UnixMicro(), minEvents)
 	return err
 }

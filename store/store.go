@@ -1,6 +1,7 @@
-// Package store keeps the timeline in one SQLite file: events, the lives of credentials, and how far each
-// webhook has got. Any number of goroutines and processes may use one file at once. The store prunes itself,
-// and survives being killed at any point. A file found corrupt, at any time, is renamed and a new one is started.
+// Package store keeps the timeline in one SQLite file: events, the periods in which things worked or did not, the
+// lives of values, and how far each webhook has got. Any number of goroutines and processes may use one file at
+// once. The store prunes itself, and survives being killed at any point. A file found corrupt, at any time, is
+// renamed and a new one is started.
 package store
 
 import (

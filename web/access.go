@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
 	"net/netip"
@@ -16,8 +15,8 @@ import (
 	"strings"
 
 	"github.com/unwilt/unwilt/internal/project/config"
+	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
-	"github.com/unwilt/unwilt/static"
 )
 
 // CheckListener returns an error if addr is not on loopback and no token is set.
@@ -47,7 +46,7 @@ func harden(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy",
-			policy+"script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'")
+			policy+"script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'")
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Cross-Origin-Resource-Policy", "same-origin")
 		// Under no-referrer, browsers send "Origin: null" with the sign-in form.
@@ -102,7 +101,7 @@ func (s *server) checkToken(next http.Handler) http.Handler {
 		}
 		w.Header().Set("WWW-Authenticate", `Bearer realm="unwilt"`)
 		if r.URL.Path == "/" {
-			s.handle(s.askForToken(false))(w, r)
+			s.handle(s.askForToken(http.StatusUnauthorized, false))(w, r)
 			return
 		}
 		variable := tokenEnv(s.Service.Config())
@@ -158,37 +157,11 @@ func ticket(token string) string {
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 
+// projectID tells projects apart without giving their paths away.
+func projectID(r report.Report) string {
+	digest := sha256.Sum256([]byte(r.Project))
+	return fmt.Sprintf("%x", digest[:4])
+}
+
 // cookieName differs between projects, because a browser shares cookies between the ports of a host.
-func (s *server) cookieName() string {
-	digest := sha256.Sum256([]byte(s.Service.Report().Project))
-	return fmt.Sprintf("unwilt_%x", digest[:4])
-}
-
-func (s *server) signIn(w http.ResponseWriter, r *http.Request) error {
-	given := ticket(r.PostFormValue("token"))
-	if !s.accepts(given) {
-		return s.askForToken(true)(w, r)
-	}
-	http.SetCookie(w, &http.Cookie{
-		Name: s.cookieName(), Value: given, Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode,
-		Secure: r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https",
-	})
-	http.Redirect(w, r, "/", http.StatusSeeOther)
-	return nil
-}
-
-// askForToken sends the sign-in form. Assets need the token too, so the form carries its own stylesheet,
-// which the policy allows by its hash.
-func (s *server) askForToken(wrong bool) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		css, err := fs.ReadFile(static.Files(), "base.css")
-		if err != nil {
-			return err
-		}
-		digest := sha256.Sum256(css)
-		hash := base64.StdEncoding.EncodeToString(digest[:])
-		w.Header().Set("Content-Security-Policy", policy+"img-src data:; style-src 'sha256-"+hash+"'")
-		sendPage(w, r, http.StatusUnauthorized, signInPage(string(css), tokenEnv(s.Service.Config()), wrong))
-		return nil
-	}
-}
+func (s *server) cookieName() string { return "unwilt_" + projectID(s.Service.Report()) }

@@ -80,6 +80,9 @@ func TestOffLoopbackNeedsTheToken(t *testing.T) {
 			s.expect(http.StatusOK, line, "", "Host", "192.0.2.1:7373")
 			continue
 		}
+		if line == "GET /signin" || line == "POST /signout" {
+			continue // They show only the form.
+		}
 		for _, header := range []string{"", "Bearer ", "Bearer wrong", "Basic " + plantedToken} {
 			if body := s.expect(http.StatusUnauthorized, line, "", "Authorization", header).body; strings.Contains(body, "shop") {
 				t.Errorf("%s names the project to a stranger", line)

@@ -32,11 +32,20 @@ func conflict(err error) error {
 	return nil
 }
 
-func noContent(w http.ResponseWriter, err error) error {
-	if err == nil {
+// wantsOutcome reports whether the client asks to be told in words what came of its request.
+func wantsOutcome(r *http.Request) bool { return r.URL.Query().Get("answer") == "outcome" }
+
+// done answers a request that has ended.
+func done(w http.ResponseWriter, r *http.Request, outcome Outcome, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case wantsOutcome(r):
+		return sendJSON(w, http.StatusOK, outcome)
+	default:
 		w.WriteHeader(http.StatusNoContent)
+		return nil
 	}
-	return err
 }
 
 func extendWrite(w http.ResponseWriter, d time.Duration) {
@@ -58,33 +67,75 @@ func readJSON[T any](r *http.Request, example string) (T, error) {
 	return value, nil
 }
 
-func (s *server) fix(w http.ResponseWriter, _ *http.Request) error {
+func (s *server) fix(w http.ResponseWriter, r *http.Request) error {
 	var result report.Report
-	if err := s.act(w, func(ctx context.Context) (err error) {
+	err := s.act(w, func(ctx context.Context) (err error) {
 		result, err = s.Service.Fix(ctx)
 		return err
-	}); err != nil {
-		return err
+	})
+	if err != nil || wantsOutcome(r) {
+		return done(w, r, fixOutcome(result), err)
 	}
 	return sendReport(w, result)
 }
 
-func (s *server) forCredential(action func(context.Context, string) error) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		const example = `{"id": "infra/kubeconfig.yaml#dev"}`
-		request, err := readJSON[struct{ ID string }](r, example)
-		if err != nil {
-			return err
-		}
-		if request.ID == "" {
-			return refuse(http.StatusBadRequest, "the body must name a credential, as in %s", example)
-		}
-		return noContent(w, s.act(w, func(ctx context.Context) error { return action(ctx, request.ID) }))
+func readCredentialID(r *http.Request) (string, error) {
+	const example = `{"id": "infra/kubeconfig.yaml#dev"}`
+	request, err := readJSON[struct{ ID string }](r, example)
+	if err == nil && request.ID == "" {
+		err = refuse(http.StatusBadRequest, "the body must name a credential, as in %s", example)
 	}
+	return request.ID, err
 }
 
-func (s *server) refreshGarden(w http.ResponseWriter, _ *http.Request) error {
-	return noContent(w, s.act(w, s.Service.RefreshGarden))
+func (s *server) renew(w http.ResponseWriter, r *http.Request) error {
+	id, err := readCredentialID(r)
+	if err != nil {
+		return err
+	}
+	outcome := Outcome{Message: "The service reports no failure of the renewal."}
+	err = s.act(w, func(ctx context.Context) (err error) {
+		if teller, ok := s.Service.(Teller); ok {
+			outcome, err = teller.RenewOutcome(ctx, id)
+			return err
+		}
+		return s.Service.Renew(ctx, id)
+	})
+	return done(w, r, outcome, err)
+}
+
+func (s *server) login(w http.ResponseWriter, r *http.Request) error {
+	id, err := readCredentialID(r)
+	if err != nil {
+		return err
+	}
+	err = s.act(w, func(ctx context.Context) error { return s.Service.Login(ctx, id) })
+	return done(w, r, Outcome{Message: "Enter the code to finish logging in."}, err)
+}
+
+// cancelLogin takes no slot, so that it works while repairs hang.
+func (s *server) cancelLogin(w http.ResponseWriter, r *http.Request) error {
+	id, err := readCredentialID(r)
+	if err != nil {
+		return err
+	}
+	canceller, ok := s.Service.(LoginCanceller)
+	if !ok {
+		return refuse(http.StatusConflict, "this service cannot cancel a login")
+	}
+	return done(w, r, Outcome{Message: "The login was cancelled."}, conflict(canceller.CancelLogin(r.Context(), id)))
+}
+
+func (s *server) refreshGarden(w http.ResponseWriter, r *http.Request) error {
+	outcome := Outcome{Message: "The service reports no failure of the refresh."}
+	err := s.act(w, func(ctx context.Context) (err error) {
+		if teller, ok := s.Service.(Teller); ok {
+			outcome, err = teller.RefreshGardenOutcome(ctx)
+			return err
+		}
+		return s.Service.RefreshGarden(ctx)
+	})
+	return done(w, r, outcome, err)
 }
 
 // pause takes no slot, so that it works while repairs hang.
@@ -99,9 +150,27 @@ func (s *server) pause(w http.ResponseWriter, r *http.Request) error {
 			return refuse(http.StatusBadRequest, "duration must be such as 30m or 2h")
 		}
 	}
-	return noContent(w, conflict(s.Service.Pause(d)))
+	return done(w, r, Outcome{Message: "Repairs are paused."}, conflict(s.Service.Pause(d)))
 }
 
-func (s *server) resume(w http.ResponseWriter, _ *http.Request) error {
-	return noContent(w, conflict(s.Service.Resume()))
+func (s *server) resume(w http.ResponseWriter, r *http.Request) error {
+	outcome := Outcome{Message: "Repairs have resumed."}
+	switch before := s.Service.Report(); {
+	case before.Observing:
+		outcome.Message = "No pause holds now, but the service only observes, and repairs nothing."
+	case before.Pause == nil:
+		outcome.Message = "Repairs were not paused."
+	}
+	return done(w, r, outcome, conflict(s.Service.Resume()))
+}
+
+// checkProject keeps a page that was opened for one project from acting on another that has taken its port.
+func (s *server) checkProject(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if meant := r.Header.Get("Unwilt-Project"); meant != "" && meant != projectID(s.Service.Report()) {
+			refuse(http.StatusConflict, "this address now serves another project").send(w)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }

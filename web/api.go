@@ -103,14 +103,38 @@ func (s *server) event(w http.ResponseWriter, r *http.Request) error {
 	return sendJSON(w, http.StatusOK, events[0])
 }
 
+type periodList struct {
+	Periods []report.Period `json:"periods"`
+}
+
+func (s *server) periods(w http.ResponseWriter, r *http.Request) error {
+	now, subject := time.Now(), r.URL.Query().Get("subject")
+	since, until, err := parseTimes(r.URL.Query(), now)
+	if err != nil {
+		return err
+	}
+	history := s.timeline()
+	if history == nil {
+		return errNoStore
+	}
+	until = cmp.Or(until, now)
+	periods, err := history.Periods(r.Context(), cmp.Or(since, until.Add(-day)), until, now)
+	if err != nil {
+		return err
+	}
+	periods = slices.DeleteFunc(periods, func(p report.Period) bool { return subject != "" && p.Subject != subject })
+	slices.SortStableFunc(periods, func(a, b report.Period) int { return a.From.Compare(b.From) })
+	return sendJSON(w, http.StatusOK, periodList{periods})
+}
+
 // parseQuery reads the event filters that the API and the dashboard share.
 func parseQuery(params url.Values, now time.Time) (store.Query, error) {
 	q := store.Query{
 		Subject:  params.Get("subject"),
-		Text:     strings.TrimSpace(params.Get("q")),
+		Search:   strings.TrimSpace(params.Get("q")),
 		Severity: report.Severity(params.Get("severity")),
 	}
-	if len([]rune(q.Text)) > maxSearch {
+	if len([]rune(q.Search)) > maxSearch {
 		return q, refuse(http.StatusBadRequest, "q is longer than %d characters", maxSearch)
 	}
 	if !slices.Contains([]report.Severity{"", report.Error, report.Warning, report.Info}, q.Severity) {
@@ -120,7 +144,7 @@ func parseQuery(params url.Values, now time.Time) (store.Query, error) {
 	if err != nil {
 		return q, err
 	}
-	q.Since, err = parseSince(params.Get("since"), now)
+	q.Since, q.Until, err = parseTimes(params, now)
 	if err != nil {
 		return q, err
 	}
@@ -147,16 +171,35 @@ func parsePaging(params url.Values, q *store.Query) (err error) {
 	return nil
 }
 
-func parseSince(since string, now time.Time) (time.Time, error) {
-	if since == "" {
+// parseTimes returns zero for a bound that is not given.
+func parseTimes(params url.Values, now time.Time) (since, until time.Time, err error) {
+	since, err = parseTime(params, "since", now)
+	if err != nil {
+		return since, until, err
+	}
+	until, err = parseTime(params, "until", now)
+	if err == nil && !until.IsZero() && !since.Before(until) {
+		err = refuse(http.StatusBadRequest, "since must be before until")
+	}
+	return since, until, err
+}
+
+func parseTime(params url.Values, name string, now time.Time) (time.Time, error) {
+	text := params.Get(name)
+	if text == "" {
 		return time.Time{}, nil
 	}
-	if ago, err := time.ParseDuration(since); err == nil && ago >= 0 {
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		if days, err := strconv.ParseUint(number, 10, 15); err == nil {
+			return now.Add(-time.Duration(days) * day), nil
+		}
+	}
+	if ago, err := time.ParseDuration(text); err == nil && ago >= 0 {
 		return now.Add(-ago), nil
 	}
-	at, err := time.Parse(time.RFC3339, since)
+	at, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return at, refuse(http.StatusBadRequest, "since must be a duration such as 90m, or an RFC 3339 time")
+		return at, refuse(http.StatusBadRequest, "%s must be a duration such as 90m or 7d, or an RFC 3339 time", name)
 	}
 	return at, nil
 }

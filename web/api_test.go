@@ -93,7 +93,8 @@ func TestEventFiltersAndPages(t *testing.T) {
 		t.Errorf("pages do not add up to %v", all)
 	}
 	for query, want := range map[string]int{
-		"type=garden.*": 2, "type=garden.evicted,output.changed&type=renewal.*&limit=1": 6, "severity=error": 4, "q=REPOSITORY": 1,
+		"type=garden.*": 2, "type=garden.corrected,output.changed&type=renewal.*&limit=1": 6, "severity=error": 4, "q=REPOSITORY": 2,
+		"q=credential.renewed": 17, "q=shop-v2": 1, "q=credential+sources": 4, "q=%23" + fingerprint(3)[1:]: 2, "since=7d": 24, "since=30m&until=25m": 4,
 		"subject=infra/kubeconfig.yaml%23dev": 9, "since=5m": 2, "since=2999-01-01T00:00:00Z": 0, "after=3&before=6": 2,
 	} {
 		if got := collect(query); len(got) != want {
@@ -101,7 +102,7 @@ func TestEventFiltersAndPages(t *testing.T) {
 		}
 	}
 	for _, query := range []string{
-		"limit=0", "limit=1001", "after=x", "before=-1", "since=yesterday", "severity=loud", "order=up", "type=gardn.*", "type=[", "q=" + strings.Repeat("a", 201),
+		"limit=0", "limit=1001", "after=x", "before=-1", "since=yesterday", "since=-1d", "until=soon", "since=1h&until=2h", "severity=loud", "order=up", "type=gardn.*", "type=[", "q=" + strings.Repeat("a", 201),
 	} {
 		name, _, _ := strings.Cut(query, "=")
 		contains(t, s.expect(http.StatusBadRequest, "GET /api/v1/events?"+query, "").body, name)
@@ -151,6 +152,7 @@ func TestMetrics(t *testing.T) {
 	c.report.Credentials = append(c.report.Credentials, c.report.Credentials[0])
 	s, _, _ := c.serve(t)
 	contains(t, s.get("/metrics"),
+		`unwilt_verdict{verdict="error"} 1`, `unwilt_verdict{verdict="ok"} 0`, "unwilt_unchecked 1",
 		"unwilt_healthy 0", "unwilt_paused 1", "unwilt_timeline_up 1", `unwilt_build_info{version="v1.0.0"} 1`,
 		`unwilt_credential_expiry_timestamp_seconds{expiry="exact",file="odd\"`+"\uFFFD"+`",in_use="true",kind="jwt",user="dev"} 1.8e+09`,
 		`unwilt_findings{severity="error"} 2`, `unwilt_findings{severity="info"} 0`,

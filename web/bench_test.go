@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 	"time"
+
+	"github.com/unwilt/unwilt/internal/report"
 )
 
 // busyScene has 100,000 events and as many lives, spread evenly over a week and over the credentials.
@@ -12,8 +14,8 @@ func busyScene(credentials int) *scene {
 	for i := range credentials {
 		c.addCredential("infra/kubeconfig.yaml", fmt.Sprint("user", i), 7*day/time.Duration(lives)*3/2, time.Second, lives)
 	}
-	for i := 0; i < len(c.lives); i += 10 {
-		c.lives[i].Until = c.lives[i].From.Add(time.Second) // Every tenth life ends in a gap.
+	for i := 0; i < len(c.lives); i += 20 { // Every twentieth life starts with an outage: 5,000 in all.
+		c.was(c.lives[i].Subject, report.NotWorking, c.report.CheckedAt.Sub(c.lives[i].From), time.Second, "The server rejected it.")
 	}
 	return c
 }
@@ -37,7 +39,7 @@ func BenchmarkPage100k(b *testing.B) {
 	for _, credentials := range []int{3, 50} {
 		b.Run(fmt.Sprint(credentials, "credentials"), func(b *testing.B) {
 			benchmarkPaths(b, busyScene(credentials), map[string]string{
-				"hour": "/", "week": "/?range=7d", "weekAllLanes": "/?range=7d&lanes=all", "searchMisses": "/?q=nowhere",
+				"hour": "/", "week": "/?range=7d", "weekAllLanes": "/?range=7d&lanes=all", "searchMisses": "/?range=7d&q=nowhere",
 			})
 		})
 	}

@@ -24,12 +24,18 @@ var screenshots = flag.String("screenshots", "", "a folder to save a picture of 
 func TestInChromium(t *testing.T) {
 	b := startBrowser(t)
 	for name, test := range map[string]func(*testing.T, *browser){
-		"each button reaches the service":             pressEachButton,
-		"a token expires and is renewed in place":     expireAndRenew,
-		"updates leave the reader alone":              readWhileUpdating,
-		"marks and pages lead to events":              followLinks,
-		"the page says when the service is gone":      loseTheService,
-		"signing in":                                  signInWithTheForm,
+		"each button reaches the service":                    pressEachButton,
+		"a token expires and is renewed in place":            expireAndRenew,
+		"updates leave the reader alone":                     readWhileUpdating,
+		"marks and pages lead to events":                     followLinks,
+		"the page says when the service is gone":             loseTheService,
+		"an outage opens by keyboard and by mouse":           openOutages,
+		"the range narrows the list, on any day":             travelInTime,
+		"marks keep the filters, and Back undoes one":        keepFilters,
+		"an open event stays where it is":                    holdTheOpenEvent,
+		"the page says when its port serves another project": loseThePort,
+		"the tab and the toast follow the verdict":           followTheVerdict,
+		"signing in": signInWithTheForm,
 		"every scene fits its window, in both themes": showScenes,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -46,8 +52,8 @@ func pressEachButton(t *testing.T, b *browser) {
 	s, service, _ := healthyScene().serve(t)
 	b.open(s, "/")
 	for _, step := range [][2]string{
-		{"fix", "No repair was made"}, {"renew", "renewal has finished"}, {"login", "Enter the code"},
-		{"refresh-garden", "refreshed"}, {"pause", "paused"}, {"resume", "resumed"},
+		{"fix", "No repair was made"}, {"renew", "no failure of the renewal"}, {"login", "Enter the code"},
+		{"refresh-garden", "no failure of the refresh"}, {"pause", "paused"}, {"resume", "resumed"},
 	} {
 		b.waitFor(`[data-action="`+step[0]+`"]`, "")
 		b.do(chromedp.Focus(`[data-action="`+step[0]+`"]`), chromedp.KeyEvent(kb.Enter))
@@ -63,7 +69,7 @@ func pressEachButton(t *testing.T, b *browser) {
 
 	service.change(func() { service.answer = func(context.Context) error { return errors.New("held because of an apply") } })
 	b.click(`[data-action="fix"]`)
-	b.waitFor(`#toast[data-failed="true"]`, "held because of an apply")
+	b.waitFor(`#toast[data-failed="true"]`, "Held because of an apply.")
 }
 
 func expireAndRenew(t *testing.T, b *browser) {
@@ -88,9 +94,9 @@ func readWhileUpdating(t *testing.T, b *browser) {
 	b.open(s, "/")
 	b.click("#unused summary")
 	b.do(chromedp.SendKeys("#filter-q", "repository"))
-	// Part of the word finds the same one event, and an open event does not outlast a change of the filter.
-	b.until(`document.querySelector('[data-range="6h"]').href.includes("q=repository") && document.querySelectorAll(".event").length === 1`)
-	b.click(".event summary")
+	// Part of the word finds the same two events, and an open event does not outlast a change of the filter.
+	b.until(`document.querySelector('[data-range="6h"]').href.includes("q=repository") && document.querySelectorAll(".event").length === 2`)
+	b.click(`.event[data-type="output.changed"] summary`)
 	b.waitFor(".event[open]", "registry.example.com/shop-v2")
 	b.do(chromedp.Focus("#filter-q"))
 
@@ -99,7 +105,7 @@ func readWhileUpdating(t *testing.T, b *browser) {
 	must(t, timeline.Append(t.Context(), report.Event{Type: report.HookReceived, Message: "filtered out"}))
 	service.change(func() { service.report = failingScene().report })
 	b.waitFor("h1", "2 problems")
-	b.waitFor(".event .message", markup)
+	b.waitFor("#events .message", markup)
 	b.waitFor(".event[open]", "registry.example.com/shop-v2")
 	b.until(`document.activeElement.id === "filter-q" && document.activeElement.value === "repository"`)
 	b.until(`document.getElementById("unused").open && !window.ran && !document.querySelector("img")`)
@@ -107,7 +113,7 @@ func readWhileUpdating(t *testing.T, b *browser) {
 	b.click(`.finding [data-action="copy"]`)
 	b.until(`/Copied|Selected/.test(document.getElementById("toast").textContent)`)
 	b.click(`[data-action="clear"]`)
-	b.waitFor(".event", "filtered out")
+	b.waitFor("#events .event", "filtered out")
 	b.until(`document.getElementById("filter-q").value === ""`)
 	b.expectQuietConsole()
 }
@@ -116,7 +122,7 @@ func followLinks(t *testing.T, b *browser) {
 	c := healthyScene()
 	c.addCredential("other.yaml", "other", time.Minute, time.Second, 30)
 	s, _, _ := c.serve(t)
-	b.open(s, "/?before=2#event-1")
+	b.open(s, "/?range=24h&before=2#event-1")
 	b.waitFor(".event[open]", "Renewed the token")
 	b.click(`[data-action="newest"]`)
 	b.waitFor(`[data-action="older"]`, "")
@@ -124,7 +130,7 @@ func followLinks(t *testing.T, b *browser) {
 	b.waitFor(`[aria-current="true"]`, "6 h")
 	b.click(`[data-action="older"]`)
 	b.waitFor(`[data-action="newest"]`, "")
-	b.click(`[data-lane="outputs"] use`)
+	b.click(`[data-lane="infra#repository_url"] use`)
 	b.waitFor(".event[open]", "Output repository_url changed.")
 	b.click(`[data-lane="garden"] [data-action="lane"]`)
 	b.until(`document.querySelectorAll(".event").length === 2 && document.getElementById("filter-type").value === "garden.*"`)
@@ -149,7 +155,7 @@ func loseTheService(t *testing.T, b *browser) {
 
 func signInWithTheForm(t *testing.T, b *browser) {
 	s := serveOn(t, exposed{listen(t)}, newStandIn(healthyScene().report), nil)
-	b.do(chromedp.Navigate("http://" + s.addr))
+	b.do(chromedp.Navigate("http://" + s.addr + "/?range=6h&q=a+b#footer"))
 	b.until(`getComputedStyle(document.querySelector(".signin")).display === "grid"`)
 	b.do(chromedp.SendKeys("#token", "wrong"+kb.Enter))
 	b.waitFor("[role=alert]", "not the token")
@@ -160,6 +166,12 @@ func signInWithTheForm(t *testing.T, b *browser) {
 	b.until(`document.cookie === ""`)
 	b.click(`[data-action="fix"]`)
 	b.waitFor("#toast", "No repair was made")
+	b.until(`location.search + location.hash === "?q=a+b&range=6h#footer"`)
+
+	b.click(`[data-action="signout"]`)
+	b.until(`location.pathname === "/signin" && document.getElementById("token")`)
+	b.do(chromedp.Navigate("http://" + s.addr))
+	b.waitFor(".signin h1", "Sign in")
 }
 
 func showScenes(t *testing.T, b *browser) {
@@ -169,7 +181,7 @@ func showScenes(t *testing.T, b *browser) {
 		if name == "failing" {
 			b.click(".event summary")
 		}
-		for _, width := range []int64{1200, 800, 375} {
+		for _, width := range []int64{1200, 800, 320} {
 			for _, theme := range []string{"light", "dark"} {
 				b.emulate(width, theme)
 				b.until(fmt.Sprintf("innerWidth === %d && document.documentElement.scrollWidth <= innerWidth", width))

@@ -13,11 +13,13 @@ import (
 	"github.com/unwilt/unwilt/store"
 )
 
-// repairKinds are the events that end a repair, with their labels.
-var repairKinds = []struct {
+// repairKind is an event that ends a repair, with its labels.
+type repairKind struct {
 	event           report.EventType
 	repair, outcome string
-}{
+}
+
+var repairKinds = []repairKind{
 	{report.CredentialRenewed, "renew", "success"},
 	{report.RenewalDeferred, "renew", "deferred"},
 	{report.RenewalFailed, "renew", "failure"},
@@ -86,6 +88,13 @@ func (m *samples) timestamp(name, help string, t time.Time, labels prometheus.La
 
 func (m *samples) addReport(r report.Report) {
 	m.gauge("healthy", "1 if there is no error finding.", oneIf(r.Healthy), nil)
+	for _, verdict := range []report.Verdict{
+		report.VerdictOK, report.VerdictUnchecked, report.VerdictWarning, report.VerdictError,
+	} {
+		m.gauge("verdict", "1 for the worst that applies.", oneIf(verdict == verdictOf(r)),
+			prometheus.Labels{"verdict": string(verdict)})
+	}
+	m.gauge("unchecked", "Things in use that could not be checked.", float64(len(r.Unchecked)), nil)
 	m.gauge("paused", "1 if repairs are paused or the service only observes.",
 		oneIf(r.Pause != nil || r.Observing), nil)
 	m.timestamp("last_check", "When the last pass ran.", r.CheckedAt, nil)

@@ -52,8 +52,9 @@ paths:
         - {name: type, in: query, schema: {type: string}, description: "Types or patterns such as credential.*, with commas between."}
         - {name: subject, in: query, schema: {type: string}, description: The whole subject.}
         - {name: severity, in: query, schema: {$ref: "#/components/schemas/Severity"}}
-        - {name: q, in: query, schema: {type: string, maxLength: 200}, description: Text in the subject or the message.}
-        - {name: since, in: query, schema: {type: string}, description: "A duration such as 90m, or an RFC 3339 time."}
+        - {name: q, in: query, schema: {type: string, maxLength: 200}, description: Text anywhere in the event.}
+        - {$ref: "#/components/parameters/Since"}
+        - {$ref: "#/components/parameters/Until"}
         - {name: after, in: query, schema: {type: integer, format: int64}, description: Only ids above this.}
         - {name: before, in: query, schema: {type: integer, format: int64}, description: Only ids below this.}
         - {name: order, in: query, schema: {enum: [newest, oldest], default: newest}}
@@ -70,6 +71,17 @@ paths:
       responses:
         "200": {description: The event., content: {application/json: {schema: {$ref: "#/components/schemas/Event"}}}}
         default: {$ref: "#/components/responses/Refused"}
+  /api/v1/periods:
+    get:
+      operationId: listPeriods
+      summary: When each credential and output worked, by default in the last 24 hours.
+      parameters:
+        - {name: subject, in: query, schema: {type: string}, description: The whole subject.}
+        - {$ref: "#/components/parameters/Since"}
+        - {$ref: "#/components/parameters/Until"}
+      responses:
+        "200": {description: The periods., content: {application/json: {schema: {$ref: "#/components/schemas/PeriodList"}}}}
+        default: {$ref: "#/components/responses/Refused"}
   /api/v1/stream:
     get:
       operationId: stream
@@ -83,15 +95,22 @@ paths:
     post:
       operationId: fix
       summary: Makes one pass with repairs, which may take minutes.
+      parameters: [{$ref: "#/components/parameters/Answer"}]
       responses:
-        "200": {$ref: "#/components/responses/Report"}
+        "200":
+          description: The report; with answer=outcome, the outcome.
+          content:
+            application/json:
+              schema: {anyOf: [{$ref: "#/components/schemas/Report"}, {$ref: "#/components/schemas/Outcome"}]}
         default: {$ref: "#/components/responses/Refused"}
   /api/v1/renew:
     post:
       operationId: renew
       summary: Renews one credential, and waits for the result.
       requestBody: {$ref: "#/components/requestBodies/Credential"}
+      parameters: [{$ref: "#/components/parameters/Answer"}]
       responses:
+        "200": {$ref: "#/components/responses/Outcome"}
         "204": {description: Done.}
         default: {$ref: "#/components/responses/Refused"}
   /api/v1/login:
@@ -99,14 +118,28 @@ paths:
       operationId: login
       summary: Starts a device login. Its code and link are then in the status.
       requestBody: {$ref: "#/components/requestBodies/Credential"}
+      parameters: [{$ref: "#/components/parameters/Answer"}]
       responses:
+        "200": {$ref: "#/components/responses/Outcome"}
         "204": {description: Started.}
+        default: {$ref: "#/components/responses/Refused"}
+  /api/v1/cancel-login:
+    post:
+      operationId: cancelLogin
+      summary: Ends a device login that the service waits for.
+      requestBody: {$ref: "#/components/requestBodies/Credential"}
+      parameters: [{$ref: "#/components/parameters/Answer"}]
+      responses:
+        "200": {$ref: "#/components/responses/Outcome"}
+        "204": {description: Cancelled.}
         default: {$ref: "#/components/responses/Refused"}
   /api/v1/refresh-garden:
     post:
       operationId: refreshGarden
-      summary: Evicts Garden's cached outputs and reloads each running Garden.
+      summary: Brings Garden's cached outputs up to date and reloads each running Garden.
+      parameters: [{$ref: "#/components/parameters/Answer"}]
       responses:
+        "200": {$ref: "#/components/responses/Outcome"}
         "204": {description: Done.}
         default: {$ref: "#/components/responses/Refused"}
   /api/v1/pause:
@@ -121,14 +154,18 @@ paths:
               additionalProperties: false
               properties:
                 duration: {type: string, examples: [30m], description: "Without it, the pause lasts until resumed."}
+      parameters: [{$ref: "#/components/parameters/Answer"}]
       responses:
+        "200": {$ref: "#/components/responses/Outcome"}
         "204": {description: Paused.}
         default: {$ref: "#/components/responses/Refused"}
   /api/v1/resume:
     post:
       operationId: resume
       summary: Ends a pause.
+      parameters: [{$ref: "#/components/parameters/Answer"}]
       responses:
+        "200": {$ref: "#/components/responses/Outcome"}
         "204": {description: Resumed.}
         default: {$ref: "#/components/responses/Refused"}
   /hooks/refresh:
@@ -146,6 +183,10 @@ paths:
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
+  parameters:
+    Since: {name: since, in: query, schema: {type: string}, description: "A duration such as 90m or 7d, or an RFC 3339 time."}
+    Until: {name: until, in: query, schema: {type: string}, description: "A duration such as 90m or 7d, or an RFC 3339 time."}
+    Answer: {name: answer, in: query, schema: {enum: [outcome]}, description: Answer with what was done in words.}
   requestBodies:
     Credential:
       required: true
@@ -161,6 +202,9 @@ components:
     Report:
       description: The report.
       content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}
+    Outcome:
+      description: What was done, if answer=outcome asks for that.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}
     Refused:
       description: >-
         400 bad input; 401 no token or a bad signature; 403 a foreign Host or origin; 404 not there;
@@ -246,6 +290,7 @@ components:
         code: {type: string, examples: [garden.cache-stale]}
         severity: {$ref: "#/components/schemas/Severity"}
         automatic: {type: boolean, description: unwilt can mend it.}
+        repairFailed: {type: boolean, description: Its last try did not.}
         where: {type: string}
         subject: {type: string}
         message: {type: string}
@@ -303,6 +348,27 @@ components:
         status: {enum: [fresh, stale, idle, unknown]}
         value: {type: string, description: "The value, or its fingerprint if it is secret."}
         note: {type: string}
+    Outcome:
+      type: object
+      required: [message]
+      properties:
+        message: {type: string}
+        attention: {type: boolean, description: Something is still wrong.}
+    PeriodList:
+      type: object
+      required: [periods]
+      properties:
+        periods: {type: array, items: {$ref: "#/components/schemas/Period"}}
+    Period:
+      type: object
+      required: [subject, state, cause, from, to]
+      properties:
+        subject: {type: string, description: "A credential's id, ROOT#OUTPUT, a kubeconfig, or unwilt for the service."}
+        state: {enum: [working, not-working, assumed, not-watched, paused]}
+        cause: {type: string}
+        from: {$ref: "#/components/schemas/Time"}
+        to: {$ref: "#/components/schemas/Time"}
+        ongoing: {type: boolean, description: It has not ended.}
     EventPage:
       type: object
       required: [events]

@@ -31,7 +31,7 @@ func readOpenAPI(t *testing.T) (doc openAPIDocument, asJSON []byte) {
 
 func TestOpenAPIListsExactlyTheRoutes(t *testing.T) {
 	doc, _ := readOpenAPI(t)
-	listed := []string{"GET /", "GET /static/{name}", "POST /signin"} // The pages, which are no API.
+	listed := []string{"GET /", "GET /static/{name}", "GET /signin", "POST /signin", "POST /", "POST /signout"} // The pages, which are no API.
 	for path, operations := range doc.Paths {
 		for method := range maps.Keys(operations) {
 			listed = append(listed, strings.ToUpper(method)+" "+path)

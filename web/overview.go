@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
@@ -65,29 +66,44 @@ func newOverview(r report.Report, now time.Time) overview {
 }
 
 func (c credentialRow) judge(findings []report.Finding, now time.Time) (tone, string) {
-	has := func(severity report.Severity) bool {
-		return slices.ContainsFunc(findings, func(f report.Finding) bool {
-			return f.Severity == severity && (f.Subject == c.ID || f.File() == c.File && f.Subject == c.User)
-		})
-	}
-	switch {
+	has := func(severity report.Severity) bool { return c.hasFinding(findings, severity) }
+	server := c.server()
+	switch ended := !c.ExpiresAt.IsZero() && !c.ExpiresAt.After(now); {
 	case c.Login != nil:
 		return warning, "Waiting for login"
-	case !c.ExpiresAt.IsZero() && !c.ExpiresAt.After(now) && c.Expiry == report.Exact:
+	case ended && c.Expiry == report.Exact:
 		return bad, "Expired"
+	case server.Status == report.Stale || server.Note == report.NoteUnreachable:
+		return bad, "Failing"
 	case anyStale(c.copies):
 		return bad, "Stale"
+	case ended && server.Status == report.Fresh:
+		return warning, "Accepted past its estimate"
+	case ended:
+		return warning, "Probably expired"
 	case has(report.Error):
 		return bad, "Failing"
-	case !c.ExpiresAt.IsZero() && !c.ExpiresAt.After(now):
-		return warning, "Probably expired"
 	case has(report.Warning):
 		return warning, "At risk"
-	case c.Expiry == report.Unknown && c.Identity == "":
+	case server.Status != report.Fresh:
 		return unsure, "Unverified"
 	default:
 		return good, "Fresh"
 	}
+}
+
+func (c credentialRow) hasFinding(findings []report.Finding, severity report.Severity) bool {
+	return slices.ContainsFunc(findings, func(f report.Finding) bool {
+		return f.Severity == severity && (f.Subject == c.ID || f.File() == c.File && f.Subject == c.User)
+	})
+}
+
+// server returns the copy at the API server, or zero.
+func (c credentialRow) server() report.Copy {
+	if i := slices.IndexFunc(c.copies, func(c report.Copy) bool { return c.Place == report.AtServer }); i >= 0 {
+		return c.copies[i]
+	}
+	return report.Copy{}
 }
 
 func anyStale(copies []report.Copy) bool {
@@ -124,40 +140,91 @@ type verdict struct {
 }
 
 func (o overview) verdict() verdict {
-	counts, automatic := map[report.Severity]int{}, 0
+	counts := map[report.Severity]int{}
 	for _, f := range o.Findings {
 		counts[f.Severity]++
-		if f.Automatic && f.Severity == report.Error {
-			automatic++
-		}
 	}
-	errors, warnings := counts[report.Error], counts[report.Warning]
 	watching := fmt.Sprintf("Watching %s and %s.",
 		words.Plural(len(o.inUse), "credential"), words.Plural(len(o.outputs), "output"))
-	switch {
+	switch v := verdictOf(o.Report); {
 	case o.CheckedAt.IsZero():
 		return verdict{unsure, "Checking the project", "The first pass is under way."}
-	case errors > 0 && automatic == errors:
-		return verdict{bad, words.Plural(errors, "problem") + " found", "unwilt can make the repair."}
-	case errors > 0:
-		manual := fmt.Sprintf("%d cannot be repaired without you.", errors-automatic)
-		return verdict{bad, words.Plural(errors, "problem") + " found", manual}
-	case warnings > 0:
-		return verdict{warning, "Working, with " + words.Plural(warnings, "warning"), watching}
+	case v == report.VerdictError:
+		return verdict{bad, words.Plural(counts[report.Error], "problem") + " found", o.prospect()}
+	case v == report.VerdictWarning:
+		return verdict{warning, words.Plural(counts[report.Warning], "warning") + " found", watching}
 	case len(o.inUse)+len(o.outputs)+len(o.Roots) == 0:
 		return verdict{idle, "Nothing to watch yet", "No Terraform root or kubeconfig is in use here."}
-	default:
+	case v == report.VerdictOK:
 		return verdict{good, "Everything is fresh", watching}
+	default:
+		return verdict{unsure, "No problem found, but not all was checked", watching}
 	}
+}
+
+// prospect says who will mend the errors.
+func (o overview) prospect() string {
+	manual, failing := 0, 0
+	for _, f := range o.Findings {
+		switch {
+		case f.Severity != report.Error:
+		case !f.Automatic:
+			manual++
+		case repairFailed(f):
+			failing++
+		}
+	}
+	switch {
+	case manual > 0:
+		return fmt.Sprintf("%d cannot be repaired without you.", manual)
+	case failing > 0:
+		return "unwilt has tried the repair, and it failed."
+	case o.Observing:
+		return "The service only observes, so `unwilt fix` must make the repair."
+	case o.Pause != nil:
+		return "Repairs are paused. Fix now makes them all the same."
+	default:
+		return "unwilt can make the repair."
+	}
+}
+
+func repairFailed(f report.Finding) bool {
+	return f.RepairFailed || f.Code == report.CredentialRenewalFailed
 }
 
 func (o overview) name() string { return filepath.Base(cmp.Or(o.Project, "unwilt")) }
 
-// laneName is the user, with its file where another has the same name.
-func (o overview) laneName(c credentialRow) string {
-	namesake := func(other credentialRow) bool { return other.User == c.User && other.ID != c.ID }
-	if slices.ContainsFunc(o.inUse, namesake) {
-		return c.ID
+// tab returns the title and the icon, which show from another tab that something needs the person.
+func (o overview) tab() (title, icon string) {
+	title = o.name() + " · unwilt"
+	switch v := o.verdict(); {
+	case slices.ContainsFunc(o.Credentials, func(c report.Credential) bool { return c.Login != nil }):
+		return "Log in · " + title, "/static/icon-warning.svg"
+	case v.tone == bad || v.tone == warning:
+		return strings.TrimSuffix(v.headline, " found") + " · " + title, "/static/icon-" + string(v.tone) + ".svg"
+	default:
+		return title, "/static/icon.svg"
 	}
-	return c.User
+}
+
+// environments returns those of Garden's that are looked after.
+func (o overview) environments() []string {
+	return strings.Fields(o.Environment)
+}
+
+// unreadable returns the findings that say why a list may be short: those with one of the codes, but for files not
+// in use.
+func (o overview) unreadable(codes ...report.Code) []report.Finding {
+	return slices.DeleteFunc(slices.Clone(o.Findings), func(f report.Finding) bool {
+		return f.Severity == report.Info || !slices.Contains(codes, f.Code)
+	})
+}
+
+// lostFiles are the kubeconfigs in use whose credentials cannot be listed.
+func (o overview) lostFiles() []report.Finding {
+	lost := o.unreadable(report.KubeconfigUnreadable, report.KubeconfigMissing, report.KubeconfigDangling)
+	lost = slices.DeleteFunc(lost, func(f report.Finding) bool {
+		return slices.ContainsFunc(o.inUse, func(c credentialRow) bool { return c.File == f.File() })
+	})
+	return slices.CompactFunc(lost, func(a, b report.Finding) bool { return a.File() == b.File() })
 }

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/store"
 )
 
 const eventsPerPage = 20
@@ -19,17 +21,28 @@ type page struct {
 	overview
 	version string
 	params  url.Values
+	// signedIn says that the reader needed the token; cancels, that the service can cancel a login.
+	signedIn, cancels bool
 
+	view     view
 	timeline timeline
 	events   []report.Event
+	// stray says that the first event is shown only because the reader chose its mark.
+	stray    bool
 	setAside string // where a corrupt store was moved
 	older    bool   // there are events after those shown
 	// historyProblem says why there is no timeline; filterProblem, why the address selects no events.
 	historyProblem, filterProblem string
 }
 
+func newPage(r report.Report, params url.Values, now time.Time) *page {
+	return &page{overview: newOverview(r, now), params: params, view: parseView(params, now)}
+}
+
 func (s *server) dashboard(w http.ResponseWriter, r *http.Request) error {
-	p := &page{overview: newOverview(s.Service.Report(), time.Now()), version: s.Version, params: r.URL.Query()}
+	p := newPage(s.Service.Report(), r.URL.Query(), time.Now())
+	p.version, p.signedIn = s.Version, s.needsToken(r)
+	_, p.cancels = s.Service.(LoginCanceller)
 	if err := s.addHistory(r, p); err != nil {
 		p.historyProblem = err.Error()
 	}
@@ -37,36 +50,72 @@ func (s *server) dashboard(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (s *server) addHistory(r *http.Request, p *page) (err error) {
+func (s *server) addHistory(r *http.Request, p *page) error {
 	history := s.timeline()
 	if history == nil {
 		return errors.New("its store could not be opened")
 	}
-	p.timeline, err = drawTimeline(r.Context(), history, p)
-	if err != nil {
-		return err
-	}
-	p.setAside = history.SetAside()
+	listed := make(chan error)
+	go func() { listed <- s.addEvents(r, p) }()
+	drawn, err := drawTimeline(r.Context(), history, p)
+	err = cmp.Or(<-listed, err)
+	p.timeline, p.setAside = drawn, history.SetAside()
+	return err
+}
+
+func (s *server) addEvents(r *http.Request, p *page) error {
 	q, err := parseQuery(p.params, p.now)
 	if err != nil {
 		p.filterProblem = err.Error()
 		return nil
 	}
-	q.Limit, q.Oldest = eventsPerPage, false
+	q.Limit, q.Oldest, q.Since = eventsPerPage, false, p.view.From
+	if !p.view.live {
+		q.Until = p.view.To
+	}
+	if q.Subject != "" {
+		q.Subject, q.Subjects = "", p.subjectsOf(q.Subject)
+	}
 	p.events, p.older, err = s.pageOfEvents(r, q)
+	chosen, _ := strconv.ParseInt(p.params.Get("event"), 10, 63) // what is no id chooses nothing
+	if err != nil || chosen < 1 || slices.ContainsFunc(p.events, func(e report.Event) bool { return e.ID == chosen }) {
+		return err
+	}
+	found, _, err := s.pageOfEvents(r, store.Query{AfterID: chosen - 1, BeforeID: chosen + 1, Limit: 1})
+	p.events, p.stray = append(found, p.events...), len(found) > 0
 	return err
 }
+
+// subjectsOf returns a lane's subject with those of the places that hold it, whose events bear on it too.
+func (o overview) subjectsOf(subject string) []string {
+	subjects := []string{subject}
+	if place, _, found := cutLast(subject, "#"); found {
+		subjects = append(subjects, place)
+	}
+	for _, chain := range o.Chains {
+		for _, c := range chain.Copies {
+			if chain.Subject == subject && c.Where != "" {
+				subjects = append(subjects, c.Where)
+			}
+		}
+	}
+	return subjects
+}
+
+// kept are the parameters that a link carries on.
+var kept = []string{"range", "since", "until", "lanes", "outages", "type", "severity", "q", "subject", "before"}
 
 // link returns this page's address with some parameters changed, as name and value. An empty value removes one.
 func (p *page) link(changes ...string) string {
 	params := url.Values{}
-	for _, name := range []string{"range", "lanes", "type", "severity", "q", "subject", "before"} {
+	for _, name := range kept {
 		if value := p.params.Get(name); value != "" {
 			params.Set(name, value)
 		}
 	}
 	for i := 0; i < len(changes); i += 2 {
-		if params.Set(changes[i], changes[i+1]); changes[i+1] == "" {
+		params.Set(changes[i], changes[i+1])
+		if changes[i+1] == "" {
 			params.Del(changes[i])
 		}
 	}
@@ -74,6 +123,15 @@ func (p *page) link(changes ...string) string {
 		return "/"
 	}
 	return "/?" + params.Encode()
+}
+
+// rangeLink shows a span that ends at a time, or at the present if that has not come.
+func (p *page) rangeLink(s span, until time.Time, changes ...string) string {
+	end := ""
+	if until.Before(p.now) {
+		end = until.UTC().Format(time.RFC3339)
+	}
+	return p.link(append(changes, "range", s.name, "until", end, "since", "", "before", "")...)
 }
 
 func (p *page) filtered() bool {
@@ -88,6 +146,11 @@ func (p *page) olderLink() string {
 	return p.link("before", strconv.FormatInt(p.events[len(p.events)-1].ID, 10)) + "#events"
 }
 
+// eventLink shows the list from this event down, with this event open.
+func (p *page) eventLink(id int64) string {
+	return p.link("before", strconv.FormatInt(id+1, 10), "event", strconv.FormatInt(id, 10)) + "#" + eventAnchor(id)
+}
+
 func eventAnchor(id int64) string { return "event-" + strconv.FormatInt(id, 10) }
 
 // choice is one option of a filter.
@@ -99,13 +162,15 @@ var typeChoices = []choice{
 	{outputTypes, "Outputs and code"},
 	{gardenTypes, "Garden"},
 	{"finding.*", "Findings"},
-	{"repair.*,repairs.*", "Pauses and failed repairs"},
+	{serviceTypes, "Starts, stops and pauses"},
+	{"*.failed,*-failed", "Failures"},
 	{"hook.*,webhook.*", "Webhooks"},
 }
 
 const (
-	outputTypes = "output.*,code.*,plan.*"
-	gardenTypes = "garden.*"
+	outputTypes  = "output.*,code.*,plan.*"
+	gardenTypes  = "garden.*"
+	serviceTypes = "service.*,repairs.*"
 )
 
 var severityChoices = []choice{

@@ -14,18 +14,18 @@ import (
 
 func TestThePageShows(t *testing.T) {
 	unchecked, observing := &scene{}, healthyScene()
-	observing.report.Observing = true
+	observing.report.Observing, observing.report.Pause = true, &report.Pause{}
 	for name, c := range map[string]struct {
 		scene *scene
 		words []string
 	}{
 		"before the first pass": {unchecked, []string{"Checking the project"}},
-		"empty":                 {emptyScene(), []string{"Nothing to watch yet", "No credential is in use", "Nothing has happened yet"}},
-		"healthy":               {healthyScene(), []string{"Everything is fresh", "1 unused credential", "7 tokens, no gaps", "Checked <time"}},
-		"observing":             {observing, []string{"Observe mode", `data-action="fix" disabled`}},
-		"crowded":               {crowdedScene(), []string{"Working, with 1 warning", "At risk", "44 more, none in trouble", "Show 44 more lanes"}},
+		"empty":                 {emptyScene(), []string{"Nothing to watch yet", "No credential is in use", "Nothing happened in this range", "Not known"}},
+		"healthy":               {healthyScene(), []string{"Everything is fresh", "1 unused credential", "7 tokens, no outage seen", "Checked <time"}},
+		"observing":             {observing, []string{"Observe mode", `data-action="fix" disabled`, `data-action="resume" disabled`}},
+		"crowded":               {crowdedScene(), []string{"1 warning found", "At risk", "44 more, none in trouble", "Show 94 more lanes"}},
 		"failing": {failingScene(), []string{
-			"2 problems found", ">aws sso login</pre>", "- name: terraform</pre>", `data-status="stale"`, "No working credential for 12 min",
+			"2 problems found", ">aws sso login</pre>", "- name: terraform</pre>", `data-status="stale"`, "deployer: not working for 12 min",
 			"WDJB-MJHT", `href="https://id.example.com/device"`, `data-action="resume"`, "No valid credential sources", "Terraform is at work",
 		}},
 	} {
@@ -90,6 +90,8 @@ func filledScene(text string) *scene {
 	for _, part := range []any{&c.report, &c.events, &c.lives} {
 		fill(reflect.ValueOf(part), text)
 	}
+	c.report.Chains, c.odd = c.report.Chains[:1], nil
+	c.was(text, report.NotWorking, time.Second, 0, text)
 	return c
 }
 
@@ -138,10 +140,10 @@ func TestNoAnswerHoldsASecret(t *testing.T) {
 func TestALongHistoryMakesASmallPage(t *testing.T) {
 	c := emptyScene()
 	c.addCredential("kubeconfig.yaml", "dev", 20*time.Second, time.Second, 2000)
-	c.lives[1000].Until = c.lives[1001].From.Add(-time.Second)
+	c.was("kubeconfig.yaml#dev", report.NotWorking, time.Hour, time.Second, "It had expired.")
 	s, _, _ := c.serve(t)
 	page := s.get("/?range=24h")
-	contains(t, page, "2000 tokens, with gaps", "1999 tokens, too many to draw apart", "No working credential for 1 s", `width="0.25%"`)
+	contains(t, page, "2000 tokens, down 1 s", "1999 values, too many to draw apart", "dev: not working for 1 s")
 	if len(page) > 60_000 {
 		t.Errorf("the page has %d bytes", len(page))
 	}

@@ -2,6 +2,7 @@ package web
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -15,6 +16,8 @@ type scene struct {
 	report report.Report
 	events []report.Event
 	lives  []report.Life
+	// odd are the times at which a subject did not simply work. Those of the service apply to all.
+	odd []report.Period
 }
 
 const (
@@ -28,8 +31,52 @@ func (c *scene) serve(t testing.TB) (site, *standIn, *store.Store) {
 	slices.SortStableFunc(c.events, func(a, b report.Event) int { return a.Time.Compare(b.Time) })
 	must(t, s.Append(t.Context(), c.events...))
 	must(t, s.PutLives(t.Context(), c.lives...))
+	must(t, s.PutSurveys(t.Context(), c.surveys()...))
 	service := newStandIn(c.report)
 	return serve(t, service, s), service, s
+}
+
+// surveys are those of a service that has run since the first life, with one for each change.
+func (c *scene) surveys() []store.Survey {
+	if len(c.lives) == 0 {
+		return nil
+	}
+	usual := []report.Standing{{Subject: report.ServiceSubject, State: report.Working}}
+	for _, chain := range c.report.Chains {
+		usual = append(usual, report.Standing{Subject: chain.Subject, State: report.Working})
+	}
+	first := slices.MinFunc(c.lives, func(a, b report.Life) int { return a.From.Compare(b.From) })
+	changes := map[time.Time][]report.Standing{first.From: nil}
+	for _, p := range c.odd {
+		changes[p.From] = append(changes[p.From], report.Standing{Subject: p.Subject, State: p.State, Cause: p.Cause})
+		if !p.To.IsZero() {
+			changes[p.To] = append(changes[p.To], report.Standing{Subject: p.Subject, State: report.Working})
+		}
+	}
+	var surveys []store.Survey
+	for _, at := range slices.SortedFunc(maps.Keys(changes), time.Time.Compare) {
+		usual = slices.Clone(usual)
+		for _, change := range changes[at] {
+			if i := slices.IndexFunc(usual, func(s report.Standing) bool { return s.Subject == change.Subject }); i >= 0 {
+				usual[i] = change
+			}
+		}
+		surveys = append(surveys, store.Survey{At: at, Standings: usual})
+		if usual[0].State == report.NotWatched {
+			surveys[len(surveys)-1].Standings = usual[:1]
+		}
+	}
+	// No service beats here, so the last survey is dated to outlast the test.
+	return append(surveys, store.Survey{At: time.Now().Add(time.Hour)})
+}
+
+// was notes a state from some time ago, for a length of time or with 0 until now.
+func (c *scene) was(subject string, state report.State, ago, length time.Duration, cause string) {
+	p := report.Period{Subject: subject, State: state, Cause: cause, From: c.report.CheckedAt.Add(-ago)}
+	if length > 0 {
+		p.To = p.From.Add(length)
+	}
+	c.odd = append(c.odd, p)
 }
 
 func fingerprint(n int) string { return fmt.Sprintf("#%012x", uint64(n+1)*0x9e3779b97f4a7c15>>16) }
@@ -66,6 +113,7 @@ func (c *scene) addOutput(name, value string) []report.Copy {
 		{Place: report.InCache, Where: cacheFile, Status: report.Fresh, Value: value},
 		{Place: report.InProcess, Status: report.Fresh, Note: "reloaded since the last change"},
 	}
+	c.lives = append(c.lives, report.Life{Subject: "infra#" + name, Fingerprint: fingerprint(len(c.lives)), From: c.report.CheckedAt.Add(-3 * time.Hour)})
 	c.report.Chains = append(c.report.Chains, report.Chain{Kind: report.OutputChain, Subject: "infra#" + name, Name: name, Copies: copies})
 	return copies
 }
@@ -90,10 +138,11 @@ func healthyScene() *scene {
 	c.addOutput("repository_url", "registry.example.com/shop-v2")
 	c.addOutput("db_password", fingerprint(900))
 	at := c.report.CheckedAt.Add(-26 * time.Minute)
+	c.lives = append(c.lives, report.Life{Subject: "infra#repository_url", Fingerprint: fingerprint(901), From: at})
 	c.events = append(c.events,
 		report.Event{Time: at, Type: report.OutputChanged, Subject: "infra#repository_url", Message: "Output repository_url changed.",
 			Before: "registry.example.com/shop", After: "registry.example.com/shop-v2"},
-		report.Event{Time: at, Type: report.GardenEvicted, Subject: cacheFile, Message: "Removed Garden's cached outputs.", DurationMS: 1},
+		report.Event{Time: at, Type: report.GardenCorrected, Subject: cacheFile, Message: "Corrected repository_url in Garden's cache, with no apply.", DurationMS: 1},
 		report.Event{Time: at, Type: report.GardenReloaded, Subject: "http://localhost:9777", Message: "Reloaded the running Garden.", DurationMS: 48},
 	)
 	return c
@@ -117,6 +166,13 @@ func failingScene() *scene {
 	}
 	c.report.Pause = &report.Pause{Until: now.Add(12 * time.Minute)}
 	c.report.Roots[0].Busy = true
+	c.report.Unchecked = []report.Unverified{{Where: "~/.kube/config", Reason: "The exec plugin of user ops was not run.", Command: "unwilt doctor"}}
+	c.was(ci.ID, report.NotWorking, 12*time.Minute, 0, "It had expired. Renewing it failed.")
+	c.was(devID, report.NotWorking, 33*time.Minute, 90*time.Second, "The server rejected it.")
+	c.was(c.report.Credentials[1].ID, report.Assumed, 25*time.Minute, 6*time.Minute, "It was past its estimated end.")
+	c.was(report.ServiceSubject, report.NotWatched, 48*time.Minute, 5*time.Minute, "The service was stopped.")
+	c.was(report.ServiceSubject, report.Paused, 3*time.Minute, 0, "Repairs were paused.")
+	c.was("infra#ingress_host", report.NotWorking, 2*time.Minute, 0, "Garden's cache had an older value.")
 	output := c.addOutput("ingress_host", "shop.dev.example.com")
 	output[1].Status, output[1].Value = report.Stale, "old.dev.example.com"
 	c.report.SetFindings([]report.Finding{

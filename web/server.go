@@ -34,7 +34,7 @@ type Service interface {
 	Renew(ctx context.Context, id string) error
 	// Login starts a device login, and returns once the report has its code. The login must outlive ctx.
 	Login(ctx context.Context, id string) error
-	// RefreshGarden evicts Garden's cache and reloads each running Garden.
+	// RefreshGarden brings Garden's cache up to date and reloads each running Garden.
 	RefreshGarden(ctx context.Context) error
 	// Pause stops repairs for d, or with zero until Resume.
 	Pause(d time.Duration) error
@@ -142,9 +142,12 @@ func (s *server) routes() chi.Router {
 	r.Get("/healthz", healthz)
 	r.Head("/healthz", healthz)
 	r.Post("/hooks/refresh", s.handle(s.refreshHook))
+	r.Get("/signin", s.handle(s.showSignIn))
 	r.Post("/signin", s.handle(s.signIn))
+	r.Post("/", s.handle(s.signIn))
+	r.Post("/signout", s.signOut)
 	r.Group(func(r chi.Router) {
-		r.Use(s.checkToken)
+		r.Use(s.checkToken, s.checkProject)
 		r.Get("/", s.handle(s.dashboard))
 		r.Get("/static/{name}", s.handle(asset))
 		r.Get("/metrics", s.metrics)
@@ -152,10 +155,12 @@ func (s *server) routes() chi.Router {
 		r.Get("/api/v1/status", s.handle(s.status))
 		r.Get("/api/v1/events", s.handle(s.events))
 		r.Get("/api/v1/events/{id}", s.handle(s.event))
+		r.Get("/api/v1/periods", s.handle(s.periods))
 		r.Get("/api/v1/stream", s.handle(s.stream))
 		r.Post("/api/v1/fix", s.handle(s.fix))
-		r.Post("/api/v1/renew", s.handle(s.forCredential(s.Service.Renew)))
-		r.Post("/api/v1/login", s.handle(s.forCredential(s.Service.Login)))
+		r.Post("/api/v1/renew", s.handle(s.renew))
+		r.Post("/api/v1/login", s.handle(s.login))
+		r.Post("/api/v1/cancel-login", s.handle(s.cancelLogin))
 		r.Post("/api/v1/refresh-garden", s.handle(s.refreshGarden))
 		r.Post("/api/v1/pause", s.handle(s.pause))
 		r.Post("/api/v1/resume", s.handle(s.resume))

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 // anchor makes an element's id from any text, so that a live update knows the element again.
@@ -19,6 +18,8 @@ func anchor(kind, key string) string {
 	hash.Write([]byte(key))
 	return kind + "-" + strconv.FormatUint(hash.Sum64(), 36)
 }
+
+func findingAnchor(f report.Finding) string { return anchor("finding", f.Key()+f.Where) }
 
 func severityTone(s report.Severity) tone {
 	return cmp.Or(map[report.Severity]tone{report.Error: bad, report.Warning: warning}[s], note)
@@ -32,12 +33,7 @@ func eventTone(e report.Event) tone {
 	if e.Severity != report.Info {
 		return severityTone(e.Severity)
 	}
-	for _, kind := range repairKinds {
-		if kind.event == e.Type && kind.outcome == "success" {
-			return good
-		}
-	}
-	if e.Type == report.FindingResolved {
+	if isRepair(e) || e.Type == report.FindingResolved {
 		return good
 	}
 	return note
@@ -96,8 +92,20 @@ func expiryLabel(c report.Credential, now time.Time) string {
 	return "Expired"
 }
 
-// elide drops the middle of a long name, since generated names differ at their ends.
-func elide(name string) string {
-	const head, tail = 8, 14
-	return words.ClipAfter(name, head+1+tail, head)
+// lasted words a length of time to two units, since report.Span rounds too much for an outage.
+func lasted(d time.Duration) string {
+	switch s := int(d.Round(time.Second).Seconds()); {
+	case d <= 0:
+		return "0 s"
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", max(d.Milliseconds(), 1))
+	case s < 60:
+		return fmt.Sprintf("%d s", s)
+	case s < 3600:
+		return fmt.Sprintf("%d min %02d s", s/60, s%60)
+	case s < 48*3600:
+		return fmt.Sprintf("%d h %02d min", s/3600, s/60%60)
+	default:
+		return fmt.Sprintf("%d days %d h", s/86400, s/3600%24)
+	}
 }

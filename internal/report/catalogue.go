@@ -34,6 +34,7 @@ var (
 	GardenOutputExpired       = row("garden.output-expired", Error, FixCommand)
 	GardenProviderMissing     = row("garden.provider-missing", Error, noCommand)
 	GardenKubeconfigInSources = row("garden.kubeconfig-in-sources", Warning, noCommand)
+	GardenNotReloaded         = row("garden.not-reloaded", Warning, noCommand)
 
 	ProjectUnreadable = row("project.unreadable", Error, noCommand)
 	ProjectUnresolved = row("project.unresolved", Warning, noCommand)
@@ -44,6 +45,7 @@ var (
 	CredentialMissing       = row("credential.missing", Error, FixCommand)
 	CredentialForbidden     = row("credential.forbidden", Error, noCommand)
 	CredentialLoginNeeded   = row("credential.login-needed", Error, noCommand, failingCredential...)
+	CredentialLoginFailed   = row("credential.login-failed", Warning, noCommand)
 	CredentialRenewalFailed = row("credential.renewal-failed", Error, FixCommand, failingCredential...)
 
 	KubeconfigStale          = row("kubeconfig.stale", Error, FixCommand)

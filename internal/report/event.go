@@ -32,6 +32,8 @@ const (
 	RepairsResumed     EventType = "repairs.resumed"
 	HookReceived       EventType = "hook.received"
 	WebhookFailed      EventType = "webhook.failed"
+	ServiceStarted     EventType = "service.started"
+	ServiceStopped     EventType = "service.stopped" // after a kill, the next start adds it
 )
 
 // EventTypes lists every event type.
@@ -40,7 +42,7 @@ var EventTypes = []EventType{
 	RenewalDeferred, RenewalFailed, KubeconfigRestored, PlanChecked, GardenEvicted, GardenReloaded,
 	GardenReloadFailed, RepairFailed, FindingOpened, FindingResolved, RepairsPaused, RepairsResumed,
 	HookReceived, WebhookFailed, OutputRenewed, GardenCorrected,
-	GatewayReplayed, GatewayMoved, GatewayRehoused,
+	GatewayReplayed, GatewayMoved, GatewayRehoused, ServiceStarted, ServiceStopped,
 }
 
 // Event is one line of the timeline.
@@ -66,15 +68,15 @@ type Event struct {
 	Output string `json:"output,omitempty"`
 }
 
-// Life is the time during which one token or certificate was a kubeconfig user's credential. It ends when
-// the next life of the same subject starts.
+// Life is the time during which one value was a kubeconfig user's credential, or an output. It ends when
+// the next life of the same subject starts. Whether it worked is for a Period to say.
 type Life struct {
-	// Subject is the credential's ID.
+	// Subject is the credential's ID, or "ROOT#OUTPUT".
 	Subject     string `json:"subject"`
 	Fingerprint string `json:"fingerprint"`
 	// From is when it reached the file, as near as is known.
 	From time.Time `json:"from"`
-	// Until is when it expires or was first rejected; zero if neither is known.
+	// Until is when it expires; zero if that is not known.
 	Until  time.Time `json:"until,omitzero"`
 	Expiry Expiry    `json:"expiry"`
 }

@@ -23,6 +23,8 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	// Automatic says that `fix` or the service mends it.
 	Automatic bool `json:"automatic"`
+	// RepairFailed says that the last try at that did not mend it. Only the service sets it.
+	RepairFailed bool `json:"repairFailed,omitempty"`
 	// Where is a path as Paths.Show gives it, with ":LINE" when the line is known, or a Garden's address.
 	Where string `json:"where"`
 	// Subject tells findings of one code in one file apart: a user, a context, an output or an address.

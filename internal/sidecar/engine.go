@@ -41,6 +41,8 @@ type Options struct {
 	// OnEvent is called with each event as it happens, and OnAction when an action starts. Either may be nil.
 	OnEvent  func(report.Event)
 	OnAction func(action.Action)
+	// OnLook, if set, is called with each pass in turn, or with why there is none. It may add to the report.
+	OnLook func(*Pass, error)
 }
 
 // Pass is a snapshot with its diagnosis.
@@ -133,14 +135,17 @@ func (e *Engine) look(ask diagnose.Ask) (Pass, error) {
 	remembered := e.recorder.current()
 	s, err := e.observer.Read()
 	if err != nil {
+		e.looked(nil, err)
 		return Pass{}, err
 	}
 	link.Resolve(s, remembered)
 	e.observer.Follow(s)
 	events := e.learnFrom(s)
+	e.dropDeadLogins(s)
 	s.Pause = e.currentPause(s.Time)
 	s.Faults = append(s.Faults, e.storageFaults()...)
 	e.last = Pass{Snapshot: s, Result: diagnose.Run(s, ask), ask: ask, began: began}
+	e.looked(&e.last, nil)
 	if e.options.Record == Everything && !s.Pending {
 		events = append(events, e.learnFindings(s, e.last.Report.Findings)...)
 	}
@@ -149,6 +154,12 @@ func (e *Engine) look(ask diagnose.Ask) (Pass, error) {
 		e.record(events...)
 	}
 	return e.last, nil
+}
+
+func (e *Engine) looked(pass *Pass, err error) {
+	if e.options.OnLook != nil {
+		e.options.OnLook(pass, err)
+	}
 }
 
 func (e *Engine) learnFrom(s *snapshot.Snapshot) (events []report.Event) {

@@ -8,8 +8,10 @@ import (
 	"github.com/unwilt/unwilt/internal/credential/renew"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/learn"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/report"
 )
 
@@ -17,6 +19,11 @@ import (
 func (e *Engine) LogIn(
 	ctx context.Context, s *snapshot.Snapshot, entry *snapshot.Entry, show func(report.Login),
 ) (string, error) {
+	// Without the lock the login works all the same, but its code may not be shown elsewhere.
+	unlock, err := e.project.State.LockShared(ctx, e.loginLock(entry.ID), statedir.WritePatience)
+	if err == nil {
+		defer unlock()
+	}
 	result, err := renew.Job{Project: e.project, Snapshot: s, Entry: entry}.Login(ctx, func(login report.Login) {
 		e.recorder.facts(action.LoggingIn{Entry: entry.ID, Login: &login})
 		wakeService(e.project)
@@ -34,10 +41,32 @@ func (e *Engine) LogIn(
 	case ctx.Err() == nil:
 		e.record(report.Event{
 			Time: e.project.Now(), Type: report.RenewalFailed, Subject: entry.ID, Severity: report.Error,
-			Message: fmt.Sprintf("The login of user %s failed: %s.", entry.User.Name, s.Filter.Hide(err.Error())),
+			Message: loginFailure(s, entry, err),
 		})
 	}
 	return "", err
+}
+
+func loginFailure(s *snapshot.Snapshot, entry *snapshot.Entry, err error) string {
+	return fmt.Sprintf("The login of user %s failed: %s.", entry.User.Name, s.Filter.Hide(err.Error()))
+}
+
+// loginLock is held for as long as a process waits for the user to enter a code.
+func (e *Engine) loginLock(id string) string { return "login " + e.project.Paths.Project + " " + id }
+
+// dropDeadLogins forgets each code that no process waits for any more, as after a kill.
+func (e *Engine) dropDeadLogins(s *snapshot.Snapshot) {
+	for id := range s.Memory.Logins {
+		unlock, err := e.project.State.LockShared(e.ctx, e.loginLock(id), 0)
+		if err != nil {
+			continue
+		}
+		learn.Facts(s.Memory, s.Time, action.LoggingIn{Entry: id})
+		if e.options.Record != Nothing {
+			e.recorder.facts(action.LoggingIn{Entry: id})
+		}
+		unlock()
+	}
 }
 
 // keepLogin looks again under the entry's lock, since minutes may have passed, and saves what the login gave.

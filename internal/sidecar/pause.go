@@ -46,5 +46,5 @@ func (e *Engine) currentPause(now time.Time) *report.Pause {
 }
 
 func pauseEvent(kind report.EventType, now time.Time, message string) report.Event {
-	return report.Event{Time: now, Type: kind, Subject: "unwilt", Severity: report.Info, Message: message}
+	return report.Event{Time: now, Type: kind, Subject: report.ServiceSubject, Severity: report.Info, Message: message}
 }

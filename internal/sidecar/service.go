@@ -13,6 +13,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/kube/gateway"
 	"github.com/unwilt/unwilt/internal/output/notify"
+	"github.com/unwilt/unwilt/internal/output/timeline"
 	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
@@ -48,20 +49,24 @@ type service struct {
 	files    *watcher.Watcher
 	gateway  *gateway.Gateway
 	latest   atomic.Pointer[Pass]
+	// history is nil until the first pass.
+	history *timeline.Watch
+	notices notices
+	logins  logins
 }
 
 // part is one of the things that the service does at once. It runs until ctx ends; if it returns, the service stops.
 type part func(ctx context.Context) error
 
 func (s *service) parts() []part {
-	return []part{s.claim.Keep, s.serveDashboard, s.makePasses, s.serveGateway, s.sendWebhooks}
+	return []part{s.claim.Keep, s.serveDashboard, s.makePasses, s.serveGateway, s.sendWebhooks, s.beat}
 }
 
 // Watch runs the service until ctx ends.
 func Watch(ctx context.Context, p *project.Project, options ServiceOptions) error {
 	s := &service{ServiceOptions: options}
 	s.Engine = NewEngine(ctx, p, Options{
-		Record: Everything, OnEvent: s.log,
+		Record: Everything, OnEvent: s.log, OnLook: s.review,
 		Options: observe.Options{Checks: observe.AsWarnings, MoreClients: s.gatewayClients, BlockedPorts: s.blockedPorts},
 	})
 	s.gateway = s.newGateway()
@@ -83,6 +88,7 @@ func Watch(ctx context.Context, p *project.Project, options ServiceOptions) erro
 	defer s.listener.Close()
 	s.files = watcher.New(watcher.Options{Poll: options.Poll, Log: s.Log})
 	defer s.files.Close()
+	defer s.endHistory()
 	if err := s.makeFirstPass(); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 
 const (
 	maxWaiting   = 5000
+	maxSurveys   = 500
 	writeTimeout = 15 * time.Second
 	firstRetry   = time.Second
 	slowestRetry = 15 * time.Second
@@ -25,7 +27,8 @@ const (
 // Writer appends to one project's store, which it opens when there is first something to write.
 type Writer struct {
 	path string
-	// written is called after each write, when writing starts to fail, and when the store opens after all.
+	// written is called after each write of something new, when writing starts or ceases to fail, and when the store
+	// opens after all.
 	written func()
 	// opened is closed once the store is open.
 	opened chan struct{}
@@ -40,8 +43,7 @@ type Writer struct {
 	// idle is signalled when writing becomes false.
 	idle    *sync.Cond
 	store   *store.Store
-	events  []report.Event
-	lives   []report.Life
+	queue   batch
 	hooks   []config.Webhook
 	known   map[string]report.Life
 	writing bool
@@ -50,6 +52,22 @@ type Writer struct {
 	// registered is the webhooks that have a cursor; only the writing goroutine uses it.
 	registered string
 }
+
+// batch is what waits to be written.
+type batch struct {
+	events  []report.Event
+	lives   []report.Life
+	surveys []store.Survey
+}
+
+func (b batch) empty() bool { return len(b.events)+len(b.lives)+len(b.surveys) == 0 }
+
+// news reports whether a reader would see a difference.
+func (b batch) news() bool {
+	return len(b.events)+len(b.lives) > 0 || slices.ContainsFunc(b.surveys, func(s store.Survey) bool { return !isBeat(s) })
+}
+
+func isBeat(s store.Survey) bool { return s.Standings == nil && s.Break == "" }
 
 // NewWriter returns a writer for the store at path.
 func NewWriter(path string, written func()) *Writer {
@@ -108,8 +126,24 @@ func (w *Writer) open() (*store.Store, error) {
 func (w *Writer) Append(events ...report.Event) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.events = append(w.events, events...)
-	w.events = w.events[max(0, len(w.events)-maxWaiting):]
+	w.queue.events = append(w.queue.events, events...)
+	w.queue.events = w.queue.events[max(0, len(w.queue.events)-maxWaiting):]
+	w.start()
+}
+
+// survey queues a survey.
+func (w *Writer) survey(s store.Survey) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch waiting := w.queue.surveys; {
+	case len(waiting) > 0 && isBeat(s) && isBeat(waiting[len(waiting)-1]):
+		waiting[len(waiting)-1] = s
+	case len(waiting) >= maxSurveys:
+		s.Break = "The timeline could not be written."
+		w.queue.surveys = []store.Survey{s}
+	default:
+		w.queue.surveys = append(w.queue.surveys, s)
+	}
 	w.start()
 }
 
@@ -121,14 +155,14 @@ func (w *Writer) Track(lives []report.Life, hooks []config.Webhook) {
 	for _, life := range lives {
 		if was := w.known[life.Subject]; was.Fingerprint != life.Fingerprint || !was.Until.Equal(life.Until) {
 			w.known[life.Subject] = life
-			w.lives = append(w.lives[max(0, len(w.lives)-maxWaiting):], life)
+			w.queue.lives = append(w.queue.lives[max(0, len(w.queue.lives)-maxWaiting):], life)
 		}
 	}
 }
 
 // start begins a write if there is something to write. The caller holds the mutex.
 func (w *Writer) start() {
-	if !w.writing && len(w.events)+len(w.lives) > 0 {
+	if !w.writing && !w.queue.empty() {
 		w.writing = true
 		go w.drain()
 	}
@@ -138,9 +172,9 @@ func (w *Writer) drain() {
 	defer w.idle.Broadcast()
 	for {
 		w.mu.Lock()
-		events, lives, hooks := w.events, w.lives, w.hooks
-		w.events, w.lives = nil, nil
-		w.writing = len(events)+len(lives) > 0
+		taken, hooks := w.queue, w.hooks
+		w.queue = batch{}
+		w.writing = !taken.empty()
 		if !w.writing {
 			w.mu.Unlock()
 			return
@@ -148,14 +182,19 @@ func (w *Writer) drain() {
 		wasFailing := w.err != nil
 		w.mu.Unlock()
 
-		err := w.write(events, lives, hooks)
+		news := taken.news()
+		err := w.write(&taken, hooks)
 		w.mu.Lock()
 		w.err = err
 		if err != nil {
-			w.events, w.lives, w.writing = append(events, w.events...), append(lives, w.lives...), false
+			w.writing = false
+			w.queue = batch{
+				slices.Concat(taken.events, w.queue.events), slices.Concat(taken.lives, w.queue.lives),
+				slices.Concat(taken.surveys, w.queue.surveys),
+			}
 		}
 		w.mu.Unlock()
-		if err == nil || !wasFailing {
+		if failing := err != nil; failing != wasFailing || !failing && news {
 			w.written()
 		}
 		if err != nil {
@@ -164,7 +203,8 @@ func (w *Writer) drain() {
 	}
 }
 
-func (w *Writer) write(events []report.Event, lives []report.Life, hooks []config.Webhook) error {
+// write leaves in b what it could not write.
+func (w *Writer) write(b *batch, hooks []config.Webhook) error {
 	s, err := w.open()
 	if err != nil {
 		return err
@@ -177,15 +217,15 @@ func (w *Writer) write(events []report.Event, lives []report.Life, hooks []confi
 		}
 		w.registered = names
 	}
-	if len(lives) > 0 {
-		if err := s.PutLives(ctx, lives...); err != nil {
-			return err
-		}
+	if err := s.PutLives(ctx, b.lives...); err != nil {
+		return err
 	}
-	if len(events) == 0 {
-		return nil
+	b.lives = nil
+	if err := s.PutSurveys(ctx, b.surveys...); err != nil {
+		return err
 	}
-	return s.Append(ctx, events...)
+	b.surveys = nil
+	return s.Append(ctx, b.events...)
 }
 
 // Problem returns why the last write failed, and where a corrupt store was moved; either may be empty.

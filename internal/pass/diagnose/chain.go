@@ -6,6 +6,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
@@ -32,10 +33,24 @@ func (d *diagnosis) credentialChain(e *snapshot.Entry) report.Chain {
 			}
 		}
 	}
-	if len(e.Contexts) > 0 && e.Contexts[0].Cluster != nil {
-		chain.Copies = append(chain.Copies, d.serverCopy(e.Contexts[0]))
+	if len(e.Contexts) > 0 {
+		chain.Copies = append(chain.Copies, d.worstServerCopy(e))
 	}
 	return chain
+}
+
+// worstServerCopy does not let one server that accepts a credential hide another that does not.
+func (d *diagnosis) worstServerCopy(e *snapshot.Entry) report.Copy {
+	worst := d.serverCopy(e.Contexts[0])
+	for _, context := range e.Contexts[1:] {
+		if !context.InUse || worst.Status == report.Stale {
+			break
+		}
+		if c := d.serverCopy(context); c.Status == report.Stale || c.Note == report.NoteUnreachable {
+			worst = c
+		}
+	}
+	return worst
 }
 
 func (d *diagnosis) stateCopy(e *snapshot.Entry) report.Copy {
@@ -55,17 +70,42 @@ func (d *diagnosis) fileCopy(e *snapshot.Entry) report.Copy {
 	c := report.Copy{Place: report.InFile, Where: e.File.Name, Status: report.Fresh, Value: string(e.Fingerprint())}
 	switch note := conditionNotes[d.verdict(e).Condition]; {
 	case d.userFault(e) != nil:
-		c.Status, c.Note = report.Stale, "unusable"
+		c.Status, c.Note = report.Stale, report.NoteUnusable
 	case !e.User.Static():
 		c.Note = "asks its own plugin"
 	case e.InFlux():
 		c.Status, c.Note = report.Unchecked, "being rewritten"
 	case d.behind[e]:
 		c.Status, c.Note = report.Stale, "behind state"
+	case d.onlyProbablyEnded(e):
+		c.Status, c.Note = report.Unchecked, "past its estimated end"
 	case note != "":
 		c.Status, c.Note = report.Stale, note
 	case e.Leased:
 		c.Note = "kept by unwilt, for the live kubeconfig"
+	}
+	return c
+}
+
+// onlyProbablyEnded reports whether nothing but an estimate says that a credential has expired.
+func (d *diagnosis) onlyProbablyEnded(e *snapshot.Entry) bool {
+	return d.verdict(e).Condition == credential.Expired && e.Info.Expiry != report.Exact &&
+		d.Memory.Sightings[e.Fingerprint()].RejectedAt.IsZero()
+}
+
+// doubted takes back a Fresh for a Garden whose last reload shows that it may not be running at all.
+func (d *diagnosis) doubted(g *snapshot.Garden, c report.Copy) report.Copy {
+	record, last := d.Memory.Gardens[g.ID], d.Memory.Attempts[action.Key(action.KindReload, g.URL)]
+	switch failed := last.Failure() && last.At.After(g.StartedAt); {
+	case failed && c.Status == report.Stale:
+		c.Note += "; its last reload failed"
+	case failed:
+		c.Status, c.Note = report.Unchecked, "its last reload failed"
+	case c.Status == report.Stale || g.PID != 0 || record.NeedsFile:
+	case record.ReloadedAt.IsZero():
+		c.Status, c.Note = report.Unchecked, "not contacted yet"
+	default:
+		c.Status, c.Note = report.Idle, "was not running"
 	}
 	return c
 }
@@ -80,18 +120,28 @@ func (d *diagnosis) processCopy(g *snapshot.Garden, context *snapshot.Context) r
 	if what := d.pinned(g, context); what != nothingPinned {
 		c.Status, c.Note = report.Stale, "holds the old "+string(what)
 	}
-	return c
+	return d.doubted(g, c)
 }
 
 func (d *diagnosis) serverCopy(context *snapshot.Context) report.Copy {
-	c := report.Copy{Place: report.AtServer, Where: context.Cluster.Identity.Server, Status: report.Stale}
+	c := report.Copy{Place: report.AtServer, Status: report.Stale}
+	if context.Cluster == nil {
+		c.Note = "its cluster is not defined"
+		return c
+	}
+	c.Where = context.Cluster.Identity.Server
+	if context.Cluster.URL() == nil || len(context.Cluster.Broken) > 0 {
+		c.Note = "its cluster's entry is broken"
+		return c
+	}
 	switch last := d.answer(context); last.Verdict {
 	case kube.Accepted:
 		c.Status, c.Note = report.Fresh, "accepted"
 		if last.User != "" {
 			c.Note += " as " + last.User
 		}
-		if d.verdict(context.Entry).Ended { // the server remembers a success for some seconds, too
+		// The server remembers a success for some seconds, too.
+		if e := context.Entry; d.verdict(e).Ended && e.Info.Expiry == report.Exact {
 			c.Status, c.Note = report.Unchecked, "accepted it before it expired"
 		}
 	case kube.Forbidden:
@@ -105,7 +155,7 @@ func (d *diagnosis) serverCopy(context *snapshot.Context) report.Copy {
 	case "":
 		c.Status, c.Note = report.Unchecked, "not asked"
 	default:
-		c.Status, c.Note = report.Unchecked, "unreachable"
+		c.Status, c.Note = report.Unchecked, report.NoteUnreachable
 	}
 	return c
 }
@@ -130,7 +180,8 @@ func (d *diagnosis) outputChains(r *snapshot.Root, feeds []*snapshot.Feed) []rep
 		case known[name].Now.Hidden != "":
 			inState.Note = "hidden: " + known[name].Now.Hidden
 		}
-		copies := slices.Concat([]report.Copy{inState}, d.outputInCaches(name, known[name], feeds, right), inProcesses)
+		inCaches := d.outputInCaches(name, known[name], feeds, right)
+		copies := slices.Concat([]report.Copy{inState}, inCaches, inProcesses[name])
 		chains = append(chains, report.Chain{Kind: report.OutputChain, Subject: r.OutputID(name), Name: name, Copies: copies})
 	}
 	return chains
@@ -178,26 +229,49 @@ func (d *diagnosis) outputInCaches(
 	return slices.Compact(copies) // one file may be of several feeds
 }
 
-func (d *diagnosis) outputsInProcesses(r *snapshot.Root) []report.Copy {
-	var copies []report.Copy
+// outputsInProcesses returns each output's copies in the running Gardens.
+func (d *diagnosis) outputsInProcesses(r *snapshot.Root) map[string][]report.Copy {
+	copies := map[string][]report.Copy{}
 	for _, g := range d.Gardens {
 		if _, uses := d.Memory.Gardens[g.ID].Outputs[r.Key()]; !uses {
 			continue
 		}
-		c := report.Copy{Place: report.InProcess, Where: g.URL, Status: report.Fresh}
-		if d.newerOutputs(g, r) != "" {
-			c.Status, c.Note = report.Stale, "needs a reload"
+		behind := d.newerOutputs(g, r) != ""
+		var changed map[string]bool
+		if behind {
+			changed = d.changedSinceRead(g, r)
 		}
-		copies = append(copies, c)
+		for _, name := range r.State.Outputs.Names() {
+			c := report.Copy{Place: report.InProcess, Where: g.URL, Status: report.Fresh}
+			if changed[name] {
+				c.Status, c.Note = report.Stale, "needs a reload"
+			} else if behind && len(changed) == 0 {
+				c.Status, c.Note = report.Unchecked, "may be old; needs a reload"
+			}
+			copies[name] = append(copies[name], d.doubted(g, c))
+		}
 	}
 	return copies
+}
+
+// changedSinceRead returns the outputs that were seen to change, or that come from a plan, since a Garden read them.
+func (d *diagnosis) changedSinceRead(g *snapshot.Garden, r *snapshot.Root) map[string]bool {
+	changed, right := map[string]bool{}, d.OutputsFor(d.Memory, g, r)
+	reloadedAt := d.Memory.Gardens[g.ID].ReloadedAt
+	for name, output := range d.Memory.Roots[r.Key()].Outputs {
+		seen := output.ChangedAt.After(g.StartedAt) && output.ChangedAt.After(reloadedAt)
+		if seen || !right[name].Equal(r.State.Outputs[name]) {
+			changed[name] = true
+		}
+	}
+	return changed
 }
 
 // show returns a value as it was cleared for showing when it was in state, else its fingerprint: Garden's cache
 // does not say which outputs are sensitive.
 func show(known memory.Output, value secret.Value) string {
 	fingerprint := value.Fingerprint()
-	for _, v := range []memory.Value{known.Now, known.Before} {
+	for _, v := range []memory.Value{known.Now, known.Before, known.Cached} {
 		if v.Fingerprint == fingerprint {
 			return cmp.Or(v.Shown, string(fingerprint))
 		}

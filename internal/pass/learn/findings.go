@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
@@ -74,24 +73,4 @@ func fromCodeChecks(code report.Code) bool {
 	}
 	return code == report.GardenKubeconfigInSources ||
 		strings.HasPrefix(string(code), "terraform.") && !slices.Contains(fromPasses, code)
-}
-
-// Lives returns the present life of each credential in use.
-func Lives(s *snapshot.Snapshot) []report.Life {
-	var lives []report.Life
-	for _, e := range s.Entries {
-		if !e.InUse || e.Credential.Empty() {
-			continue
-		}
-		written := e.File.Config.ModTime
-		if e.Leased {
-			written = e.Lease.At
-		}
-		lives = append(lives, report.Life{
-			Subject: e.ID, Fingerprint: string(e.Fingerprint()), Expiry: e.Info.Expiry,
-			From:  credential.Sooner(s.Memory.Entries[e.ID].Since, written),
-			Until: credential.Sooner(e.Info.ExpiresAt, s.Memory.Sightings[e.Fingerprint()].RejectedAt),
-		})
-	}
-	return lives
 }

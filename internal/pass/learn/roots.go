@@ -51,12 +51,16 @@ func (u *update) outputs(r *snapshot.Root, record *memory.Root) {
 		output, fingerprint := record.Outputs[name], r.State.Outputs[name].Fingerprint()
 		changed := output.Now.Fingerprint != fingerprint
 		if changed {
+			output.Cached = u.stillCached(name, output.Before, output.Cached)
 			output.Before, record.Since = output.Now, u.s.Time
+		}
+		if changed && known {
+			output.ChangedAt = u.s.Time
 		}
 		if changed || record.Show != show || r.State.Sensitive[name] != (output.Now.Hidden == markedSensitive) {
 			output.Now = u.value(r, name)
 			if output.Now.Hidden != "" { // it may have become so only now
-				output.Before.Shown = string(output.Before.Fingerprint)
+				output.Before.Shown, output.Cached = string(output.Before.Fingerprint), memory.Value{}
 			}
 		}
 		record.Outputs[name] = output
@@ -68,6 +72,17 @@ func (u *update) outputs(r *snapshot.Root, record *memory.Root) {
 		}
 	}
 	record.Show = show
+}
+
+// stillCached returns the first of an output's old values that Garden's cache has, or none.
+func (u *update) stillCached(name string, old ...memory.Value) memory.Value {
+	for _, value := range old {
+		has := func(c *snapshot.Cache) bool { return c.Outputs[name].Fingerprint() == value.Fingerprint }
+		if value.Fingerprint != "" && slices.ContainsFunc(u.s.Caches, has) {
+			return value
+		}
+	}
+	return memory.Value{}
 }
 
 func (u *update) noteOutput(r *snapshot.Root, name string, output memory.Output) {

@@ -77,6 +77,10 @@ type Root struct {
 type Output struct {
 	Now    Value `json:"now"`
 	Before Value `json:"before,omitzero"`
+	// Cached is a still older value that Garden's cache had at the last change.
+	Cached Value `json:"cached,omitzero"`
+	// ChangedAt is zero if it has not changed since the state was first read.
+	ChangedAt time.Time `json:"changedAt,omitzero"`
 }
 
 // Value is a fingerprint, and the text that may be shown for it.

@@ -1,0 +1,73 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// Periods returns those that overlap a stretch of time, whole, and in the order of their ends. One that has not
+// ended reaches to now, or only to the last survey if that is older than MaxSilence.
+func (s *Store) Periods(ctx context.Context, from, to, now time.Time) ([]report.Period, error) {
+	periods, err := s.periods(ctx, now, `SELECT subject, state, cause, start, ended
+		FROM periods INDEXED BY periods_by_end WHERE ended > ? AND start < ? ORDER BY ended`,
+		from.UnixMicro(), to.UnixMicro())
+	return slices.DeleteFunc(periods, func(p report.Period) bool { return !p.To.After(from) }), err
+}
+
+// Run returns a period with all that adjoin it, on both sides, in the same subject and state. The oldest is first.
+func (s *Store) Run(ctx context.Context, p report.Period, now time.Time) ([]report.Period, error) {
+	const same = "periods.subject = ?1 AND periods.state = ?2"
+	return s.periods(ctx, now, `WITH RECURSIVE run (id, start, ended) AS (
+			SELECT id, start, ended FROM periods WHERE start = ?3 AND `+same+`
+			UNION SELECT periods.id, periods.start, periods.ended FROM run, periods WHERE periods.ended = run.start AND `+same+`
+			UNION SELECT periods.id, periods.start, periods.ended FROM run, periods WHERE periods.start = run.ended AND `+same+`
+		) SELECT subject, state, cause, periods.start, periods.ended FROM run JOIN periods USING (id) ORDER BY periods.start`,
+		p.Subject, p.State, p.From.UnixMicro())
+}
+
+func (s *Store) periods(ctx context.Context, now time.Time, query string, args ...any) ([]report.Period, error) {
+	end, err := s.watchedUntil(ctx, now)
+	if err != nil {
+		return nil, err
+	}
+	periods, err := read(ctx, s, func(rows *sql.Rows) (p report.Period, err error) {
+		var start, ended int64
+		err = rows.Scan(&p.Subject, (*string)(&p.State), &p.Cause, &start, &ended)
+		p.From, p.To = time.UnixMicro(start).UTC(), time.UnixMicro(ended).UTC()
+		if ended == notEnded {
+			p.To, p.Ongoing = end.UTC(), end.Equal(now)
+		}
+		return p, err
+	}, query, args...)
+	return slices.DeleteFunc(periods, func(p report.Period) bool { return !p.To.After(p.From) }), err
+}
+
+func (s *Store) watchedUntil(ctx context.Context, now time.Time) (time.Time, error) {
+	seen, _, err := s.LastSurvey(ctx)
+	if now.Sub(seen) > MaxSilence {
+		return seen, err
+	}
+	return now, err
+}
+
+// Unnoticed counts the tokens that expired in a stretch of time, had been replaced by then, and whose subject was
+// working at that moment.
+func (s *Store) Unnoticed(ctx context.Context, from, to, now time.Time) (int, error) {
+	end, err := s.watchedUntil(ctx, now)
+	if err != nil {
+		return 0, err
+	}
+	counts, err := read(ctx, s, scanValue[int], `SELECT count(*)
+		FROM periods INDEXED BY periods_by_end CROSS JOIN lives INDEXED BY lives_outlived
+		WHERE ended > ?1 AND periods.start < ?2 AND state = ?3 AND lives.subject = periods.subject
+			AND until >= replaced AND until >= max(periods.start, ?1) AND until < min(ended, ?2)`,
+		from.UnixMicro(), min(to.UnixMicro(), end.UnixMicro()), report.Working)
+	if err != nil {
+		return 0, err
+	}
+	return counts[0], nil
+}
