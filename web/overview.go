@@ -209,7 +209,10 @@ func (o overview) tab() (title, icon string) {
 
 // environments returns those of Garden's that are looked after.
 func (o overview) environments() []string {
-	return strings.Fields(o.Environment)
+	if len(o.Environments) == 0 && o.Environment != "" {
+		return []string{o.Environment}
+	}
+	return o.Environments
 }
 
 // unreadable returns the findings that say why a list may be short: those with one of the codes, but for files not
