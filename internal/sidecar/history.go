@@ -25,7 +25,8 @@ func (s *service) review(pass *Pass, err error) {
 	}
 	if s.history == nil {
 		s.timeline.Track(nil, pass.Snapshot.Config.Webhooks)
-		s.history = s.timeline.Watch(now, fmt.Sprintf("The service started (version %s, pid %d).", s.Version, os.Getpid()))
+		message := fmt.Sprintf("The service started (version %s, pid %d).", s.Version, os.Getpid())
+		s.history = s.timeline.Watch(pass.Snapshot.Time, message)
 	}
 	pass.Report.Observing = s.Observe
 	pass.Report.SetFindings(s.notices.addTo(pass.Snapshot, pass.Report.Findings))

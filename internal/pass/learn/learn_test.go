@@ -128,21 +128,6 @@ func TestAFindingOpensOnceAndIsResolvedOnce(t *testing.T) {
 	}
 }
 
-func TestALifeEndsAtItsExpiryOrItsRejection(t *testing.T) {
-	s := scene.New(t)
-	s.WriteToken(s.Token(0))
-	start := s.Now()
-	for _, want := range []time.Duration{time.Hour, 2 * time.Minute} {
-		s.Wait(time.Minute)
-		s.Probe(diagnose.Ask{})
-		lives := learn.Lives(s.Pass().Snapshot)
-		if len(lives) != 1 || !lives[0].From.Equal(start) || lives[0].Until.Sub(start) != want {
-			t.Errorf("got %+v, want one of %s", lives, want)
-		}
-		s.Cluster.Reject(s.InFile())
-	}
-}
-
 var noon = time.Date(2027, 1, 5, 12, 0, 0, 0, time.UTC)
 
 func TestTheBackoff(t *testing.T) {

@@ -141,7 +141,7 @@ func (v survey) credential(e *snapshot.Entry, chain report.Chain) (report.State,
 	switch {
 	case server.Status == report.Stale || server.Note == report.NoteUnreachable:
 		return report.NotWorking, "Requests to its server failed: " + server.Note + "."
-	case server.Status == report.Fresh || awaited:
+	case server.Status == report.Fresh || awaited && e.User.Static():
 		return report.Working, "The server accepted it."
 	case !e.User.Static():
 		return report.Assumed, "Its own plugin gives the token, and unwilt did not run that."
