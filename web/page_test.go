@@ -90,6 +90,7 @@ func filledScene(text string) *scene {
 	for _, part := range []any{&c.report, &c.events, &c.lives} {
 		fill(reflect.ValueOf(part), text)
 	}
+	c.report.Explanation.Service = "kubernetes"
 	c.report.Chains, c.odd = c.report.Chains[:1], nil
 	c.was(text, report.NotWorking, time.Second, 0, text)
 	return c
