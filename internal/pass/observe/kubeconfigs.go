@@ -11,8 +11,8 @@ import (
 	"github.com/unwilt/unwilt/internal/credential/vault"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
-	"github.com/unwilt/unwilt/internal/system/textfile"
 	"github.com/unwilt/unwilt/internal/project/config"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // kubeconfigReader reads every kubeconfig that anything names, with what unwilt keeps for its users.
