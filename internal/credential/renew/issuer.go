@@ -36,6 +36,8 @@ type client struct {
 	// useAccessToken takes the access token even where there is an ID token; idTokenOnly never does.
 	useAccessToken, idTokenOnly bool
 	audience                    string
+	// listedScopes are those in the issuer's discovery document.
+	listedScopes []string
 	// login is the advice for a refresh token that has run out.
 	login  login.Advice
 	filter *secret.Filter
@@ -87,15 +89,17 @@ func (c *client) discover(ctx context.Context) error {
 	if !config.Confidential(c.config.Endpoint.TokenURL) {
 		return fmt.Errorf("the token endpoint of %s is not an https:// address", c.issuer)
 	}
-	// Left to guess, x/oauth2 repeats a failed request in the other style, and so presents the token twice.
 	var document struct {
 		Methods []string `json:"token_endpoint_auth_methods_supported"`
+		Scopes  []string `json:"scopes_supported"`
 	}
-	_ = provider.Claims(&document) // absent means client_secret_basic
-	c.config.Endpoint.AuthStyle = oauth2.AuthStyleInHeader
-	basic := len(document.Methods) == 0 || slices.Contains(document.Methods, "client_secret_basic")
-	if c.config.ClientSecret == "" || !basic {
-		c.config.Endpoint.AuthStyle = oauth2.AuthStyleInParams
+	_ = provider.Claims(&document) // both may be absent, and no methods means client_secret_basic
+	c.listedScopes = document.Scopes
+	c.config.Endpoint.AuthStyle = oauth2.AuthStyleInParams
+	if clientSecret := c.config.ClientSecret; clientSecret != "" {
+		basic := len(document.Methods) == 0 || slices.Contains(document.Methods, "client_secret_basic")
+		c.http.Transport = &clientAuth{next: c.http.Transport, id: c.config.ClientID, secret: clientSecret, inHeader: basic}
+		c.filter, c.config.ClientSecret = c.filter.With(secret.New(clientSecret)), ""
 	}
 	return nil
 }

@@ -3,10 +3,13 @@ package renew
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/tidwall/gjson"
 	"golang.org/x/oauth2"
 
 	"github.com/unwilt/unwilt/internal/credential/login"
@@ -19,6 +22,10 @@ import (
 )
 
 var loginScopes = []string{"openid", "offline_access"}
+
+var claimScopes = []struct{ claim, scope string }{
+	{"email", "email"}, {"groups", "groups"}, {"name", "profile"}, {"preferred_username", "profile"},
+}
 
 func ownLogin(e *snapshot.Entry) login.Advice {
 	return login.Advice{Command: "unwilt login " + report.ShellWord(e.User.Name)}
@@ -38,11 +45,9 @@ func (j Job) Login(ctx context.Context, show func(report.Login)) (Result, error)
 	if c.audience != "" {
 		options = append(options, oauth2.SetAuthURLParam("audience", c.audience))
 	}
-	start := options
-	if c.config.ClientSecret != "" { // x/oauth2 leaves it out of the first request
-		start = append(slices.Clone(options), oauth2.SetAuthURLParam("client_secret", c.config.ClientSecret))
-	}
-	pending, err := c.config.DeviceAuth(c.context(ctx), start...)
+	// Some issuers require PKCE in this flow too, and the others must ignore it.
+	verifier := oauth2.GenerateVerifier()
+	pending, err := c.startLogin(ctx, j.scopesOfOldToken(), append(options, oauth2.S256ChallengeOption(verifier)))
 	if err != nil {
 		return Result{}, c.explain(err)
 	}
@@ -51,7 +56,7 @@ func (j Job) Login(ctx context.Context, show func(report.Login)) (Result, error)
 		return Result{}, fmt.Errorf("the login page of %s is not an https:// address", c.issuer)
 	}
 	show(report.Login{Code: pending.UserCode, URL: link, ExpiresAt: pending.Expiry.UTC()})
-	token, err := c.config.DeviceAccessToken(c.context(ctx), pending, options...)
+	token, err := c.config.DeviceAccessToken(c.context(ctx), pending, append(options, oauth2.VerifierOption(verifier))...)
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		return Result{}, errors.New("the login was not approved in time")
 	}
@@ -61,6 +66,43 @@ func (j Job) Login(ctx context.Context, show func(report.Login)) (Result, error)
 	result, err := c.result(token)
 	result.RefreshToken = secret.New(token.RefreshToken)
 	return result, err
+}
+
+// startLogin asks for the further scopes too. An issuer may give a claim with no scope of that name, and refuse the
+// scope: it is then asked for those that it lists, and at last for none of them.
+func (c *client) startLogin(
+	ctx context.Context, further []string, options []oauth2.AuthCodeOption,
+) (pending *oauth2.DeviceAuthResponse, err error) {
+	own := c.config.Scopes
+	further = slices.DeleteFunc(further, func(scope string) bool { return slices.Contains(own, scope) })
+	listed := slices.DeleteFunc(slices.Clone(further), func(scope string) bool {
+		return !slices.Contains(c.listedScopes, scope)
+	})
+	for _, scopes := range slices.CompactFunc([][]string{further, listed, nil}, slices.Equal) {
+		c.config.Scopes = slices.Concat(own, scopes)
+		pending, err = c.config.DeviceAuth(c.context(ctx), options...)
+		if refusal, refused := errors.AsType[*oauth2.RetrieveError](err); !refused || refusal.ErrorCode != "invalid_scope" {
+			break
+		}
+	}
+	return pending, err
+}
+
+// scopesOfOldToken returns the scopes behind the claims of the entry's present token. The cluster may take the user's
+// name and rights from those. Scopes that unwilt.yaml names are left as they are.
+func (j Job) scopesOfOldToken() []string {
+	parts := strings.Split(j.Entry.Credential.Token.Reveal(), ".")
+	if len(parts) != 3 || j.Entry.LogsInByRule() && len(j.Entry.Rule.OAuth2.Scopes) > 0 {
+		return nil
+	}
+	claims, _ := base64.RawURLEncoding.DecodeString(parts[1]) // what is no JWT has no claims
+	var scopes []string
+	for _, pair := range claimScopes {
+		if gjson.GetBytes(claims, pair.claim).Exists() {
+			scopes = append(scopes, pair.scope)
+		}
+	}
+	return slices.Compact(scopes)
 }
 
 func (j Job) loginClient(ctx context.Context) (*client, error) {
