@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -102,7 +103,7 @@ func TestCLIExitCodesAndShortStatus(t *testing.T) {
 	s := newCachedProject(t)
 	short := func(code int, want string) {
 		t.Helper()
-		if got := s.Unwilt("status", "--short").Exits(code).Output(); got != want+"\n" {
+		if got := s.Unwilt("status", "--short").Exits(code).Output(); !regexp.MustCompile("^" + want + "\n$").MatchString(got) {
 			t.Errorf("want %q, got %q", want, got)
 		}
 		if healthy := s.Unwilt("status", "--json").Exits(code).Report().Healthy; healthy != (code == 0) {
@@ -111,9 +112,9 @@ func TestCLIExitCodesAndShortStatus(t *testing.T) {
 	}
 	short(0, "✓ ok")
 	s.Write(kubernetesCacheFile, "garbage")
-	short(0, "! 1 warning")
+	short(0, "! 1 warning: .*kubernetes.json.* Run: rm .*")
 	setURLInState(s, "two")
-	short(1, "✗ 1 error, 1 warning")
+	short(1, "✗ 1 error, 1 warning: Garden's cached .* Run: unwilt fix")
 
 	s.Write("a/b/README", "")
 	s.In("a/b").Unwilt("status").Exits(1).Says(rig.TerraformCache)

@@ -9,6 +9,7 @@ actionlint=1.7.12
 awscli=2.36.47
 docker-compose=5.5.1
 etcd=3.4.16
+fish=4.6.0
 golangci-lint=2.12.2
 goreleaser=2.11.2
 k9s=0.50.18
@@ -24,11 +25,13 @@ terraform-provider-kubernetes=3.1.0
 terraform-provider-local=2.9.0
 terraform-provider-null=3.3.0
 terragrunt=1.0.6
+zsh=5.9
 "
-# The Dev Container CLI, in its last version for Node.js 20, and the Kubernetes client inside Garden 0.14.
+# The Dev Container CLI, in its last version for Node.js 20, the Kubernetes client inside Garden 0.14, and an issuer.
 node_packages="
 @devcontainers/cli@0.91.0
 @kubernetes/client-node@1.4.0
+oidc-provider@8.8.1
 "
 
 conda_current() {
@@ -46,8 +49,9 @@ install_conda() {
 	verb=create
 	[ ! -d .tools/env/conda-meta ] || verb=install
 	echo "Installing test tools into .tools/env"
+	# Compiling all of the AWS CLI's Python takes longer than compiling the little that the tests import.
 	# shellcheck disable=SC2086 # one word per package
-	micromamba "$verb" --yes --quiet --prefix "$PWD/.tools/env" --override-channels -c conda-forge $packages
+	micromamba "$verb" --yes --quiet --no-pyc --prefix "$PWD/.tools/env" --override-channels -c conda-forge $packages
 }
 
 node_current() {
@@ -58,7 +62,7 @@ node_current() {
 
 install_node() {
 	if ! command -v npm >/dev/null; then
-		echo "npm is not installed, so the tests lack Garden's Kubernetes client and the Dev Container CLI." >&2
+		echo "npm is not installed, so the tests lack Garden's Kubernetes client, an issuer and the Dev Container CLI." >&2
 		return 1
 	fi
 	echo "Installing test tools into .tools/node"

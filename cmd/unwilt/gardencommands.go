@@ -6,12 +6,13 @@ name: unwilt-status
 description:
   short: Say which token or Terraform output is stale, and why
 exec:
-  command: [unwilt, status]
+  # "garden dev" draws over the last five lines, so blank ones follow.
+  command: [sh, -c, 'unwilt status; code=$?; printf "\n\n\n\n\n\n"; exit $code']
 ---
 kind: Command
 name: unwilt-fix
 description:
   short: Renew tokens and refresh Garden's cached Terraform outputs, without applying anything
 exec:
-  command: [unwilt, fix]
+  command: [sh, -c, 'unwilt fix; code=$?; printf "\n\n\n\n\n\n"; exit $code']
 `

@@ -80,7 +80,7 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(a.init(), a.schema(), a.version(), a.supervise())
+	root.AddCommand(a.init(), a.shellInit(), a.schema(), a.version(), a.supervise())
 	// By default an unknown shell gets the help text and exit code 0, and `source <(...)` would run that.
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {

@@ -15,7 +15,7 @@ import (
 )
 
 func (a *app) status() *cobra.Command {
-	var asJSON, short bool
+	var asJSON, short, problems bool
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Say what is stale; repair and probe nothing",
@@ -24,7 +24,7 @@ func (a *app) status() *cobra.Command {
 The exit code is 0 with no error finding, 1 with some, and 2 if the project could not be checked.`,
 		Example: `  unwilt status
   unwilt status --json | jq '.findings[].code'
-  PS1='$(unwilt status --short) \w \$ '`,
+  PS1='$(unwilt status --short)\n\w \$ '`,
 		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
 			r, published := sidecar.Published(p)
@@ -40,17 +40,22 @@ The exit code is 0 with no error finding, 1 with some, and 2 if the project coul
 				}
 				r = pass.Report
 			}
-			if short {
+			switch {
+			case short:
 				a.out.Short(r)
-				return verdict(r)
+			case problems:
+				a.out.Problems(r, p.Paths)
+			default:
+				return a.print(r, asJSON)
 			}
-			return a.print(r, asJSON)
+			return verdict(r)
 		}),
 	}
 	jsonFlag(cmd, &asJSON)
 	cmd.Flags().BoolVar(&short, "short", false,
-		"print a few words, for a shell prompt; start no program, and ask no server")
-	cmd.MarkFlagsMutuallyExclusive("json", "short")
+		"print one line, for a shell prompt; start no program, and ask no server")
+	cmd.Flags().BoolVar(&problems, "problems", false, "print each finding as FILE:LINE: SEVERITY: TEXT, for an editor")
+	cmd.MarkFlagsMutuallyExclusive("json", "short", "problems")
 	return cmd
 }
 

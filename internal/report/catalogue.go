@@ -44,7 +44,8 @@ var (
 	CredentialRejected      = row("credential.rejected", Error, FixCommand)
 	CredentialMissing       = row("credential.missing", Error, FixCommand)
 	CredentialForbidden     = row("credential.forbidden", Error, noCommand)
-	CredentialLoginNeeded   = row("credential.login-needed", Error, noCommand, failingCredential...)
+	CredentialLoginExpiring = row("credential.login-expiring", Warning, noCommand)
+	CredentialLoginNeeded   = row("credential.login-needed", Error, noCommand, failingLogin...)
 	CredentialLoginFailed   = row("credential.login-failed", Warning, noCommand)
 	CredentialRenewalFailed = row("credential.renewal-failed", Error, FixCommand, failingCredential...)
 
@@ -95,6 +96,7 @@ var (
 
 var (
 	failingCredential = []Code{CredentialExpiring, CredentialExpired, CredentialRejected, CredentialMissing}
+	failingLogin      = slices.Concat(failingCredential, []Code{CredentialLoginExpiring, StateUnreadable})
 	failingRenewal    = slices.Concat(failingCredential, []Code{CredentialLoginNeeded, CredentialRenewalFailed})
 	failingRepair     = slices.Concat(failingCredential, []Code{KubeconfigStale})
 )

@@ -40,14 +40,17 @@ func SharedCluster(t testing.TB) *Cluster {
 	return cluster
 }
 
-var sharedCluster = sync.OnceValues(startClusterSomehow)
+var sharedCluster = sync.OnceValues(func() (*Cluster, error) { return startClusterSomehow(nil) })
+
+// OtherIssuer is one more issuer for a cluster to trust. Its users are known by their email and groups claims.
+type OtherIssuer struct{ URL, CA, Audience string }
 
 // NewCluster starts a cluster of the test's own, with another port and another authority than any other.
-func NewCluster(t testing.TB) *Cluster {
+func NewCluster(t testing.TB, others ...OtherIssuer) *Cluster {
 	t.Helper()
 	Need(t, Etcd)
 	Need(t, KubeAPIServer)
-	cluster, err := startClusterSomehow()
+	cluster, err := startClusterSomehow(others)
 	check(t, err)
 	t.Cleanup(cluster.Stop)
 	return cluster
@@ -56,10 +59,10 @@ func NewCluster(t testing.TB) *Cluster {
 // Stop kills the servers of a cluster that NewCluster gave.
 func (c *Cluster) Stop() { c.servers.abandon() }
 
-func startClusterSomehow() (cluster *Cluster, err error) {
+func startClusterSomehow(others []OtherIssuer) (cluster *Cluster, err error) {
 	// Another process may take a port between its choice and its use.
 	for range 3 {
-		if cluster, err = startCluster(); err == nil {
+		if cluster, err = startCluster(others); err == nil {
 			break
 		}
 	}
@@ -135,7 +138,16 @@ func (c *Cluster) post(token, apiVersion, kind string, body object, created any)
 	return response.StatusCode, err
 }
 
-func startCluster() (*Cluster, error) {
+func trusting(issuer OtherIssuer, nameClaim string) object {
+	return object{
+		"issuer": object{"url": issuer.URL, "certificateAuthority": issuer.CA, "audiences": []string{issuer.Audience}},
+		"claimMappings": object{
+			"username": object{"claim": nameClaim, "prefix": ""}, "groups": object{"claim": "groups", "prefix": ""},
+		},
+	}
+}
+
+func startCluster(others []OtherIssuer) (*Cluster, error) {
 	issuer, err := sharedIssuer()
 	if err != nil {
 		return nil, err
@@ -153,6 +165,10 @@ func startCluster() (*Cluster, error) {
 		CAFile: filepath.Join(dir, "ca.pem"), AdminKubeconfig: filepath.Join(dir, "admin.yaml"),
 	}
 	c.client = c.CA.HTTPClient()
+	issuers := []object{trusting(OtherIssuer{issuer.url, issuer.ca.PEM, clusterAudience}, "sub")}
+	for _, other := range others {
+		issuers = append(issuers, trusting(other, "email"))
+	}
 	serving, bootstrap := c.CA.ServerCert(), issuer.mint("", Token{Opaque: "bootstrap-"})
 	for name, content := range map[string]string{
 		"ca.pem": c.CA.PEM, "server.pem": serving.Cert, "server.key": serving.Key,
@@ -161,12 +177,7 @@ func startCluster() (*Cluster, error) {
 		"review.yaml": (&Cluster{Server: issuer.url + "/review", CA: issuer.ca}).Kubeconfig("issuer", "{}"),
 		"authentication.json": string(must(json.Marshal(object{
 			"apiVersion": "apiserver.config.k8s.io/v1beta1", "kind": "AuthenticationConfiguration",
-			"jwt": []object{{
-				"issuer": object{"url": issuer.url, "certificateAuthority": issuer.ca.PEM, "audiences": []string{clusterAudience}},
-				"claimMappings": object{
-					"username": object{"claim": "sub", "prefix": ""}, "groups": object{"claim": "groups", "prefix": ""},
-				},
-			}},
+			"jwt": issuers,
 		}))),
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {

@@ -3,7 +3,6 @@ package sidecar
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/lease"
@@ -14,6 +13,7 @@ import (
 	"github.com/unwilt/unwilt/internal/kube/routes"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
@@ -78,20 +78,17 @@ func (s *service) repairForGateway(ctx context.Context, request lease.Request) e
 
 func (s *service) runPlugin(
 	ctx context.Context, plugin *kube.Plugin, cluster *kube.Cluster,
-) (credential.Credential, time.Time, error) {
+) (credential.Credential, memory.PluginRun, error) {
 	latest := s.latest.Load().Snapshot
 	job := renew.Job{Project: s.project, Snapshot: latest}
-	given, until, err := job.RunPlugin(ctx, plugin, cluster, latest.Config.Timeout())
-	if err == nil {
-		return given, until, nil
+	given, run, err := job.RunPlugin(ctx, plugin, cluster, latest.Config.Timeout())
+	if err != nil {
+		err = errors.New(latest.Filter.Hide(err.Error()))
 	}
-	cause := latest.Filter.Hide(err.Error())
-	if ended, ok := errors.AsType[*login.Error](err); ok {
-		cause += ". " + ended.Advice.String()
-	}
-	return given, until, errors.New(cause)
+	return given, run, err
 }
 
 func (s *service) pluginInputs(plugin *kube.Plugin) secret.Fingerprint {
-	return secret.Digest(append(plugin.Args(), plugin.Env()...)...)
+	session := s.latest.Load().Snapshot.PluginCaller(s.project.Environ, plugin).Session()
+	return snapshot.PluginConfig(plugin) + login.Stamp(session.Files)
 }

@@ -59,7 +59,7 @@ type service struct {
 type part func(ctx context.Context) error
 
 func (s *service) parts() []part {
-	return []part{s.claim.Keep, s.serveDashboard, s.makePasses, s.serveGateway, s.sendWebhooks, s.beat}
+	return []part{s.claim.Keep, s.serveDashboard, s.makePasses, s.serveGateway, s.sendWebhooks, s.tellPerson, s.beat}
 }
 
 // Watch runs the service until ctx ends.

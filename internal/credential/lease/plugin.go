@@ -17,7 +17,7 @@ import (
 // change. It is safe for concurrent use.
 type Plugins struct {
 	// Run runs a plugin. Its error has passed the filter.
-	Run func(context.Context, *kube.Plugin, *kube.Cluster) (credential.Credential, time.Time, error)
+	Run func(context.Context, *kube.Plugin, *kube.Cluster) (credential.Credential, memory.PluginRun, error)
 	// Inputs stands for a plugin's config and its login.
 	Inputs func(*kube.Plugin) secret.Fingerprint
 
@@ -56,18 +56,21 @@ func (s Source) fromPlugin(ctx context.Context, h holding) (Lease, error) {
 			return granted, nil
 		}
 	}
-	given, expiresAt, err := s.Plugins.Run(ctx, plugin, cluster)
+	given, run, err := s.Plugins.Run(ctx, plugin, cluster)
 	now := s.Project.Now()
-	probe := memory.Probe{At: now, Cluster: cluster.Identity}
+	probe := memory.Probe{At: now, Cluster: cluster.Identity, Plugin: run}
 	if err != nil {
 		probe.PluginFailure = err.Error()
 		s.Record(action.Answered{Context: h.contextID, Probe: probe})
+		if run.NeedsLogin() {
+			err = fmt.Errorf("%w. %s", err, run.Login)
+		}
 		return Lease{}, fmt.Errorf("the exec plugin of user %s gives no credential: %w", h.target.User.Name, err)
 	}
 	// The plugin may have refreshed its own login files, so the inputs are taken after it.
 	fresh := pluginAnswer{
 		inputs: s.Plugins.Inputs(plugin), cluster: cluster.Identity, credential: given,
-		hints: credential.Hints{Appeared: now, ExpiresAt: expiresAt},
+		hints: credential.Hints{Appeared: now, ExpiresAt: run.ExpiresAt},
 	}
 	s.Plugins.keep(h.contextID, fresh)
 	probe.Answer = s.probe(ctx, cluster, given, checkTimeout)

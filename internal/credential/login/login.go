@@ -1,16 +1,22 @@
-// Package login knows the words in which tools say that their login has run out, and what mends each.
+// Package login is the one table of the logins behind tokens: how a tool says that its login has ended, the command
+// that mends it, the files that this changes, and when it will end. It reads those files, and runs nothing.
 package login
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 // Advice says how to log in again: in words, by a command, or both.
-type Advice struct{ Words, Command string }
+type Advice struct {
+	Words   string `json:"words,omitempty"`
+	Command string `json:"command,omitempty"`
+}
 
 // String words the advice as a finding does.
 func (a Advice) String() string { return report.Finding{}.Advise(a.Words, a.Command).Fix }
@@ -27,56 +33,98 @@ type Error struct {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// logins has the most specific first.
-var logins = []struct {
+// row is one way in which tools say that a login has ended.
+type row struct {
+	// pattern is in lower case.
 	pattern string
-	advice  Advice
-}{
-	{`gcloud auth application-default login|could not find default credentials|invalid_rapt|reauth related`, Google},
-	{`gcloud auth login|reauthentication (failed|required|is needed)`, Advice{Command: "gcloud auth login"}},
+	// read describes the caller's login of that kind.
+	read func(Caller) Session
+	// vague says that the words fit several logins, so a caller whose login is known is taken to mean that one.
+	vague bool
+}
+
+// table has the most telling words first.
+var table = []row{
+	{pattern: `gcloud auth application-default login|could not find default credentials`, read: googleDefault},
+	{pattern: `gcloud auth login|reauthentication (failed|required|is needed)`, read: gcloud},
+	{pattern: `invalid_rapt|reauth related`, read: googleDefault, vague: true},
+	{pattern: `aws sso login|sso (session|token)|token has expired and refresh failed|refresh cached sso`, read: awsSSO},
 	{
-		`aws sso login|sso (session|token)|token has expired and refresh failed|refresh cached sso`,
-		Advice{Command: "aws sso login"},
+		pattern: `expiredtoken|security token included in the request is (expired|invalid)|` +
+			`no valid credential sources|unable to locate credentials|reauthenticate using 'aws login'`,
+		read: aws,
+	},
+	{pattern: `az login|aadsts(70043|700082|50173|50078|50076)`, read: azure, vague: true},
+	{pattern: `doctl auth init|unable to authenticate you`, read: digitalOcean},
+	{pattern: `tsh login|ssh: cert has expired`, read: teleport},
+	{pattern: `oci session authenticate|this cli session has expired`, read: oracle},
+	{pattern: `terraform login`, read: terraformCloud},
+	{
+		pattern: `oauth2: (cannot fetch token[^"]*)?.{0,40}"?invalid_grant|token has been expired or revoked`,
+		read:    googleDefault, vague: true,
 	},
 	{
-		`expiredtoken|security token included in the request is (expired|invalid)|no valid credential sources|` +
-			`unable to locate credentials`,
-		Advice{"Get new AWS credentials. With IAM Identity Center,", "aws sso login"},
-	},
-	{`az login|aadsts(70043|700082|50173|50078|50076)`, Advice{Command: "az login"}},
-	{`doctl auth init|unable to authenticate you`, Advice{"Make a new API token, then", "doctl auth init"}},
-	{`terraform login`, Advice{Command: "terraform login"}},
-	{`oauth2: (cannot fetch token[^"]*)?.{0,40}"?invalid_grant|token has been expired or revoked`, Google},
-	{
-		`invalid_grant|refresh token (has |is )?(expired|invalid)|(log|sign) ?in again|` +
+		pattern: `invalid_grant|refresh token (has |is )?(expired|invalid)|(log|sign) ?in again|` +
 			`(login|session) (has )?(expired|required|run out)|not logged in|please (log|sign) ?in`,
-		Advice{"Log in again with the tool that this renewal uses, then", "unwilt fix"},
+		read: unknown, vague: true,
 	},
 }
 
 var compiled = sync.OnceValue(func() []*regexp.Regexp {
-	patterns := make([]*regexp.Regexp, len(logins))
-	for i, login := range logins {
+	patterns := make([]*regexp.Regexp, len(table))
+	for i, login := range table {
 		patterns[i] = regexp.MustCompile(`(?is)` + login.pattern)
 	}
 	return patterns
 })
 
-// Recognise returns the advice for a text that says that a login has run out.
-func Recognise(text string) (Advice, bool) {
-	for i, pattern := range compiled() {
-		if pattern.MatchString(text) {
-			return logins[i].advice, true
-		}
+// Recognise returns the advice for a text that says that a login has run out, where nothing else is known.
+func Recognise(text string) (Advice, bool) { return Caller{}.Recognise(text) }
+
+// Recognise returns the advice for what the caller printed, if that says that a login has run out.
+func (c Caller) Recognise(text string) (Advice, bool) {
+	session, ended := c.Ended(text)
+	return session.Advice, ended
+}
+
+// Ended returns the login that has run out, if what the caller printed says that one has.
+func (c Caller) Ended(text string) (Session, bool) {
+	i := slices.IndexFunc(compiled(), func(pattern *regexp.Regexp) bool { return pattern.MatchString(text) })
+	if i < 0 {
+		return Session{}, false
 	}
-	return Advice{}, false
+	if own := c.Session(); own.Name != "" && table[i].vague {
+		return own, true
+	}
+	return table[i].read(c), true
 }
 
 // Pattern is a regular expression for every text, in lower case, that Recognise knows.
 func Pattern() string {
-	patterns := make([]string, len(logins))
-	for i, login := range logins {
+	patterns := make([]string, len(table))
+	for i, login := range table {
 		patterns[i] = login.pattern
 	}
 	return strings.Join(patterns, "|")
+}
+
+// Quote returns at most limit characters of the first line that says that a login has ended, or "". Of a long line it
+// keeps the clause with those words, which tools put after a chain of wrapped errors.
+func Quote(output string, limit int) string {
+	for line := range strings.Lines(output) {
+		start := len(line)
+		for _, pattern := range compiled() {
+			if at := pattern.FindStringIndex(line); at != nil {
+				start = min(start, at[0])
+			}
+		}
+		if start == len(line) {
+			continue
+		}
+		if clause := strings.LastIndex(line[:start], ": "); len(line) > limit && clause >= 0 {
+			line = line[clause+len(": "):]
+		}
+		return words.Clip(strings.TrimSpace(line), limit)
+	}
+	return ""
 }

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tidwall/gjson"
 	"golang.org/x/oauth2"
@@ -43,7 +46,7 @@ func (byGoogle) Renew(ctx context.Context, j Job) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	c.useAccessToken, c.login = true, login.Google
+	c.useAccessToken = true
 	scopes := j.Entry.Rule.Google.Scopes
 	if len(scopes) == 0 {
 		scopes = googleScopes
@@ -55,11 +58,35 @@ func (byGoogle) Renew(ctx context.Context, j Job) (Result, error) {
 	} else if source, known, err = j.googleFile(c.context(ctx), scopes); err != nil {
 		return Result{}, err
 	}
+	c.login = j.Snapshot.Caller(j.Project.Environ, nil, nil).GoogleFile(googleFileName(j.Project, j.Entry.Rule.Google))
 	token, err := source.Token()
 	if err != nil {
-		return Result{}, c.explain(err, known...)
+		return Result{}, c.explain(asRefusal(err), known...)
 	}
 	return c.result(token)
+}
+
+// asRefusal finds the issuer's answer in an error of impersonation, which the library has turned into text.
+func asRefusal(err error) error {
+	if _, typed := errors.AsType[*oauth2.RetrieveError](err); typed {
+		return err
+	}
+	refusal := &oauth2.RetrieveError{Response: &http.Response{StatusCode: http.StatusBadRequest}}
+	if _, rest, found := strings.Cut(err.Error(), `"invalid_grant"`); found {
+		refusal.ErrorCode = "invalid_grant"
+		if strings.HasPrefix(rest, ` "`) {
+			refusal.ErrorDescription, _, _ = strings.Cut(rest[2:], `"`)
+		}
+		return refusal
+	}
+	if _, rest, found := strings.Cut(err.Error(), "status code "); found {
+		status, body, _ := strings.Cut(rest, ": ")
+		if code, notNumber := strconv.Atoi(status); notNumber == nil {
+			refusal.Response.StatusCode, refusal.ErrorDescription = code, gjson.Get(body, "error.message").Str
+			return refusal
+		}
+	}
+	return err
 }
 
 // googleFile returns the source that a credentials file gives, and the secrets in that file.

@@ -88,9 +88,9 @@ func ruleInputs(e *snapshot.Entry) secret.Fingerprint {
 }
 
 // asLogin marks a program's failure as a login that ran out, if its words say so.
-func asLogin(err error) error {
+func asLogin(caller login.Caller, err error) error {
 	if failure, ok := errors.AsType[*command.Error](err); ok {
-		if advice, ended := login.Recognise(failure.Cause + "\n" + failure.Output); ended {
+		if advice, ended := caller.Recognise(failure.Cause + "\n" + failure.Output); ended {
 			return &login.Error{Err: err, Advice: advice}
 		}
 	}

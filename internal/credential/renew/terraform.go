@@ -50,7 +50,10 @@ func (j Job) Reread(
 	minted, err := j.Plans.share(ctx, key, user, func() (terraform.Minted, error) {
 		return j.Project.Terraform(j.Snapshot.Config, j.Snapshot.Filter).Reread(ctx, as, source)
 	})
-	return minted, asLogin(err)
+	if err != nil {
+		err = asLogin(j.Snapshot.TerraformCaller(j.Project.Environ, as, as.PlanProfile()), err)
+	}
+	return minted, err
 }
 
 // sharedFor is how long after its end a plan serves those who have not had it.

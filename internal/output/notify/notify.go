@@ -1,4 +1,5 @@
-// Package notify sends timeline events to the webhooks in unwilt.yaml, signed as Standard Webhooks.
+// Package notify picks out the news that needs the person, and sends timeline events to the webhooks in unwilt.yaml,
+// signed as Standard Webhooks.
 // Each webhook reads the store at its own pace from a lasting cursor, so delivery is in order and at least
 // once, outlives a restart, and never holds up a repair or another webhook.
 // A webhook's URL may be a secret: only its scheme and host are ever stored, logged or shown.

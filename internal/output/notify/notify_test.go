@@ -307,6 +307,7 @@ func TestDeliveryOverRealHTTP(t *testing.T) {
 	must(t, r.store.Append(ctx, event))
 	Run(ctx, r.options())
 	want := payload{Type: renewed, Timestamp: event.Time, Project: "/home/dev/shop", Text: "k#dev: Renewed.", Data: event}
+	want.Content = want.Text
 	if sent := r.sentTo(receiver.Listener.Addr().String()); len(sent) != 1 || sent[0].payload != want {
 		t.Errorf("got %+v, want %+v", sent, want)
 	}

@@ -19,6 +19,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 const postTimeout = 15 * time.Second
@@ -37,10 +38,20 @@ type payload struct {
 	Type      report.EventType `json:"type"`
 	Timestamp time.Time        `json:"timestamp"`
 	Project   string           `json:"project"`
-	// Text is for chat services, which show this field and ignore the rest.
-	Text string       `json:"text"`
-	Data report.Event `json:"data"`
+	// Text is for chat services, which show this field and ignore the rest. Discord shows Content instead.
+	Text     string       `json:"text"`
+	Content  string       `json:"content"`
+	Mentions mentions     `json:"allowed_mentions"`
+	Data     report.Event `json:"data"`
 }
+
+// mentions with an empty list keeps an "@everyone" in some program's error from calling a whole Discord server.
+type mentions struct {
+	Parse [0]string `json:"parse"`
+}
+
+// longestContent is half of Discord's limit, which may count two for a character.
+const longestContent = 1000
 
 // refusal is a failed attempt. It is not an error that wraps its source, because net/http's errors quote the URL.
 type refusal struct {
@@ -84,8 +95,10 @@ func (c *courier) post(ctx context.Context, signer *standardwebhooks.Webhook, e 
 func (c *courier) request(
 	ctx context.Context, signer *standardwebhooks.Webhook, e report.Event,
 ) (*http.Request, error) {
+	text := fmt.Sprintf("%s: %s", e.Subject, e.Message)
 	body, err := json.Marshal(payload{
-		Type: e.Type, Timestamp: e.Time, Project: c.Project, Text: fmt.Sprintf("%s: %s", e.Subject, e.Message), Data: e,
+		Type: e.Type, Timestamp: e.Time, Project: c.Project, Data: e,
+		Text: text, Content: words.Clip(text, longestContent),
 	})
 	if err != nil {
 		return nil, err

@@ -1,8 +1,13 @@
 package term
 
-import "github.com/unwilt/unwilt/internal/report"
+import (
+	"fmt"
+	"strings"
 
-// Short writes one brief line, for a shell prompt.
+	"github.com/unwilt/unwilt/internal/report"
+)
+
+// Short writes one line, for a shell prompt: the verdict, and the cause and command of the finding that matters most.
 func (p Printer) Short(r report.Report) {
 	spans := []Span{{Green, "✓ "}, {Text: "ok"}}
 	if counts, worst := tally(r); worst != report.Info {
@@ -13,5 +18,22 @@ func (p Printer) Short(r report.Report) {
 	if r.Pause != nil {
 		spans = append(spans, Span{Text: " (paused)"})
 	}
+	if f, found := r.Headline(); found {
+		spans = append(spans, Span{Text: ": " + f.Brief()})
+	}
 	p.Line(spans...)
+}
+
+// Problems writes one line for each finding, in the form in which editors read a compiler's errors.
+func (p Printer) Problems(r report.Report, paths report.Paths) {
+	for _, f := range r.Findings {
+		file, line, message := f.File(), strings.TrimPrefix(f.Where, f.File()), f.Message+" "+f.Fix
+		if line == "" {
+			line = ":1"
+		}
+		if strings.Contains(file, "://") { // a Garden's address, which no editor can open
+			file, message = ".", file+": "+message
+		}
+		p.Say(fmt.Sprintf("%s%s: %s: %s [%s]", paths.Abs(file), line, f.Severity, strings.TrimSpace(message), f.Code))
+	}
 }

@@ -39,6 +39,8 @@ type Spec struct {
 	WritesState bool
 	// OnlyAsks says that it changes nothing, so it runs during a pause too.
 	OnlyAsks bool
+	// RunsPlugin says that it runs an exec plugin to do so.
+	RunsPlugin bool
 
 	// Entry and File are the kubeconfig user and the kubeconfig that it mends, if any.
 	Entry *snapshot.Entry

@@ -97,7 +97,7 @@ type Probe struct {
 // NewProbe returns the action.
 func NewProbe(c *snapshot.Context) *Probe {
 	return &Probe{Context: c, Spec: Spec{
-		Kind: KindProbe, Subject: c.ID, OnlyAsks: true, Doing: "Asking the server of",
+		Kind: KindProbe, Subject: c.ID, OnlyAsks: true, RunsPlugin: c.User.Plugin != nil, Doing: "Asking the server of",
 		For: c.Entry.Fingerprint(), Inputs: secret.Digest(c.Cluster.Identity.String()),
 	}}
 }

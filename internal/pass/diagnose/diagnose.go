@@ -27,7 +27,7 @@ type Ask struct {
 	AllowApply bool
 	// AcceptMoves lets the gateway lead each context to the cluster that it has now, rebuilt or not.
 	AcceptMoves bool
-	// RunPlugins probes exec users too, by running their plugins.
+	// RunPlugins runs every exec plugin in use, and not only those that are known never to prompt.
 	RunPlugins bool
 	// Renew is the fingerprint of a credential to renew although it is not due, and RenewID its entry.
 	RenewID string
@@ -72,6 +72,7 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	each(s.Faults, d.fault)
 	each(s.Roots, d.unreadableState, d.erroredState, d.forgottenFile, d.uncheckedRoot)
 	each(s.LostStates, d.lostState)
+	each(s.Logins.Roots, d.rootLogin)
 	each(s.Pulls, d.unreadState)
 	each(s.Feeds, d.staleOutputs)
 	each(s.Caches, d.staleCluster, d.uncheckedCache)
@@ -83,7 +84,7 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	each(s.Absent, d.absentContext)
 	each(s.Contexts, d.brokenContext, d.wrongCluster, d.namesakeUser, d.tokenFileForGarden)
 	each(s.Contexts, d.probe, d.serverTrouble, d.uncheckedContext)
-	each(s.Entries, d.brokenUser, d.spentRefreshToken, d.credential)
+	each(s.Entries, d.brokenUser, d.spentRefreshToken, d.endingLogin, d.credential)
 	d.gateway()
 	each(s.Lives(), d.liveKubeconfig)
 	d.nothingToCheck()

@@ -22,12 +22,14 @@ const (
 
 // answer returns the server's recent answer to c's present credential, or zero.
 func (d *diagnosis) answer(c *snapshot.Context) memory.Probe {
-	last := d.Memory.Probes[c.ID]
-	if c.Entry == nil || c.Cluster == nil || !last.Recent(d.Time) {
+	if c.Entry == nil || c.Cluster == nil {
 		return memory.Probe{}
 	}
-	same := last.Fingerprint == c.Entry.Fingerprint() && last.Cluster == c.Cluster.Identity
-	if !same || c.User.Plugin != nil && d.ask.RunPlugins && last.At.Before(d.ask.Since) {
+	if c.User.Plugin != nil {
+		return d.pluginAnswer(c)
+	}
+	last := d.Memory.Probes[c.ID]
+	if !last.Recent(d.Time) || last.Fingerprint != c.Entry.Fingerprint() || last.Cluster != c.Cluster.Identity {
 		return memory.Probe{}
 	}
 	return last
@@ -47,7 +49,7 @@ func (d *diagnosis) canProbe(c *snapshot.Context) bool {
 	}
 	e := c.Entry
 	if e.User.Plugin != nil {
-		return d.ask.RunPlugins
+		return d.runsPlugin(c)
 	}
 	return !e.Credential.Empty() && e.Credential.Flaw() == ""
 }
@@ -56,6 +58,10 @@ func (d *diagnosis) canProbe(c *snapshot.Context) bool {
 // logged a 401.
 func (d *diagnosis) probe(c *snapshot.Context) {
 	if !d.canProbe(c) {
+		return
+	}
+	if c.User.Plugin != nil {
+		d.checkPlugin(c)
 		return
 	}
 	last := d.answer(c)
@@ -95,10 +101,7 @@ func (d *diagnosis) refusedUser(c *snapshot.Context, last memory.Probe) {
 	name := c.User.Name
 	switch {
 	case last.PluginFailure != "":
-		f := aboutUser(report.CredentialRenewalFailed, c.Entry,
-			fmt.Sprintf("The exec plugin of user %s gives no credential: %s.", name, last.PluginFailure))
-		d.find(f.Advise("It may need a login. Run it in a terminal to see.",
-			d.kubectl(c.Set, "auth whoami --context "+report.ShellWord(c.Name))))
+		d.failedPlugin(c, last)
 	case c.User.Plugin != nil && last.Refused():
 		f := aboutUser(report.CredentialRejected, c.Entry, "The server rejects what the exec plugin of user "+name+" gives.")
 		d.find(f.Advise("Check the account and the cluster name that the plugin uses.", ""))

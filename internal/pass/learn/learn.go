@@ -55,6 +55,7 @@ func From(m *memory.Memory, s *snapshot.Snapshot) []report.Event {
 	for _, g := range s.Gardens {
 		u.garden(g)
 	}
+	u.logins()
 	u.watched()
 	u.forgetOld()
 	if !s.Unsettled() {

@@ -42,6 +42,8 @@ type Attempt struct {
 	// Login and LoginCommand are the advice for NeedsLogin.
 	Login        string `json:"login,omitempty"`
 	LoginCommand string `json:"loginCommand,omitempty"`
+	// LoginFiles stands for that login's files, as they were last seen.
+	LoginFiles secret.Fingerprint `json:"loginFiles,omitempty"`
 }
 
 // Failure reports whether the attempt has a Cause.

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
@@ -56,8 +57,25 @@ type Probe struct {
 	Fingerprint secret.Fingerprint `json:"fingerprint"`
 	Cluster     kube.Identity      `json:"cluster"`
 	// PluginFailure says why an exec plugin gave nothing to present.
-	PluginFailure string `json:"pluginFailure,omitempty"`
+	PluginFailure string    `json:"pluginFailure,omitempty"`
+	Plugin        PluginRun `json:"plugin,omitzero"`
 }
+
+// PluginRun is the run of an exec plugin that led to a probe.
+type PluginRun struct {
+	// Config stands for how it was run, and LoginFiles for its login's files after the run.
+	Config     secret.Fingerprint `json:"config"`
+	LoginFiles secret.Fingerprint `json:"loginFiles"`
+	// Overtaken says that it failed while those files changed, so the login may have been mended just too late.
+	Overtaken bool `json:"overtaken,omitempty"`
+	// ExpiresAt is the end of what it gave, if that is known.
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	// Login is the advice, if it failed for want of a login.
+	Login login.Advice `json:"login,omitzero"`
+}
+
+// NeedsLogin reports whether it failed for want of a login.
+func (r PluginRun) NeedsLogin() bool { return r.Login != login.Advice{} }
 
 // Recent reports whether the answer still says something of the present.
 func (p Probe) Recent(now time.Time) bool { return now.Sub(p.At).Abs() <= AnswerLife }

@@ -63,6 +63,8 @@ type Plan struct {
 	Changes Changes   `json:"changes,omitempty"`
 	// Failure says why there was no plan.
 	Failure string `json:"failure,omitempty"`
+	// LoginFiles stands for the files of the login for want of which it failed.
+	LoginFiles secret.Fingerprint `json:"loginFiles,omitempty"`
 }
 
 // Edit is the changes that one version of the code makes beyond the baseline's.

@@ -49,6 +49,7 @@ type Observer struct {
 	kubeconfigs  kubeconfigReader
 	live         liveReader
 	checker      checker
+	logins       loginReader
 }
 
 // New returns an observer. Its background work ends with ctx; Close waits for that.
@@ -122,6 +123,7 @@ func (o *Observer) Follow(s *snapshot.Snapshot) {
 	defer o.mu.Unlock()
 	found, _ := o.scanner.last()
 	d := draft{Snapshot: s, project: o.project, tree: found}
+	o.logins.read(d, o.puller)
 	o.puller.follow(d)
 	findLostStates(d)
 	findMissingLogins(d)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
@@ -24,10 +25,7 @@ func (j *job) probe(ctx context.Context, c *snapshot.Context) error {
 	answered := action.Answered{Context: c.ID}
 	presented := c.Entry.Credential
 	if c.User.Plugin != nil {
-		var err error
-		if presented, err = j.renewal(c.Entry).TryPlugin(ctx, c); err != nil {
-			probe.PluginFailure = j.s.Filter.Hide(err.Error())
-		}
+		presented = j.runPlugin(ctx, c, &probe)
 	} else {
 		answered.Entry, answered.Others = c.Entry.ID, othersInUse(c)
 	}
@@ -39,6 +37,18 @@ func (j *job) probe(ctx context.Context, c *snapshot.Context) error {
 		j.learned(answered)
 	}
 	return ctx.Err()
+}
+
+// runPlugin returns what a context's exec plugin gives, and notes the run in probe.
+func (j *job) runPlugin(ctx context.Context, c *snapshot.Context, probe *memory.Probe) credential.Credential {
+	given, run, err := j.renewal(c.Entry).TryPlugin(ctx, c)
+	if err != nil {
+		probe.PluginFailure = j.s.Filter.Hide(err.Error())
+		// Only once in a row, because a plugin may change those files each time that it fails.
+		run.Overtaken = run.LoginFiles != j.s.Logins.Entries[c.Entry].Stamp && !j.s.Memory.Probes[c.ID].Plugin.Overtaken
+	}
+	probe.Plugin = run
+	return given
 }
 
 func othersInUse(c *snapshot.Context) []string {

@@ -77,6 +77,9 @@ type Snapshot struct {
 	// Pulls are the remote states that something depends on.
 	Pulls []Pull
 
+	// Logins is read last, because it depends on what is in use.
+	Logins Logins
+
 	// Filter knows every secret that was read. All text from outside passes it before it is kept or shown.
 	Filter *secret.Filter
 

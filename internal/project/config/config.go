@@ -29,6 +29,8 @@ type Config struct {
 	RenderedFiles RenderedFiles `yaml:"renderedFiles"`
 	// Show names outputs whose values may be shown although they look secret, as NAME or ROOT#NAME.
 	Show []string `yaml:"show"`
+	// Notify is a program and its first arguments. It is run with a line of text when something needs the person.
+	Notify []string `yaml:"notify"`
 	// PullInterval is how often remote state is read; the default is a minute.
 	PullInterval time.Duration `yaml:"pullInterval"`
 	// CommandTimeout bounds each run of Terraform or of a renewal command; the default is two minutes.
@@ -68,7 +70,18 @@ type Renewal struct {
 	Every time.Duration `yaml:"every"`
 	// Login is the command to suggest when the login behind this renewal has run out.
 	Login string `yaml:"login"`
+	// Plugin says whether the user's exec plugin is run unasked. By default only those that never prompt are.
+	Plugin PluginPolicy `yaml:"plugin"`
 }
+
+// PluginPolicy overrides what unwilt knows of an exec plugin.
+type PluginPolicy string
+
+// The policies.
+const (
+	CheckPlugin PluginPolicy = "check"
+	NeverPlugin PluginPolicy = "never"
+)
 
 // Flow is an OAuth 2.0 grant.
 type Flow string

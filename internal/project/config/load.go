@@ -88,6 +88,8 @@ func decodeError(err error) error {
 		want = "a list, such as [a, b]"
 	case into == "time.Duration":
 		want = "a duration, such as 30s or 5m"
+	case into == "config.PluginPolicy":
+		want = "check or never"
 	case into == "bool":
 		want = "true or false"
 	case into == "string" || into == "config.Flow" || into == "config.RenderedFiles" || into == "report.Code":

@@ -41,6 +41,7 @@ func (c Config) validate() *fault {
 		each("kubeconfigs", checkName, c.Kubeconfigs...),
 		each("contexts", checkName, c.Contexts...),
 		each("show", checkName, c.Show...),
+		each("notify", checkName, c.Notify...),
 		each("renew", Renewal.check, c.Renew...),
 		each("garden", Garden.check, c.Garden),
 		each("webhooks", Webhook.check, c.Webhooks...),
@@ -117,7 +118,9 @@ func (r Renewal) check() string {
 	ways := count(len(r.Command) > 0, r.OAuth2 != nil, r.Google != nil)
 	cause := cmp.Or(
 		when(count(r.User != "", r.Output != "") != 1, "give either user or output"),
-		when(ways > 1 || ways == 0 && r.Every == 0, "give exactly one of command, oauth2 and google, or only every"),
+		r.checkPlugin(ways),
+		when(ways > 1 || ways == 0 && r.Every == 0 && r.Plugin == "",
+			"give exactly one of command, oauth2 and google, or only every or plugin"),
 		when(r.Output != "" && ways > 0 && len(r.Command) == 0, "an output can be renewed only by a command or a plan"),
 		when(r.Every != 0 && r.Every < time.Second, "every must be at least 1s"),
 		when(r.Google != nil && r.Google.MetadataServer && r.Google.CredentialsFile != "",
@@ -127,6 +130,16 @@ func (r Renewal) check() string {
 		return r.OAuth2.check()
 	}
 	return cause
+}
+
+func (r Renewal) checkPlugin(ways int) string {
+	if r.Plugin == "" {
+		return ""
+	}
+	return cmp.Or(
+		when(r.Plugin != CheckPlugin && r.Plugin != NeverPlugin, "plugin must be check or never"),
+		when(r.User == "" || ways > 0 || r.Every != 0, "plugin is for a user with an exec plugin, which nothing else renews"),
+	)
 }
 
 func (o OAuth2) check() string {

@@ -114,6 +114,9 @@ func (d Dir) Wake() string { return filepath.Join(d.Path, "wake") }
 // Report returns the path at which the service publishes its latest report.
 func (d Dir) Report() string { return filepath.Join(d.Path, "report.json") }
 
+// Notices returns the folder that shell hooks read. Like the locks, it is the same for every project.
+func (d Dir) Notices() string { return filepath.Join(filepath.Dir(d.locks), "notices") }
+
 // Plans returns the folder under which plan files live while they are read.
 func (d Dir) Plans() string { return filepath.Join(d.Path, "plans") }
 
