@@ -67,6 +67,9 @@ func silentIf(s Session, silent bool) Session {
 // MendedBy returns the files that a login command changes. For one that is not in the table, such as a user's script,
 // it returns those of every login.
 func (c Caller) MendedBy(command string) []string {
+	if strings.HasPrefix(command, "unwilt login ") { // it renews by itself
+		return nil
+	}
 	c.Args = strings.Fields(command)
 	if own := c.Session(); own.Name != "" && !strings.ContainsAny(command, `'"$`) && c.Args[0] != "aws" {
 		return own.Files

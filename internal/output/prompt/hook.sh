@@ -1,7 +1,9 @@
 # unwilt's prompt hook, for bash and zsh. It uses only the shell's own commands.
+# shellcheck shell=bash
 _unwilt_notices=@NOTICES@
 # For a bash that has no EPOCHSECONDS.
-_unwilt_started=$((@NOW@ - ${SECONDS%.*}))
+_unwilt_started=@NOW@
+_unwilt_started=$((_unwilt_started - ${SECONDS%.*}))
 _unwilt_seen=${_unwilt_seen-}
 
 _unwilt_hook() {
