@@ -311,6 +311,9 @@ func pageFollowsChains(t *testing.T, b *tab) {
 	b.shows(`[data-lane$="#url"]`, "4 values, down")
 	b.shows(`[data-lane$="#region"]`, "1 value, no outage seen")
 	b.ask("fix", false, "All is well.")
+	if headline, _ := chromedp.Run(b.Context, chromedp.Evaluate[string](`document.querySelector("h1").textContent`)); headline != "Everything is fresh" {
+		t.Errorf("the toast says that all is well, and the page: %s", headline)
+	}
 	b.shows(".outage", "Garden's cache had an older value.")
 	b.save("chains")
 

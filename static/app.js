@@ -32,6 +32,7 @@ async function ask(button, action) {
   if (button.hasAttribute("aria-busy")) return;
   button.setAttribute("aria-busy", "true");
   byId("toast").replaceChildren();
+  let said = ["unwilt did not answer.", true];
   try {
     const response = await fetch(`/api/v1/${action}?answer=outcome`, {
       method: "POST",
@@ -39,12 +40,14 @@ async function ask(button, action) {
       body: JSON.stringify(requests[action](button)),
     });
     const { message, attention, error } = await response.json();
-    toast(response.ok ? message : sentence(error), !response.ok || Boolean(attention));
+    said = response.ok ? [message, Boolean(attention)] : [sentence(error), true];
   } catch {
-    toast("unwilt did not answer.", true);
+    // There is no answer to word.
   }
-  button.removeAttribute("aria-busy");
+  // First, so that "All is well" never stands beside the problem that it has just ended.
   await refresh();
+  button.removeAttribute("aria-busy");
+  toast(...said);
   if (action === "login") document.querySelector(".login")?.scrollIntoView({ block: "nearest" });
 }
 

@@ -34,24 +34,39 @@ func (s *Store) Append(ctx context.Context, events ...report.Event) error {
 			return err
 		}
 		defer insert.Close()
-		for _, e := range events {
-			if e.Time.IsZero() {
-				e.Time = now
+		stored := make([]report.Event, len(events))
+		for i, e := range events {
+			e = asStored(e, now)
+			result, err := insert.ExecContext(ctx, nanos(e.Time), e.Type, e.Severity, e.Subject, e.Message, e.Code,
+				e.Cause, e.Before, e.After, e.DurationMS, e.Output)
+			if err == nil {
+				e.ID, err = result.LastInsertId()
 			}
-			// A command's complaint may be at either end of a text.
-			field := func(text string) string { return words.ClipMiddle(text, maxField) }
-			_, err := insert.ExecContext(ctx, nanos(e.Time), e.Type, cmp.Or(e.Severity, report.Info),
-				field(e.Subject), field(e.Message), e.Code, field(e.Cause), field(e.Before), field(e.After),
-				e.DurationMS, words.ClipMiddle(e.Output, maxOutput))
 			if err != nil {
 				return err
 			}
+			stored[i] = e
+		}
+		if err := addToSketches(ctx, tx, stored); err != nil {
+			return err
 		}
 		if err := addToTotals(ctx, tx, events); err != nil {
 			return err
 		}
 		return pruneEvents(ctx, tx, now)
 	})
+}
+
+func asStored(e report.Event, now time.Time) report.Event {
+	if e.Time.IsZero() {
+		e.Time = now
+	}
+	// A command's complaint may be at either end of a text.
+	for _, field := range []*string{&e.Subject, &e.Message, &e.Cause, &e.Before, &e.After} {
+		*field = words.ClipMiddle(*field, maxField)
+	}
+	e.Severity, e.Output = cmp.Or(e.Severity, report.Info), words.ClipMiddle(e.Output, maxOutput)
+	return e
 }
 
 // nanos is UnixNano, held at the ends of its range.
@@ -84,6 +99,16 @@ type Query struct {
 // Events returns the events that q selects, in the order that they were appended or its reverse.
 func (s *Store) Events(ctx context.Context, q Query) ([]report.Event, error) {
 	where, args := q.conditions()
+	if q.Search != "" {
+		without, err := s.blocksWithout(ctx, q.Search)
+		if err != nil {
+			return nil, err
+		}
+		// CASE keeps the cheap test first, which SQLite would put last for its subquery.
+		found, pattern := holds(q.Search, "concat_ws(char(10), type, subject, message, code, cause, before, after, output)")
+		where += " AND CASE WHEN id >> ? IN (SELECT value FROM json_each(?)) THEN 0 ELSE " + found + " END"
+		args = slices.Concat(args, []any{blockBits, without}, pattern)
+	}
 	order := " ORDER BY id DESC"
 	if q.Oldest {
 		order = " ORDER BY id"
@@ -120,10 +145,6 @@ func (q Query) conditions() (where string, args []any) {
 	}
 	if q.Text != "" {
 		and(holds(q.Text, "subject", "message"))
-	}
-	if q.Search != "" {
-		// One comparison of the joined texts is much faster than one for each.
-		and(holds(q.Search, "concat_ws(char(10), type, subject, message, code, cause, before, after, output)"))
 	}
 	return where, args
 }

@@ -2,6 +2,7 @@ package web
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 	"time"
 
@@ -20,17 +21,25 @@ func busyScene(credentials int) *scene {
 	return c
 }
 
+// cpuTime is that of server and client together. Unlike the clock, it says something on a busy machine too.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func benchmarkPaths(b *testing.B, c *scene, paths map[string]string) {
 	s, _, _ := c.serve(b)
 	*c = scene{}
 	for name, path := range paths {
 		b.Run(name, func(b *testing.B) {
 			s.t = b
-			size := 0
+			size, before := 0, cpuTime(b)
 			for b.Loop() {
 				size = len(s.get(path))
 			}
 			b.ReportMetric(float64(size)/1000, "kB")
+			b.ReportMetric((cpuTime(b)-before).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
 }

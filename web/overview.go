@@ -182,7 +182,7 @@ func (o overview) prospect() string {
 	case o.Observing:
 		return "The service only observes, so `unwilt fix` must make the repair."
 	case o.Pause != nil:
-		return "Repairs are paused. Fix now makes them all the same."
+		return "Repairs are paused. Press Fix now, or Resume."
 	default:
 		return "unwilt can make the repair."
 	}

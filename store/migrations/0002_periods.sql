@@ -39,3 +39,7 @@ SELECT subject, 'not-watched', 'An earlier version of unwilt knew no valid token
   max(start, until), replaced
 FROM lives WHERE until > 0 AND until < replaced AND replaced < 9223372036854775807
 ORDER BY 4;
+
+-- See sketch.go. Earlier events have none, and the block that they end in gets one that rules nothing out.
+CREATE TABLE sketches (block INTEGER PRIMARY KEY, bits BLOB NOT NULL) STRICT;
+INSERT INTO sketches SELECT id >> 8, x'ff' FROM events ORDER BY id DESC LIMIT 1;
