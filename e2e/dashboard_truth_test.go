@@ -70,20 +70,20 @@ func (b *tab) lacks(selector string) {
 	b.until(fmt.Sprintf("!document.querySelector(%q)", selector))
 }
 
-func pagePeriods(t *testing.T, service *rig.Service, subject string) []report.Period {
+func pagePeriods(t *testing.T, service *rig.Service) []report.Period {
 	t.Helper()
 	var list struct{ Periods []report.Period }
-	if _, body := service.Get("/api/v1/periods?subject=" + url.QueryEscape(subject)); json.Unmarshal([]byte(body), &list) != nil {
+	if _, body := service.Get("/api/v1/periods?subject=" + url.QueryEscape(pageDev)); json.Unmarshal([]byte(body), &list) != nil {
 		t.Fatalf("no periods: %s", body)
 	}
 	return list.Periods
 }
 
-// pageAwait waits until a subject is in a state, and returns that period.
-func pageAwait(t *testing.T, service *rig.Service, subject string, state report.State) (last report.Period) {
+// pageAwait waits until user dev is in a state, and returns that period.
+func pageAwait(t *testing.T, service *rig.Service, state report.State) (last report.Period) {
 	t.Helper()
-	rig.Eventually(t, subject+" to be "+string(state), func() bool {
-		for _, last = range pagePeriods(t, service, subject) {
+	rig.Eventually(t, pageDev+" to be "+string(state), func() bool {
+		for _, last = range pagePeriods(t, service) {
 			if last.Ongoing && last.State == state {
 				return true
 			}
@@ -100,14 +100,14 @@ func pageKeepsOutages(t *testing.T, b *tab) {
 	p.Write(homeKubeconfig, front.Kubeconfig("dev", "token: "+token))
 	service := p.Watch()
 	b.visit(service)
-	pageAwait(t, service, pageDev, report.Working)
+	pageAwait(t, service, report.Working)
 
 	front.swap(token, "Bearer refused")
 	b.ask("fix", true, "No repair was made. Problems remain.")
-	refused := pageAwait(t, service, pageDev, report.NotWorking)
+	refused := pageAwait(t, service, report.NotWorking)
 	front.swap(token, "Bearer "+token)
 	b.ask("fix", false, "All is well.")
-	pageAwait(t, service, pageDev, report.Working)
+	pageAwait(t, service, report.Working)
 	b.shows(pageDevLane, "1 token, down")
 	b.press(pageDevLane + `[data-action="outage"]`)
 	b.shows(".outage[open]", "The server rejected it.")
@@ -115,11 +115,11 @@ func pageKeepsOutages(t *testing.T, b *tab) {
 
 	kubeconfig := p.Read(homeKubeconfig)
 	p.Remove(homeKubeconfig)
-	pageAwait(t, service, pageDev, report.NotWorking)
+	pageAwait(t, service, report.NotWorking)
 	b.shows(`[data-lost="~/.kube/config"]`, "cannot be shown")
 	b.shows(pageDevLane, "was missing")
 	p.Write(homeKubeconfig, kubeconfig)
-	pageAwait(t, service, pageDev, report.Working)
+	pageAwait(t, service, report.Working)
 	b.shows("#down", "2 outages")
 	b.press(pageDevLane + `[data-action="lane"]`)
 	b.shows("#subject", pageDev)
@@ -131,7 +131,7 @@ func pageLeavesUnwatchedTimeBlank(t *testing.T, b *tab) {
 	p := newCommandProject(t, rig.Token{})
 	p.Remove("unwilt.yaml")
 	service := p.Watch()
-	pageAwait(t, service, pageDev, report.Working)
+	pageAwait(t, service, report.Working)
 	p.setToken(rig.Token{Lifetime: 3 * time.Second})
 	p.WaitForEvents(report.CredentialChanged, 1)
 	service.Signal(syscall.SIGKILL)
@@ -143,8 +143,8 @@ func pageLeavesUnwatchedTimeBlank(t *testing.T, b *tab) {
 	rig.Eventually(t, "the old token's end", func() bool { return time.Since(killed) > 4*time.Second })
 	restarted := time.Now()
 	service = p.Watch()
-	pageAwait(t, service, pageDev, report.Working)
-	for _, period := range pagePeriods(t, service, pageDev) {
+	pageAwait(t, service, report.Working)
+	for _, period := range pagePeriods(t, service) {
 		if period.From.Before(restarted) && period.To.After(killed) {
 			t.Errorf("nothing ran from %s to %s, and there is %+v", killed, restarted, period)
 		}
@@ -174,7 +174,7 @@ func pageDoubtsAnEstimate(t *testing.T, b *tab) {
 		t.Fatal("cannot date the file")
 	}
 	service := p.Watch()
-	pageAwait(t, service, pageDev, report.Working)
+	pageAwait(t, service, report.Working)
 	b.visit(service)
 	b.shows(".credential h3", "Accepted past its estimate")
 	b.shows(pageDevLane, "no outage seen")

@@ -107,7 +107,7 @@ type tick struct{ x, label, at string }
 func (v view) ticks() []tick {
 	var ticks []tick
 	step := max(v.span.tick, v.length()/7)
-	for ago := v.length() / step * step; ago > 0; ago -= step {
+	for ago := v.length().Truncate(step); ago > 0; ago -= step {
 		at := v.To.Add(-ago)
 		t := tick{x: percent(v.x(at)), label: fmt.Sprintf("−%.0f min", ago.Minutes())}
 		switch {
