@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig"
 	"github.com/unwilt/unwilt/internal/rig/scene"
@@ -205,5 +207,21 @@ func TestTheManualsTaskListsFindingsAsProblems(t *testing.T) {
 		match[pattern.Severity] != "error" || match[pattern.Code] != string(report.ProjectUnreadable) ||
 		!strings.Contains(match[pattern.Message], "nope") {
 		t.Errorf("%q gives %q", printed, match)
+	}
+}
+
+// Garden is not run here: `garden dev` draws over the last five lines that such a command prints.
+func TestCommandsForGardenEndInBlankLinesAndKeepTheExitCode(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.Write("project.garden.yml", "apiVersion: garden.io/v2\nkind: Project\nname: shop\nenvironments: [{name: dev}]\n")
+	s.Unwilt("init").OK()
+	s.Write("unwilt.yaml", "nope: 1\n")
+	for document := range strings.SplitSeq(s.Read("unwilt.garden.yml"), "---\n") {
+		var command struct{ Exec struct{ Command []string } }
+		if err := yaml.Unmarshal([]byte(document), &command); err != nil {
+			t.Fatal(err)
+		}
+		s.Run(command.Exec.Command[0], command.Exec.Command[1:]...).Exits(1).Says("1 error.\n\n\n\n\n\n")
 	}
 }
