@@ -98,17 +98,14 @@ type Query struct {
 
 // Events returns the events that q selects, in the order that they were appended or its reverse.
 func (s *Store) Events(ctx context.Context, q Query) ([]report.Event, error) {
-	where, args := q.conditions()
 	if q.Search != "" {
-		without, err := s.blocksWithout(ctx, q.Search)
-		if err != nil {
-			return nil, err
-		}
-		// CASE keeps the cheap test first, which SQLite would put last for its subquery.
-		found, pattern := holds(q.Search, "concat_ws(char(10), type, subject, message, code, cause, before, after, output)")
-		where += " AND CASE WHEN id >> ? IN (SELECT value FROM json_each(?)) THEN 0 ELSE " + found + " END"
-		args = slices.Concat(args, []any{blockBits, without}, pattern)
+		return s.search(ctx, q)
 	}
+	return s.events(ctx, q)
+}
+
+func (s *Store) events(ctx context.Context, q Query) ([]report.Event, error) {
+	where, args := q.conditions()
 	order := " ORDER BY id DESC"
 	if q.Oldest {
 		order = " ORDER BY id"
@@ -145,6 +142,9 @@ func (q Query) conditions() (where string, args []any) {
 	}
 	if q.Text != "" {
 		and(holds(q.Text, "subject", "message"))
+	}
+	if q.Search != "" {
+		and(holds(q.Search, "concat_ws(char(10), type, subject, message, code, cause, before, after, output)"))
 	}
 	return where, args
 }

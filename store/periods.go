@@ -61,13 +61,18 @@ func (s *Store) Unnoticed(ctx context.Context, from, to, now time.Time) (int, er
 	if err != nil {
 		return 0, err
 	}
-	counts, err := read(ctx, s, scanValue[int], `SELECT count(*)
-		FROM periods INDEXED BY periods_by_end CROSS JOIN lives INDEXED BY lives_outlived
-		WHERE ended > ?1 AND periods.start < ?2 AND state = ?3 AND lives.subject = periods.subject
-			AND until >= replaced AND until >= max(periods.start, ?1) AND until < min(ended, ?2)`,
+	counts, err := read(ctx, s, scanValue[int], `SELECT coalesce(sum(CASE WHEN start >= ?1 AND ended <= ?2
+		THEN unnoticed ELSE `+outlived("max(periods.start, ?1)", "min(ended, ?2)")+` END), 0)
+		FROM periods INDEXED BY periods_by_end WHERE ended > ?1 AND start < ?2 AND state = ?3`,
 		from.UnixMicro(), min(to.UnixMicro(), end.UnixMicro()), report.Working)
 	if err != nil {
 		return 0, err
 	}
 	return counts[0], nil
+}
+
+// outlived returns SQL that counts the replaced tokens of a period's subject that expired between two times.
+func outlived(from, to string) string {
+	return `(SELECT count(*) FROM lives INDEXED BY lives_outlived
+		WHERE lives.subject = periods.subject AND until >= replaced AND until >= ` + from + " AND until < " + to + ")"
 }

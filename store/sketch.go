@@ -1,11 +1,13 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"iter"
+	"math"
+	"slices"
 
 	"github.com/unwilt/unwilt/internal/report"
 )
@@ -74,19 +76,58 @@ func addToSketches(ctx context.Context, tx *sql.Tx, events []report.Event) error
 	return err
 }
 
-// blocksWithout returns, as JSON, the blocks that cannot hold a text. The last may yet get it, so it is not among them.
-func (s *Store) blocksWithout(ctx context.Context, text string) (string, error) {
-	blocks, err := read(ctx, s, func(rows *sql.Rows) (block int64, err error) {
-		var bits sql.RawBytes
-		err = rows.Scan(&block, &bits)
-		if !sketch(bits).rulesOut(text) {
-			block = -1
-		}
-		return block, err
-	}, "SELECT block, bits FROM sketches WHERE block < (SELECT max(block) FROM sketches)")
-	if err != nil {
-		return "", err
+// idRange is the ids above after and below before.
+type idRange struct{ after, before int64 }
+
+// mayHold returns, in order, the ids whose blocks may hold a text. The last block may yet get it.
+func (s *Store) mayHold(ctx context.Context, text string) ([]idRange, error) {
+	type verdict struct {
+		block    int64
+		ruledOut bool
 	}
-	list, err := json.Marshal(blocks)
-	return string(list), err
+	verdicts, err := read(ctx, s, func(rows *sql.Rows) (v verdict, err error) {
+		var bits sql.RawBytes
+		err = rows.Scan(&v.block, &bits)
+		v.ruledOut = sketch(bits).rulesOut(text)
+		return v, err
+	}, "SELECT block, bits FROM sketches WHERE block < (SELECT max(block) FROM sketches) ORDER BY block")
+	var ranges []idRange
+	var after int64
+	for _, v := range verdicts {
+		if first := v.block << blockBits; v.ruledOut {
+			if first > after+1 {
+				ranges = append(ranges, idRange{after, first})
+			}
+			after = first + 1<<blockBits - 1
+		}
+	}
+	return append(ranges, idRange{after, math.MaxInt64}), err
+}
+
+// search reads only the blocks that may hold q.Search.
+func (s *Store) search(ctx context.Context, q Query) ([]report.Event, error) {
+	ranges, err := s.mayHold(ctx, q.Search)
+	if err != nil {
+		return nil, err
+	}
+	if !q.Oldest {
+		slices.Reverse(ranges)
+	}
+	found := []report.Event{}
+	for _, r := range ranges {
+		part := q
+		part.AfterID, part.BeforeID = max(q.AfterID, r.after), min(cmp.Or(q.BeforeID, math.MaxInt64), r.before)
+		if q.Limit > 0 {
+			part.Limit -= len(found)
+		}
+		events, err := s.events(ctx, part)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, events...)
+		if q.Limit > 0 && len(found) == q.Limit {
+			break
+		}
+	}
+	return found, nil
 }

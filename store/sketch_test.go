@@ -1,10 +1,10 @@
 package store
 
 import (
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/unwilt/unwilt/internal/report"
@@ -29,8 +29,12 @@ func TestASearchFindsEveryTextOfOldAndNewEvents(t *testing.T) {
 	if got := ids(t, s, Query{Search: "it_failed"}); len(got) > 0 {
 		t.Errorf("a wildcard matched %v", got)
 	}
-	ruledOut, err := s.blocksWithout(t.Context(), "it expired")
-	if got := strings.ReplaceAll(ruledOut, "-1,", ""); err != nil || got != "[2]" {
-		t.Errorf("ruled out %s, %v", got, err)
+	for oldest, want := range map[bool]int64{false: want[0], true: want[1]} {
+		if got := ids(t, s, Query{Search: "it expired", Limit: 1, Oldest: oldest}); !slices.Equal(got, []int64{want}) {
+			t.Errorf("oldest %t: got %v", oldest, got)
+		}
+	}
+	if got, err := s.mayHold(t.Context(), "it expired"); err != nil || !slices.Equal(got, []idRange{{0, 512}, {767, math.MaxInt64}}) {
+		t.Errorf("would read %v, %v", got, err)
 	}
 }

@@ -99,7 +99,8 @@ func putStandings(ctx context.Context, tx *sql.Tx, standings []report.Standing, 
 		}
 	}
 	for _, id := range over {
-		if _, err := tx.ExecContext(ctx, "UPDATE periods SET ended = max(start, ?) WHERE id = ?", at, id); err != nil {
+		if _, err := tx.ExecContext(ctx, "UPDATE periods SET ended = max(start, ?1), unnoticed = "+
+			outlived("periods.start", "?1")+" WHERE id = ?2", at, id); err != nil {
 			return err
 		}
 	}

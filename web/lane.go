@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/words"
@@ -85,13 +86,19 @@ type painter struct {
 }
 
 func (p painter) lanes(ctx context.Context, subjects []string, names map[string]string) ([]lane, error) {
-	var lanes []lane
-	for _, subject := range subjects {
-		l, err := p.valueLane(ctx, subject, names[subject])
-		if err != nil {
-			return nil, err
-		}
-		lanes = append(lanes, l)
+	const painters = 2 // the store reads on several connections
+	lanes, errs := make([]lane, len(subjects)), make([]error, len(subjects))
+	var painting sync.WaitGroup
+	for first := range painters {
+		painting.Go(func() {
+			for i := first; i < len(subjects); i += painters {
+				lanes[i], errs[i] = p.valueLane(ctx, subjects[i], names[subjects[i]])
+			}
+		})
+	}
+	painting.Wait()
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
 	}
 	garden := lane{
 		key: "garden", name: "Garden", summary: "Cache refreshes and reloads",

@@ -63,13 +63,19 @@ func (v view) drawn(runs []run, state report.State) []stretch {
 func (v view) path(bars []stretch, top, bottom int) string {
 	var d []byte
 	for _, bar := range bars {
-		d = strconv.AppendFloat(append(d, 'M'), v.x(bar.From), 'f', 2, 64)
+		d = appendPlace(append(d, 'M'), v.x(bar.From))
 		d = strconv.AppendInt(append(d, ' '), int64(top), 10)
 		d = strconv.AppendInt(append(d, 'V'), int64(bottom), 10)
-		d = strconv.AppendFloat(append(d, 'H'), v.x(bar.To), 'f', 2, 64)
+		d = appendPlace(append(d, 'H'), v.x(bar.To))
 		d = append(strconv.AppendInt(append(d, 'V'), int64(top), 10), 'z')
 	}
 	return string(d)
+}
+
+// appendPlace writes two decimals, several times as fast as strconv.AppendFloat with a fixed precision.
+func appendPlace(d []byte, x float64) []byte {
+	hundredths := int64(x*100 + 0.5)
+	return append(strconv.AppendInt(d, hundredths/100, 10), '.', byte('0'+hundredths/10%10), byte('0'+hundredths%10))
 }
 
 // covered returns how much of the view lies in at least one of some stretches, which it sorts.

@@ -1,13 +1,14 @@
 -- Unix microseconds. A period is written when it starts, and changes only by getting its end.
 CREATE TABLE periods (
-  id      INTEGER PRIMARY KEY,
-  subject TEXT NOT NULL,
-  state   TEXT NOT NULL,
-  cause   TEXT NOT NULL,
-  start   INTEGER NOT NULL,
-  ended   INTEGER NOT NULL -- the largest integer while it goes on
+  id        INTEGER PRIMARY KEY,
+  subject   TEXT NOT NULL,
+  state     TEXT NOT NULL,
+  cause     TEXT NOT NULL,
+  start     INTEGER NOT NULL,
+  ended     INTEGER NOT NULL, -- the largest integer while it goes on
+  unnoticed INTEGER NOT NULL DEFAULT 0 -- the replaced tokens that expired in it, counted at its end
 ) STRICT;
-CREATE INDEX periods_by_end ON periods (ended);
+CREATE INDEX periods_by_end ON periods (ended, start, state, unnoticed);
 CREATE INDEX periods_by_start ON periods (start);
 
 -- One row: the last moment at which a service is known to have watched. No period reaches beyond it.
