@@ -14,7 +14,7 @@ import (
 // So the start and the end of a long log are enough.
 const commandLogPart = 1 << 20
 
-var commandMark = []byte("Starting command run in environment ")
+var commandMark = []byte("] Starting command run in environment ")
 
 // CommandLogs returns the pattern that matches the log of each of Garden's commands.
 func CommandLogs(project string) string {
@@ -38,7 +38,7 @@ func EnvironmentsIn(log string) (map[string]time.Time, error) {
 	for _, offset := range slices.Compact([]int64{0, info.Size() - int64(len(part))}) {
 		n, _ := f.ReadAt(part, offset) // short if the log was just truncated
 		for line := range bytes.Lines(part[:n]) {
-			if name, at := commandStart(line, info.ModTime()); name != "" && at.After(used[name]) {
+			if name, at := commandStart(line); name != "" && at.After(used[name]) {
 				used[name] = at
 			}
 		}
@@ -46,17 +46,17 @@ func EnvironmentsIn(log string) (map[string]time.Time, error) {
 	return used, nil
 }
 
-// commandStart returns the environment that a line names, and its stamp, or else undated.
-func commandStart(line []byte, undated time.Time) (environment string, at time.Time) {
-	before, after, found := bytes.Cut(line, commandMark)
-	environment, _, whole := strings.Cut(string(after), ".")
-	if !found || !whole {
-		return "", undated
+// commandStart returns the environment that a line names, and its stamp. The log also has what actions print, after
+// their own name, so only a line that has the mark right after its stamp counts.
+func commandStart(line []byte) (environment string, at time.Time) {
+	stamp, rest, found := bytes.Cut(line, commandMark)
+	if !found {
+		return "", time.Time{}
 	}
-	stamp, _, _ := strings.Cut(strings.TrimPrefix(string(before), "["), "]")
-	at, err := time.Parse(time.RFC3339, stamp)
-	if err != nil {
-		return environment, undated
+	environment, _, whole := strings.Cut(string(rest), ".")
+	at, err := time.Parse("["+time.RFC3339, string(stamp))
+	if err != nil || !whole {
+		return "", time.Time{}
 	}
 	return environment, at
 }

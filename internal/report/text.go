@@ -93,9 +93,10 @@ func Printable(s string) string {
 // ShellWord quotes s, if it must, for a command that people will paste.
 func ShellWord(s string) string {
 	plain := func(r rune) bool {
-		return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_./:@=~+,", r)
+		return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("-_./:@=+,", r)
 	}
-	if s != "" && s[0] != '~' && !strings.ContainsFunc(s, func(r rune) bool { return !plain(r) }) {
+	// zsh takes =NAME for the path of a program.
+	if s != "" && s[0] != '=' && !strings.ContainsFunc(s, func(r rune) bool { return !plain(r) }) {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
@@ -103,6 +104,9 @@ func ShellWord(s string) string {
 
 // ShellPath is ShellWord for a path as Show gives it. The shell still expands its ~.
 func ShellPath(shown string) string {
+	if shown == "~" {
+		return shown
+	}
 	if rest, inHome := strings.CutPrefix(shown, "~/"); inHome {
 		return "~/" + ShellWord(rest)
 	}
@@ -114,6 +118,9 @@ func ShellPath(shown string) string {
 
 // ShellPathInWord is ShellPath for a path that follows other text in one word, where no shell expands a ~.
 func ShellPathInWord(shown string) string {
+	if shown == "~" {
+		return `"$HOME"`
+	}
 	if rest, inHome := strings.CutPrefix(shown, "~/"); inHome {
 		return `"$HOME"/` + ShellWord(rest)
 	}

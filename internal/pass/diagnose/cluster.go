@@ -2,10 +2,8 @@ package diagnose
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 )
@@ -31,7 +29,7 @@ func (d *diagnosis) wrongCluster(c *snapshot.Context) {
 		"Context %s leads to %s. The cluster of %s is %s, as %s shows.",
 		c.Name, actual, whose, meant.Cluster.Identity.Server, meant.Root.Where))
 	if meant.Rendering.File == "" {
-		d.find(f.Advise("Export that environment's kubeconfig, under a name of its own.", d.export(meant.Rendered)))
+		d.find(f.Advise("Export that environment's kubeconfig again, to a file of its own.", d.export(meant.Rendered)))
 		return
 	}
 	words, command := "If the one in state is right,", setAside(file, ".old")
@@ -43,6 +41,21 @@ func (d *diagnosis) wrongCluster(c *snapshot.Context) {
 		command += " --env " + report.ShellWord(wrong.Environment)
 	}
 	d.find(f.Advise(words, command))
+}
+
+// doubtfulCluster finds a context for which its environment's output has another cluster. That may be one cluster
+// behind a proxy with a CA of its own, so it is no error, and the context is still looked after.
+func (d *diagnosis) doubtfulCluster(c *snapshot.Context) {
+	if c.Doubt == nil || len(c.Misdirected) > 0 || d.FilesByPath[c.File].InFlux {
+		return
+	}
+	meant := c.Doubt.Meant
+	f := report.KubeconfigWrongCluster.Finding(d.Paths.Show(c.File), c.Name, fmt.Sprintf(
+		"Context %s leads to %s. For environment %s, %s in %s has %s under that name, with another CA.",
+		c.Name, c.Cluster.Identity.Server, c.Doubt.Environment, meant.Rendering.Name, meant.Root.Where,
+		meant.Cluster.Identity.Server))
+	d.find(f.WithSeverity(report.Warning).Advise("If both are one cluster, rename the context. Otherwise export "+
+		"that kubeconfig again.", d.export(meant.Rendered)))
 }
 
 // unwanted reports whether an entry is in use only through contexts that lead to the wrong cluster. That may be
@@ -66,46 +79,4 @@ func (d *diagnosis) namesakeUser(c *snapshot.Context) {
 		first, second, own.Name, c.Name))
 	d.find(f.Advise("Rename the user in "+second+", under `users` and in its context. Keep both: each is the "+
 		"credential of its own cluster.", ""))
-}
-
-// refusedByGarden finds what kubectl passes over and Garden's client does not, in a file that Garden reads.
-func (d *diagnosis) refusedByGarden(f *snapshot.File) {
-	if !f.ReadByGarden || f.Config == nil || f.InFlux {
-		return
-	}
-	const refuses = ", so Garden refuses the whole file."
-	files := []*snapshot.File{f}
-	for _, name := range slices.Sorted(maps.Keys(f.Config.Clusters)) {
-		if cluster := f.Config.Clusters[name]; cluster.Server == "" && !d.usesCluster(cluster) {
-			finding := report.KubeconfigBadServer.Finding(f.Name, name, "Cluster "+name+" has no server"+refuses)
-			d.find(finding.Advise("Give it one, or remove it.", d.kubectl(files, "config delete-cluster "+report.ShellWord(name))))
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(f.Config.Contexts)) {
-		if f.Config.Contexts[name].Cluster == "" {
-			finding := report.KubeconfigDangling.Finding(f.Name, name, "Context "+name+" names no cluster"+refuses)
-			d.find(finding.Advise("Give it one, or remove it.", d.kubectl(files, "config delete-context "+report.ShellWord(name))))
-		}
-	}
-}
-
-func (d *diagnosis) usesCluster(cluster *kube.Cluster) bool {
-	return slices.ContainsFunc(d.Contexts, func(c *snapshot.Context) bool { return c.InUse && c.Cluster == cluster })
-}
-
-// tokenFileForGarden finds a user with only a tokenFile, which Garden's client ignores.
-func (d *diagnosis) tokenFileForGarden(c *snapshot.Context) {
-	if c.Entry == nil || !c.Entry.File.ReadByGarden || !c.User.OnlyTokenFile() || c.Entry.InFlux() {
-		return
-	}
-	for _, env := range d.InUse {
-		if provider, used := c.Providers[env]; used {
-			f := aboutUser(report.CredentialMissing, c.Entry, "User "+c.User.Name+" has its token in a tokenFile, "+
-				"which kubectl reads and Garden ignores, so Garden's requests would be anonymous.")
-			f.Snippet = d.snippetFor(provider, env, c)
-			d.find(f.Advise("Give Garden the live kubeconfig: set "+kube.LiveVariable+" to the path that "+
-				"`unwilt kubeconfig` prints, and give the provider this config.", ""))
-			return
-		}
-	}
 }

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -12,16 +13,75 @@ import (
 
 // This file writes the commands that findings advise. Each works as printed, from the project's folder.
 
-// inRoot returns a Terraform command for people to run in r.
+// inRoot returns a Terraform command for people to run in r. It returns "" for an apply that would lack some of the
+// root's variables, or get another environment's, since that could change anything.
 func (d *diagnosis) inRoot(r *snapshot.Root, args string) string {
-	command := string(cmp.Or(r.Tool, terraform.Terraform))
+	if args == "apply" && (len(r.Env) > 0 || r.Garden.Declared && r.Garden.Shared) {
+		return ""
+	}
+	workspace := ""
+	if r.Workspace != r.Selected {
+		workspace = "TF_WORKSPACE=" + report.ShellWord(r.Workspace) + " "
+	}
+	if args == "apply" || args == "plan" {
+		args += d.varFileFlags(r)
+		if r.Terragrunt != "" {
+			dir := report.ShellPath(d.Paths.Show(filepath.Dir(r.Terragrunt)))
+			return "(cd " + dir + " && " + workspace + "terragrunt " + args + ")"
+		}
+	}
+	command := workspace + d.binary(r)
 	if dir := d.Paths.Show(r.Dir); dir != "." {
 		command += " -chdir=" + report.ShellPathInWord(dir)
 	}
-	if r.Workspace != r.Selected {
-		command = "TF_WORKSPACE=" + report.ShellWord(r.Workspace) + " " + command
-	}
 	return command + " " + args
+}
+
+// binary names the program that writes r's state. A newer one might leave a state that Garden's cannot read.
+func (d *diagnosis) binary(r *snapshot.Root) string {
+	if !filepath.IsAbs(r.Binary) {
+		return report.ShellWord(cmp.Or(r.Binary, string(r.Tool), string(terraform.Terraform)))
+	}
+	shown := d.Paths.Show(r.Binary)
+	if !strings.Contains(shown, "/") {
+		shown = "./" + shown
+	}
+	return report.ShellPath(shown)
+}
+
+// varFileFlags names the variable files that Terraform does not find by itself, as seen from the root.
+func (d *diagnosis) varFileFlags(r *snapshot.Root) string {
+	var flags strings.Builder
+	if r.Garden.Declared {
+		flags.WriteString(" -var-file=" + terraform.GardenVarFile)
+	}
+	for _, path := range r.VarFiles {
+		shown := report.Paths{Project: r.Dir, Home: d.Paths.Home}.Show(path)
+		flags.WriteString(" -var-file=" + report.ShellPathInWord(shown))
+	}
+	return flags.String()
+}
+
+// nameEnvironment has each of unwilt's own commands run in the environment that was asked for, and not in the default.
+func (d *diagnosis) nameEnvironment() {
+	if d.Project == nil || d.Environment == d.Project.DefaultEnvironment {
+		return
+	}
+	named := func(command string) string {
+		ours := strings.HasPrefix(command, "unwilt ") || strings.HasSuffix(command, " && "+report.FixCommand)
+		if !ours || strings.Contains(command, " --env ") {
+			return command
+		}
+		return command + " --env " + report.ShellWord(d.Environment)
+	}
+	for i, f := range d.findings {
+		if f.Run != "" {
+			d.findings[i] = f.Advise(f.Words(), named(f.Run))
+		}
+	}
+	for i, u := range d.unchecked {
+		d.unchecked[i].Command = named(u.Command)
+	}
 }
 
 // kubectl returns a command that reads just these files, whatever KUBECONFIG says in the user's shell.
@@ -42,15 +102,31 @@ func kubeconfigVariable(files []*snapshot.File) string {
 
 // setAside returns the command that renames a rendered file, and has unwilt write it again.
 func setAside(f *snapshot.File, suffix string) string {
-	return "mv " + report.ShellPath(f.Name) + " " + report.ShellPath(f.Name+suffix) + " && " + report.FixCommand
+	return moveAside(f.Name, suffix) + " && " + report.FixCommand
 }
 
-// export returns the command that prints a kubeconfig in state, or "" if that is no output of plain text.
+// moveAside returns the command that gives a file a new name, which is never that of one set aside before.
+func moveAside(name, suffix string) string {
+	return "mv " + report.ShellPath(name) + ` "$(mktemp ` + report.ShellPath(name+suffix+".XXXXXX") + `)"`
+}
+
+// overwrite returns the command that puts what another prints into a file. A plain redirection would empty the file
+// even if that command failed. The file keeps its mode, and no second copy is left.
+func overwrite(f *snapshot.File, command string) string {
+	return `text=$(` + command + `) && [ -n "$text" ] && printf '%s\n' "$text" > ` + report.ShellPath(f.Name)
+}
+
+// export returns the command that prints a kubeconfig in state, or "" if that is no output of text.
 func (d *diagnosis) export(from snapshot.Rendered) string {
-	if _, isText := from.Root.State.Outputs.Text(from.Rendering.Name); !isText {
+	text, isText := from.Root.State.Outputs.Text(from.Rendering.Name)
+	if !isText {
 		return ""
 	}
-	return d.inRoot(from.Root, "output -raw "+report.ShellWord(from.Rendering.Name))
+	command := d.inRoot(from.Root, "output -raw "+report.ShellWord(from.Rendering.Name))
+	if !text.Equal(from.Rendering.Content) {
+		command += " | base64 -d"
+	}
+	return command
 }
 
 // getGKECredentials returns the command that writes a GKE entry anew, or "" if its name does not say which cluster.

@@ -22,11 +22,15 @@ func (d *diagnosis) absentContext(a snapshot.Absent) {
 	if a.Spared {
 		f.Severity = report.Warning
 	}
-	if only := a.Files[0]; len(a.Files) == 1 && only.Renders(a.Name) {
-		d.find(f.Advise("Terraform renders it, so unwilt can write the file again.", setAside(only, ".old")))
-		return
+	switch first, alone := a.Files[0], len(a.Files) == 1; {
+	case alone && first.Renders(a.Name):
+		d.find(f.Advise("Terraform renders it, so unwilt can write the file again.", setAside(first, ".old")))
+	case alone && a.Where == first.Name && d.formerContext(first) != "":
+		d.find(f.Advise("To go back to the one that it had,", d.selectFormerContext(first)))
+	default:
+		d.find(f.Advise("Correct the name, or add the context. To see those that exist,",
+			d.kubectl(a.Files, "config get-contexts")))
 	}
-	d.find(f.Advise("Correct the name, or add the context. To see those that exist,", d.kubectl(a.Files, "config get-contexts")))
 }
 
 // abandonedFile finds a kubeconfig that had a context in use, and now has no current one.
@@ -37,15 +41,22 @@ func (d *diagnosis) abandonedFile(f *snapshot.File) {
 	finding := report.KubeconfigDangling.Finding(f.Name, "current-context",
 		"This kubeconfig no longer has a current context, so clients that name none would dial localhost:8080.")
 	finding.Severity = report.Warning
-	if name := d.formerContext(f); name != "" {
-		d.find(finding.Advise("", d.kubectl([]*snapshot.File{f}, "config use-context "+report.ShellWord(name))))
+	if d.formerContext(f) != "" {
+		d.find(finding.Advise("", d.selectFormerContext(f)))
 		return
 	}
 	d.find(finding.Advise("Add a context and select it. If you removed it on purpose, this goes within a day.", ""))
 }
 
+func (d *diagnosis) selectFormerContext(f *snapshot.File) string {
+	return d.kubectl([]*snapshot.File{f}, "config use-context "+report.ShellWord(d.formerContext(f)))
+}
+
 // formerContext returns the context that was a file's current one, if the file still has it.
 func (d *diagnosis) formerContext(f *snapshot.File) string {
+	if f.Config == nil {
+		return ""
+	}
 	name := d.Memory.Watched[f.Path].Context
 	if len(f.Rendered) > 0 {
 		name = f.Rendered[0].Rendering.Config.Current

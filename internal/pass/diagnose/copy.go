@@ -27,7 +27,7 @@ func (d *diagnosis) behindState(e *snapshot.Entry, verdict credential.Verdict) b
 			"%s has a newer token for user %s, but for another identity (%s, not %s), so it is not copied.",
 			link.Root.Where, e.User.Name, owner(link.Info, e.Info), owner(e.Info, link.Info)))
 		d.find(f.WithSeverity(report.Warning).Advise("Check which account Terraform is logged in as. "+
-			"If that one is right, remove the token from the file, then", report.FixCommand))
+			"If that one is right, remove the token from the file, and the next repair copies it.", ""))
 		return false
 	default:
 		d.newerInState(e, verdict)

@@ -82,12 +82,13 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	each(s.Files, d.refusedByGarden, d.abandonedFile, d.uncheckedFile)
 	each(s.ClusterProviders, d.uncheckedProvider)
 	each(s.Absent, d.absentContext)
-	each(s.Contexts, d.brokenContext, d.wrongCluster, d.namesakeUser, d.tokenFileForGarden)
+	each(s.Contexts, d.brokenContext, d.wrongCluster, d.doubtfulCluster, d.namesakeUser, d.tokenFileForGarden)
 	each(s.Contexts, d.probe, d.serverTrouble, d.uncheckedContext)
 	each(s.Entries, d.brokenUser, d.spentRefreshToken, d.endingLogin, d.credential)
 	d.gateway()
 	each(s.Lives(), d.liveKubeconfig)
 	d.nothingToCheck()
+	d.nameEnvironment()
 	if s.Pause != nil {
 		d.again(s.Pause.Until)
 	}

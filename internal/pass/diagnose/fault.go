@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
@@ -100,7 +101,8 @@ func (d *diagnosis) fault(fault snapshot.Fault) {
 	case fault.Kind == snapshot.ConfigUnreadable && d.ConfigLost:
 		d.find(Worded(fault).Advise(
 			"Correct it. Until then its settings are not used, and Terraform is not asked for plans.", ""))
-	case fault.Kind == snapshot.CacheUnreadable:
+	// Garden may be able to read the file, and without it would apply.
+	case fault.Kind == snapshot.CacheUnreadable && !slices.ContainsFunc(d.Stacks, (*snapshot.Stack).AppliesOnMiss):
 		f := Worded(fault)
 		d.find(f.Advise(f.Fix+" To be rid of it now,", "rm "+report.ShellPath(fault.Where)))
 	default:

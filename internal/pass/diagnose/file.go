@@ -67,17 +67,17 @@ func (d *diagnosis) remedy(f *snapshot.File) (words, command string) {
 	if len(f.Rendered) > 0 && f.Required {
 		return "Terraform renders it, so unwilt can write it again.", setAside(f, ".broken")
 	}
-	remedy, intoFile := kube.Edit, " > "+report.ShellPath(f.Name)
+	remedy := kube.Edit
 	if unreadable, ok := errors.AsType[*kube.Unreadable](f.Err); ok {
 		remedy = unreadable.Remedy
 	}
 	switch remedy {
 	case kube.ExportRaw:
-		return "Export it again with -raw.", d.exportCommand() + intoFile
+		return "Export it again with `terraform output -raw`.", d.exportInto(f)
 	case kube.Unbase64:
-		return "Decode it as you export it.", d.exportCommand() + " | base64 -d" + intoFile
+		return "Decode it as you export it, with `base64 -d`.", d.exportInto(f)
 	case kube.ApplyFirst:
-		return "Apply the stack in the right folder and workspace, then export it again.", d.exportCommand() + intoFile
+		return "Apply the stack if need be, and export it again from the right folder and workspace.", d.exportInto(f)
 	case kube.FromUTF16LE:
 		return reencode(f, "UTF-16LE")
 	case kube.FromUTF16BE:
@@ -87,25 +87,41 @@ func (d *diagnosis) remedy(f *snapshot.File) (words, command string) {
 	}
 }
 
-// reencode advises a conversion that keeps the file's mode, and leaves no second copy.
 func reencode(f *snapshot.File, from string) (words, command string) {
-	file := report.ShellPath(f.Name)
-	return "Save it as UTF-8.", `text=$(iconv -f ` + from + ` -t UTF-8 ` + file + `) && printf '%s\n' "$text" > ` + file
+	return "Save it as UTF-8.", overwrite(f, "iconv -f "+from+" -t UTF-8 "+report.ShellPath(f.Name))
 }
 
-// exportCommand returns the command that prints the project's kubeconfig output, or the usual one.
-func (d *diagnosis) exportCommand() string {
-	for _, r := range d.Roots {
-		if !r.Active || r.State == nil {
+// exportInto returns the command that writes a file from its output, or "" unless just one output can be meant.
+func (d *diagnosis) exportInto(f *snapshot.File) string {
+	var commands []string
+	for _, r := range d.rootsBehind(f) {
+		if r.State == nil {
 			continue
 		}
 		for _, rendering := range r.State.Renderings {
 			if command := d.export(snapshot.Rendered{Root: r, Rendering: rendering}); command != "" {
-				return command
+				commands = append(commands, command)
 			}
 		}
 	}
-	return "terraform output -raw kubeconfig"
+	if len(commands) != 1 {
+		return ""
+	}
+	return overwrite(f, commands[0])
+}
+
+// rootsBehind returns those of the environments that name a file, or else, if it is in use, the active ones.
+func (d *diagnosis) rootsBehind(f *snapshot.File) []*snapshot.Root {
+	var stacks []*snapshot.Stack
+	for _, provider := range d.ClusterProviders {
+		if d.FilesByPath[provider.Kubeconfig] == f {
+			stacks = append(stacks, d.StacksOf(provider.Environment)...)
+		}
+	}
+	if len(stacks) > 0 || !f.InUse {
+		return snapshot.RootsOf(stacks)
+	}
+	return slices.DeleteFunc(slices.Clone(d.Roots), func(r *snapshot.Root) bool { return !r.Active })
 }
 
 // lockedFile finds a lock that another program left. kubectl never clears one, and neither does unwilt.

@@ -108,7 +108,7 @@ func TestFaultsOfAFile(t *testing.T) {
 		"little-endian without one is not": {encoded(textfile.UTF16LE, 2), unreadable, "iconv -f UTF-16LE"},
 		"nor is big-endian":                {encoded(textfile.UTF16BE, 2), unreadable, "iconv -f UTF-16BE"},
 		"a broken one that Terraform renders is not written over": {
-			then(applied(scene.Fresh), written(scene.File, "{")), unreadable, "mv kc.yaml kc.yaml.broken",
+			then(applied(scene.Fresh), written(scene.File, "{")), unreadable, "mktemp kc.yaml.broken",
 		},
 		"a new lock is kubectl at work": {locked(time.Second), "->", ""},
 		"an old one was left":           {locked(time.Minute), "kubeconfig.locked/warning ->", "rm kc.yaml.lock"},

@@ -33,7 +33,7 @@ func (d *diagnosis) unreadableState(r *snapshot.Root) {
 	case r.Err != nil:
 		f.Message = fmt.Sprintf("The backend of %s is unknown, because this file cannot be read: %s.",
 			r.Title(), r.Failure)
-		f = f.Advise("Delete it, then", d.inRoot(r, "init"))
+		f = f.Advise("Set it aside, and initialise the root again.", moveAside(r.Where, ".broken")+" && "+d.inRoot(r, "init"))
 	case r.Pulled && !r.Shared():
 		f.Message = fmt.Sprintf("This state is encrypted, and OpenTofu cannot read it: %s.", r.Failure)
 		f = f.Advise("Give unwilt the key as you give it to tofu: in the service's environment (TF_ENCRYPTION), "+
@@ -62,7 +62,8 @@ func (d *diagnosis) lostState(lost snapshot.LostState) {
 		f = f.Advise("Restore it from version control, or else from its backup, which is one apply older.",
 			"cp "+backup+" "+report.ShellPath(file))
 	case lost.Root == nil:
-		f = f.WithSeverity(report.Warning).Advise("Restore it. If you removed that root on purpose, this goes within a day.", "")
+		f = f.WithSeverity(report.Warning).
+			Advise("Restore it. If you removed that root on purpose, this goes within a day.", "")
 	default:
 		f = f.Advise("It has no backup; restore it from version control. If you deleted it on purpose, this goes with "+
 			"the next apply, or within a day.", "")
@@ -75,10 +76,12 @@ func (d *diagnosis) erroredState(r *snapshot.Root) {
 	if !r.Errored || !r.Active {
 		return
 	}
-	f := report.StateErrored.Finding(d.Paths.Show(filepath.Join(r.Dir, terraform.ErroredName)), "",
+	file := d.Paths.Show(filepath.Join(r.Dir, terraform.ErroredName))
+	f := report.StateErrored.Finding(file, "",
 		"An apply could not save its state, so the stored one is behind. Nothing is renewed or copied through "+
 			r.Title()+" while this file is there.")
-	d.find(f.Advise("Push it to the backend, then delete it.", d.inRoot(r, "state push "+terraform.ErroredName)))
+	d.find(f.Advise("Push it to the backend, then delete it.",
+		d.inRoot(r, "state push "+terraform.ErroredName)+" && rm "+report.ShellPath(file)))
 }
 
 // forgottenFile finds a rendered file that `apply -refresh-only` has dropped from state, as it does one that was

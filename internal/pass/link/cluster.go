@@ -80,8 +80,15 @@ func findMisdirection(s *snapshot.Snapshot, c *snapshot.Context, known []snapsho
 		meant := where(known, func(in snapshot.StateCluster) bool {
 			return slices.Contains(roots, in.Root) || env == "" && in.Root.Active && in.Rendering.File != ""
 		})
-		if len(meant) > 0 && leadsElsewhere(c, meant) {
-			c.Misdirected = append(c.Misdirected, snapshot.Misdirection{Environment: env, Meant: meant[0]})
+		if len(meant) == 0 || !leadsElsewhere(c, meant) {
+			continue
+		}
+		// An output shows only what the user could have exported, unless the cluster is known to be another state's.
+		switch use := (snapshot.Misdirection{Environment: env, Meant: meant[0]}); {
+		case meant[0].Rendering.File != "" || c.Origin != nil:
+			c.Misdirected = append(c.Misdirected, use)
+		case c.Entry == nil || c.Entry.Link == nil:
+			c.Doubt = &use
 		}
 	}
 	c.Unwanted = len(c.Misdirected) == len(environments)
@@ -99,8 +106,7 @@ func leadsElsewhere(c *snapshot.Context, meant []snapshot.StateCluster) bool {
 			return false
 		}
 	}
-	// An output shows only what the user could have exported, unless the cluster is known to be another state's.
-	return meant[0].Rendering.File != "" || c.Origin != nil
+	return true
 }
 
 // guardFeeds keeps a cache from being written for an environment whose kubeconfig leads elsewhere. Without the file,

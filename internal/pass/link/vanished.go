@@ -31,14 +31,18 @@ func (u usage) missVanished(byDefault bool) {
 // checkCurrent looks at the current context of a rendered file, whichever of its contexts is in use.
 func (u usage) checkCurrent(f *snapshot.File, byDefault bool) {
 	current := f.Config.Current
-	_, defined := f.Config.Contexts[current]
+	files := merged{f}
+	if slices.Contains(u.DefaultFiles, f.Path) {
+		files = u.open(u.DefaultFiles...)
+	}
+	_, defined := files.set().Resolve(current)
 	noted := slices.ContainsFunc(u.Absent, func(a snapshot.Absent) bool { return a.Name == current })
 	switch {
 	case current == "":
 		f.LostCurrent = f.Rendered[0].Rendering.Config.Current != ""
-	case !defined && !noted && !slices.Contains(u.DefaultFiles, f.Path):
+	case !defined && !noted:
 		u.Absent = append(u.Absent, snapshot.Absent{
-			Name: current, Where: f.Name, Files: []*snapshot.File{f}, Spared: !byDefault,
+			Name: current, Where: f.Name, Files: files, Spared: !byDefault,
 		})
 	}
 }

@@ -17,6 +17,9 @@ func findLostStates(d draft) {
 	for _, r := range d.Roots {
 		file := r.StateFile(r.Workspace)
 		listed[file] = true
+		if r.Shared() {
+			listed[r.LocalStateFile(r.Workspace)] = true // it has been migrated
+		}
 		if r.Active && r.HasNoState() && file != "" {
 			noteLostState(d, file, r)
 		}

@@ -98,6 +98,8 @@ type Context struct {
 	// Misdirected are the uses for which it leads to the wrong cluster. Unwanted says that it has no other.
 	Misdirected []Misdirection
 	Unwanted    bool
+	// Doubt is a use for which an output has another cluster, where nothing shows whose the context's own is.
+	Doubt *Misdirection
 }
 
 // StateCluster is the cluster that a kubeconfig in a state has for some context.
