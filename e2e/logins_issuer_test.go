@@ -20,7 +20,7 @@ import (
 func approveInBrowser(t *testing.T, browser *http.Client, link string) {
 	t.Helper()
 	browser.Jar, _ = cookiejar.New(nil)
-	response, err := browser.Get(link) //nolint:bodyclose // in the loop
+	response, err := browser.Get(link)
 	for range 8 {
 		if err != nil {
 			t.Fatal(err)
@@ -39,7 +39,7 @@ func approveInBrowser(t *testing.T, browser *http.Client, link string) {
 			form.Set(string(input[1]), html.UnescapeString(string(input[2])))
 		}
 		target, _ := response.Request.URL.Parse(html.UnescapeString(string(action[1])))
-		response, err = browser.PostForm(target.String(), form) //nolint:bodyclose // in the next round
+		response, err = browser.PostForm(target.String(), form)
 	}
 	t.Fatal("the issuer's forms do not end")
 }

@@ -147,17 +147,16 @@ func (sh *hookedShell) childFaults() string {
 	return strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')'):]))[9]
 }
 
-func waitForNotice(t testing.TB, s *rig.Sandbox, text string) (path string) {
+func waitForNotice(t testing.TB, s *rig.Sandbox, text string) {
 	t.Helper()
 	rig.Eventually(t, "the notice "+text, func() bool {
 		paths, _ := filepath.Glob(filepath.Join(s.StateHome, "unwilt", "notices", "[^.]*"))
 		var notice []byte
-		for _, path = range paths {
+		for _, path := range paths {
 			notice, _ = os.ReadFile(path)
 		}
 		return strings.Contains(string(notice), text) && (text != "" || len(paths) == 0)
 	})
-	return path
 }
 
 func TestShellsShowAnEndedAWSSessionOnce(t *testing.T) {
@@ -203,20 +202,21 @@ func TestShellsShowAnEndedAWSSessionOnce(t *testing.T) {
 const hostileText = "$(touch pwned) `touch pwned` (touch pwned) %F{red} %s \\w * !! $HOME"
 
 // newNeedyProject has a service with news, in which the project's own text would run if it were not kept as text.
-func newNeedyProject(t testing.TB) (s *rig.Sandbox, notice string) {
-	s = rig.New(t)
+func newNeedyProject(t testing.TB) *rig.Sandbox {
+	s := rig.New(t)
 	s.Write("sub dir/README", "")
 	s.Write(homeKubeconfig, loginCluster(t).Kubeconfig(`token: ""`))
 	s.Write("unwilt.yaml", fmt.Sprintf("renew: [{user: dev, command: [%s], login: %s}]\n",
 		s.Script("~/mint", "echo 'Please log in' >&2; exit 1"), rig.JSON(hostileText+"\x1b[2J")))
 	s.Unwilt("kubeconfig")
 	s.Watch()
-	return s, waitForNotice(t, s, "A login is needed")
+	waitForNotice(t, s, "A login is needed")
+	return s
 }
 
 func TestShellHooksKeepToTheProjectAndRunNothing(t *testing.T) {
 	t.Parallel()
-	s, _ := newNeedyProject(t)
+	s := newNeedyProject(t)
 	live := "<" + s.Path(".unwilt/kubeconfig") + ">"
 	const show = `printf '<%s>' (set -q UNWILT_KUBECONFIG; and echo $UNWILT_KUBECONFIG; or echo)`
 	for _, name := range hookShells {
@@ -269,7 +269,7 @@ func TestShellHooksIgnoreWhatAKilledServiceLeft(t *testing.T) {
 
 // The peer is the same shell with no hook. In the project there is news, which is the most work for the hook.
 func BenchmarkPromptHook(b *testing.B) {
-	s, _ := newNeedyProject(b)
+	s := newNeedyProject(b)
 	for _, name := range hookShells {
 		for _, dir := range []string{"sub dir", "~"} {
 			b.Run(name+"/"+map[string]string{"sub dir": "inside", "~": "outside"}[dir], func(b *testing.B) {
