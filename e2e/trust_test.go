@@ -166,6 +166,7 @@ func TestEnvFileIsExpandedFromTheServicesEnvironment(t *testing.T) {
 	// A script stands in for Terraform. It is found only on the envFile's PATH, and gives a state with what it was given.
 	for name, config := range map[string]string{
 		"a binary by its path": "binary: infra/bin/own-terraform", "a binary by its name": "binary: own-terraform",
+		"no binary named": "",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -174,6 +175,7 @@ func TestEnvFileIsExpandedFromTheServicesEnvironment(t *testing.T) {
 			s.Write("infra/.terraform/terraform.tfstate", `{"version": 3, "backend": {"type": "http", "config": {}}}`)
 			s.Write("infra/main.tf", "terraform {\n  backend \"http\" {}\n}\n")
 			s.Script("infra/bin/own-terraform", "echo \"$KEY $PATH\" >~/given\ncat <<'END'\n"+registryState("new")+"\nEND")
+			s.Sh("rm -f " + s.Bin + "/terraform " + s.Bin + "/tofu; ln -s own-terraform infra/bin/terraform").OK()
 			s.Write(".env", "PATH=$PATH:./bin\nKEY=$HOME/k.json\n")
 			s.Write("unwilt.yaml", "terraform: [{root: infra, envFile: .env, "+config+"}]\n")
 			cacheRegistry(s, "new")

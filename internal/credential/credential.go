@@ -26,6 +26,9 @@ func (c Credential) Equal(other Credential) bool {
 
 // Fingerprint identifies c. For a lone token it is the token's own fingerprint.
 func (c Credential) Fingerprint() secret.Fingerprint {
+	if c.Certificate.Empty() {
+		return c.Token.Fingerprint() // which is worked out only once
+	}
 	return secret.New(c.Token.Reveal() + c.Certificate.Reveal()).Fingerprint()
 }
 

@@ -46,8 +46,9 @@ func (s *State) findRenderings(instances []instance, outputs []string, dir strin
 		s.addAttributes(in)
 	}
 	for _, r := range s.Renderings {
+		encoded := base64.StdEncoding.EncodeToString([]byte(r.Content.Reveal()))
 		for name, user := range r.Config.Users {
-			if source := s.findSource(instances, user.Credential.Token, r.Content); source != nil {
+			if source := s.findSource(instances, user.Credential.Token, encoded); source != nil {
 				r.Sources[name] = source
 			}
 		}

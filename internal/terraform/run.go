@@ -94,7 +94,7 @@ func (run Runner) binary(r Root) (string, error) {
 	if r.Tool == OpenTofu {
 		return string(OpenTofu), nil
 	}
-	if _, err := exec.LookPath(string(Terraform)); err == nil {
+	if run.onPath(r, Terraform) {
 		return string(Terraform), nil
 	}
 	var newest string
@@ -108,10 +108,21 @@ func (run Runner) binary(r Root) (string, error) {
 	if newest != "" {
 		return newest, nil
 	}
-	if _, err := exec.LookPath(string(OpenTofu)); err == nil {
+	if run.onPath(r, OpenTofu) {
 		return string(OpenTofu), nil
 	}
 	return "", errors.New("neither terraform nor tofu is on PATH; install one, or name it as binary in unwilt.yaml")
+}
+
+// onPath also looks on the PATH of the root's env file.
+func (run Runner) onPath(r Root, tool Tool) bool {
+	var env []string
+	for _, pair := range r.Env {
+		env = append(env, pair.Reveal())
+	}
+	_, found := command.LookPath(string(tool), env, r.Dir)
+	_, err := exec.LookPath(string(tool))
+	return found || err == nil
 }
 
 func (r Root) usesTofu() bool {

@@ -1,7 +1,6 @@
 package terraform
 
 import (
-	"encoding/base64"
 	"fmt"
 	"regexp"
 	"slices"
@@ -115,13 +114,13 @@ func carries(kind string) bool {
 }
 
 // findSource returns the likeliest origin of a kubeconfig's token among the instances that hold it, or nil.
-func (s *State) findSource(instances []instance, token, kubeconfig secret.Value) *Source {
+// encoded is the kubeconfig in base64.
+func (s *State) findSource(instances []instance, token secret.Value, encoded string) *Source {
 	want := strings.TrimSpace(token.Reveal())
 	if want == "" {
 		return nil
 	}
 	needle := longestPlainRun(want)
-	encoded := base64.StdEncoding.EncodeToString([]byte(kubeconfig.Reveal()))
 	isToken := func(text string) bool { return text == want }
 	var best *Source
 	for _, in := range instances {
