@@ -145,7 +145,7 @@ func (s Source) probe(
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	answer := kube.Probe(ctx, cluster, presented, nil)
-	answer.Detail = "" // it has passed no filter
+	answer.Detail, answer.User = "", "" // they have passed no filter
 	if !answer.Authenticated() && !answer.Refused() {
 		answer.Verdict = ""
 	}
