@@ -7,6 +7,7 @@ import (
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
 	"github.com/unwilt/unwilt/gardenbridge/internal/template"
+	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )
@@ -24,6 +25,8 @@ type Cluster struct {
 	NeedsOutputs bool
 	// OffersLive says that the kubeconfig setting reads local.env.UNWILT_KUBECONFIG.
 	OffersLive bool
+	// LiveKubeconfig is then what it resolves to while that variable names the live kubeconfig; "" if unresolved.
+	LiveKubeconfig string
 	// KubeconfigExpr is the setting as written; "" if there is none.
 	KubeconfigExpr string
 	Findings       []report.Finding
@@ -77,6 +80,9 @@ func (e *environment) cluster(name string, settings *document.Node, terraform ou
 		c.Kubeconfig = resolve(e.paths.Project, c.Kubeconfig)
 	}
 	c.OffersLive = readLive
+	if readLive {
+		c.LiveKubeconfig = e.withLiveKubeconfig(settings.Field("kubeconfig"))
+	}
 	c.Context, c.ContextUnresolved = text("context")
 	c.NeedsOutputs = readOutputs
 
@@ -90,6 +96,19 @@ func (e *environment) cluster(name string, settings *document.Node, terraform ou
 		c.Namespace = project + "-" + e.namespace
 	}
 	return c
+}
+
+func (e *environment) withLiveKubeconfig(setting *document.Node) string {
+	path, err := e.scope(e.variables, func(path []string) (any, error) {
+		if isLiveKubeconfig(path) {
+			return kube.LivePath(e.paths.Project), nil
+		}
+		return e.lookup(path)
+	}).Text(setting)
+	if err != nil || path == "" {
+		return ""
+	}
+	return resolve(e.paths.Project, path)
 }
 
 func isLiveKubeconfig(path []string) bool {

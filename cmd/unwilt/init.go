@@ -31,14 +31,22 @@ const devContainerLines = `"postStartCommand": "unwilt up",
 `
 
 func (a *app) init() *cobra.Command {
-	return &cobra.Command{
+	var write, undo, yes bool
+	cmd := &cobra.Command{
 		Use:   "init",
-		Short: "Set a project up; overwrite nothing",
+		Short: "Set a project up",
 		Long: `Say what was found, add the commands "garden unwilt-status" and "garden unwilt-fix" to a Garden project, and
-print the lines for devcontainer.json and for the live kubeconfig.`,
-		Example: "  unwilt init",
-		Args:    cobra.NoArgs,
+print the lines for devcontainer.json and for the live kubeconfig.
+
+With --write, make the edits instead, after showing them: Garden's kubernetes providers, devcontainer.json and
+unwilt.yaml, with the gateway on. Each edited line is marked, every other byte stays, and --undo takes them out.`,
+		Example: `  unwilt init --write
+  unwilt init --undo`,
+		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			if write || undo {
+				return a.setUp(ctx, p, undo, yes)
+			}
 			pass, err := a.drive(ctx, p, "Reading state", sidecar.Options{}, diagnose.Ask{}, sidecar.None)
 			if err != nil {
 				return err
@@ -59,6 +67,11 @@ print the lines for devcontainer.json and for the live kubeconfig.`,
 			return nil
 		}),
 	}
+	cmd.Flags().BoolVar(&write, "write", false, "make the edits, after showing them and asking")
+	cmd.Flags().BoolVar(&undo, "undo", false, "take those edits out")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	cmd.MarkFlagsMutuallyExclusive("write", "undo")
+	return cmd
 }
 
 func (a *app) section(title, text string) {

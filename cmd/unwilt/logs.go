@@ -21,6 +21,9 @@ func (a *app) logs() *cobra.Command {
   unwilt logs | jq -r .msg`,
 		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			if !daemon.HasLog(p.State.Path) {
+				a.errOut.Say("There is no log yet. Only the service that `unwilt up` starts keeps one.")
+			}
 			err := daemon.CopyLog(ctx, term.JSONLines(a.out), p.State.Path, lines, follow)
 			if errors.Is(err, context.Canceled) {
 				return nil

@@ -71,7 +71,9 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 		commands []*cobra.Command
 	}{
 		{"Check and repair:", []*cobra.Command{a.status(), a.fix(), a.doctor(), a.explain(), a.timeline()}},
-		{"The service:", []*cobra.Command{a.up(), a.down(), a.watch(), a.logs(), a.open(), a.pause(), a.resume()}},
+		{"The service:", []*cobra.Command{
+			a.up(), a.down(), a.restart(), a.watch(), a.logs(), a.open(), a.pause(), a.resume(),
+		}},
 		{"Credentials:", []*cobra.Command{a.kubeconfig(), a.credential(), a.login()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
@@ -81,6 +83,7 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 		}
 	}
 	root.AddCommand(a.init(), a.shellInit(), a.schema(), a.version(), a.supervise())
+	a.addCompletions(root)
 	// By default an unknown shell gets the help text and exit code 0, and `source <(...)` would run that.
 	root.InitDefaultCompletionCmd()
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {

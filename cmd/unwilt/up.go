@@ -21,31 +21,35 @@ If it is running already, nothing changes; to change its flags or its environmen
   unwilt up --env staging --poll`,
 		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
-			if err := p.State.Prepare(); err != nil {
-				return err
-			}
-			spinner := a.errOut.Spin("Starting")
-			info, started, err := daemon.Up(ctx, servicePlace(p), flags.argv(p, "supervise"))
-			spinner.Stop()
-			switch {
-			case err != nil:
-				return err
-			case info.Project != p.Paths.Project:
-				return fmt.Errorf("the state folder %s is in use by the service of %s; give each project its own",
-					p.State.Path, info.Project)
-			case p.Environment != "" && info.Environment != p.Environment:
-				return fmt.Errorf("the service is already running for environment %s; run `unwilt down` first",
-					info.Environment)
-			case started:
-				a.out.Say("unwilt is running. Dashboard: " + info.URL)
-			default:
-				a.out.Say("unwilt is already running. Dashboard: " + info.URL)
-			}
-			return nil
+			return a.start(ctx, p, flags)
 		}),
 	}
 	flags.add(cmd)
 	return cmd
+}
+
+func (a *app) start(ctx context.Context, p *project.Project, flags serviceFlags) error {
+	if err := p.State.Prepare(); err != nil {
+		return err
+	}
+	spinner := a.errOut.Spin("Starting")
+	info, started, err := daemon.Up(ctx, servicePlace(p), flags.argv(p, "supervise"))
+	spinner.Stop()
+	switch {
+	case err != nil:
+		return err
+	case info.Project != p.Paths.Project:
+		return fmt.Errorf("the state folder %s is in use by the service of %s; give each project its own",
+			p.State.Path, info.Project)
+	case p.Environment != "" && info.Environment != p.Environment:
+		return fmt.Errorf("the service is already running for environment %s; run `unwilt down` first",
+			info.Environment)
+	case started:
+		a.out.Say("unwilt is running. Dashboard: " + info.URL)
+	default:
+		a.out.Say("unwilt is already running. Dashboard: " + info.URL)
+	}
+	return nil
 }
 
 func servicePlace(p *project.Project) daemon.Place {

@@ -13,4 +13,4 @@ providers:
     # The live kubeconfig where unwilt is installed, and Terraform's own file where it is not.
     kubeconfig: ${local.env.UNWILT_KUBECONFIG || 'infra/' + providers.terraform.outputs.kubeconfig_path}
     preInit:
-      runScript: '[ -z "$UNWILT_KUBECONFIG" ] || unwilt kubeconfig'
+      runScript: '[ -z "$UNWILT_KUBECONFIG" ] || unwilt kubeconfig --keep-clusters'

@@ -117,6 +117,7 @@ func (s *service) runParts() error {
 		s.warnIfUnlisted(s.claim.Announce(daemon.Info{
 			PID: os.Getpid(), URL: s.url, Project: s.project.Paths.Project, Version: s.Version,
 			Environment: s.latest.Load().Snapshot.Environment,
+			Flags:       daemon.Flags{Environment: s.project.Environment, Listen: s.Listen, Poll: s.Poll, Observe: s.Observe},
 		}))
 	}
 	s.Ready(s.url)

@@ -1,9 +1,9 @@
 package observe
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/kube"
@@ -30,13 +30,18 @@ func isLive(d draft, path string) bool {
 // liveRead returns which live kubeconfig Garden would read for a provider, with this process's variables.
 func liveRead(d draft, provider gardenbridge.Cluster) snapshot.LiveUse {
 	offered, merged := liveVariables(d)
+	path := provider.Kubeconfig
 	switch {
-	case provider.OffersLive && offered != "" && strings.Contains(provider.KubeconfigExpr, ".kubeconfig"),
-		isLive(d, provider.Kubeconfig) && provider.Kubeconfig != kube.LivePath(d.Paths.Project):
-		return snapshot.ReadsOwnLive
-	case provider.OffersLive && offered != "", isLive(d, provider.Kubeconfig),
-		provider.KubeconfigExpr == "" && isLive(d, merged):
+	case provider.OffersLive && offered != "":
+		path = cmp.Or(provider.LiveKubeconfig, kube.LivePath(d.Paths.Project))
+	case path == "" && !provider.KubeconfigUnresolved:
+		path = merged
+	}
+	switch {
+	case isLive(d, path) && filepath.Base(path) == filepath.Base(kube.LivePath(d.Paths.Project)):
 		return snapshot.ReadsSharedLive
+	case isLive(d, path):
+		return snapshot.ReadsOwnLive
 	default:
 		return snapshot.ReadsNoLive
 	}

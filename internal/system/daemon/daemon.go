@@ -36,6 +36,15 @@ type Info struct {
 	Project     string `json:"project"`
 	Environment string `json:"environment,omitempty"`
 	Version     string `json:"version"`
+	Flags       Flags  `json:"flags,omitzero"`
+}
+
+// Flags are those that a service was started with.
+type Flags struct {
+	Environment string `json:"environment,omitempty"`
+	Listen      string `json:"listen,omitempty"`
+	Poll        bool   `json:"poll,omitempty"`
+	Observe     bool   `json:"observe,omitempty"`
 }
 
 type announcement struct {

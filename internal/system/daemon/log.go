@@ -191,3 +191,9 @@ func (r *logReader) close() {
 	}
 	r.file, r.partial = nil, nil
 }
+
+// HasLog reports whether a background service has ever logged in this state folder.
+func HasLog(stateDir string) bool {
+	_, err := os.Stat(logFile(stateDir))
+	return !errors.Is(err, fs.ErrNotExist)
+}

@@ -1,0 +1,82 @@
+package setup
+
+import (
+	"slices"
+	"strings"
+)
+
+const (
+	addedMark  = " added by unwilt"
+	beforeMark = " before unwilt: "
+
+	yamlComment, jsonComment = "#", "//"
+)
+
+// lines is a text, each line with its own ending. Their numbers start at 1.
+type lines struct {
+	all     []string
+	comment string
+}
+
+func linesOf(text, comment string) *lines {
+	return &lines{slices.Collect(strings.Lines(text)), comment}
+}
+
+func (l *lines) String() string { return strings.Join(l.all, "") }
+
+// text returns a line without its ending.
+func (l *lines) text(number int) string { return strings.TrimRight(l.all[number-1], "\r\n") }
+
+func (l *lines) newline() string {
+	if len(l.all) > 0 && strings.HasSuffix(l.all[0], "\r\n") {
+		return "\r\n"
+	}
+	return "\n"
+}
+
+func indentOf(line string) string { return line[:len(line)-len(strings.TrimLeft(line, " \t"))] }
+
+// add puts a new line before the one of this number.
+func (l *lines) add(number int, text string) {
+	l.all = slices.Insert(l.all, number-1, text+" "+l.comment+addedMark+l.newline())
+}
+
+// addAfter puts a new line after the one of this number. The last line may have no ending, and must keep its bytes, so
+// it then moves into a comment at the end.
+func (l *lines) addAfter(number int, text string) {
+	if !strings.HasSuffix(l.all[number-1], "\n") {
+		l.replace(number, l.text(number))
+	}
+	l.add(number+1, text)
+}
+
+// replace gives a line another text, and keeps the user's own in a comment after it.
+func (l *lines) replace(number int, text string) {
+	old := l.all[number-1]
+	if strings.HasSuffix(l.text(number), l.comment+addedMark) { // it is unwilt's already, and text has the mark
+		l.all[number-1] = text + l.newline()
+		return
+	}
+	indent := indentOf(old)
+	l.all[number-1] = indent + l.comment + beforeMark + old[len(indent):]
+	l.add(number, text)
+}
+
+// withoutEdits drops the lines that were added, and brings back those that were replaced.
+func withoutEdits(text string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		indent, bare := indentOf(line), strings.TrimRight(line, "\r\n")
+		added := false
+		for _, comment := range []string{yamlComment, jsonComment} {
+			added = added || strings.HasSuffix(bare, " "+comment+addedMark)
+			if old, replaced := strings.CutPrefix(line[len(indent):], comment+beforeMark); replaced {
+				line = indent + old
+			}
+		}
+		if !added {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
