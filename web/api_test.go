@@ -164,6 +164,22 @@ func TestMetrics(t *testing.T) {
 	)
 }
 
+func TestTheGatewayIsOnThePageAndInTheMetricsOnlyWhereItIsOn(t *testing.T) {
+	c := healthyScene()
+	c.report.Gateway[0].LastRefusalAt = time.Unix(1_700_000_000, 0)
+	c.report.Gateway = append(c.report.Gateway, report.Route{ID: "b", Context: "<b>"})
+	s, _, _ := c.serve(t)
+	const labels = `{context="dev",route="` + devID + `"} `
+	contains(t, s.get("/metrics"), "unwilt_gateway_requests_total"+labels+"4812", "unwilt_gateway_replays_total"+labels+"3",
+		"unwilt_gateway_last_refusal_timestamp_seconds"+labels+"1.7e+09")
+	contains(t, s.get("/"), `id="gateway"`, ">4812<", "https://203.0.113.7", "2023-11-14T22:13:20", "&lt;b&gt;", "None")
+
+	off, _, _ := emptyScene().serve(t)
+	if strings.Contains(off.get("/"), `id="gateway"`) || strings.Contains(off.get("/metrics"), "unwilt_gateway") {
+		t.Error("a gateway that is off is shown")
+	}
+}
+
 func TestAllButHistoryWorksWithoutAStore(t *testing.T) {
 	closed := newStore(t)
 	must(t, closed.Close())

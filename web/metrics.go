@@ -38,7 +38,9 @@ var repairKinds = []repairKind{
 func (s *server) metrics(w http.ResponseWriter, r *http.Request) {
 	var m samples
 	m.gauge("build_info", "The running version.", 1, prometheus.Labels{"version": s.Version})
-	m.addReport(s.Service.Report())
+	latest := s.Service.Report()
+	m.addReport(latest)
+	m.addRoutes(latest.Gateway)
 	var totals map[report.EventType]store.Total
 	if history := s.timeline(); history != nil {
 		totals, _ = history.Totals(r.Context()) // A failure shows as unwilt_timeline_up.
@@ -119,6 +121,15 @@ func (m *samples) addReport(r report.Report) {
 			m.gauge("findings_by_code", "Open findings of one code.", n,
 				prometheus.Labels{"severity": string(severity), "code": string(code)})
 		}
+	}
+}
+
+func (m *samples) addRoutes(routes []report.Route) {
+	for _, route := range routes {
+		labels := prometheus.Labels{"route": route.ID, "context": route.Context}
+		m.counter("gateway_requests_total", "Requests that the gateway took.", uint64(route.Requests), labels)
+		m.counter("gateway_replays_total", "Requests that it sent again after a 401.", uint64(route.Replays), labels)
+		m.timestamp("gateway_last_refusal", "When the cluster last refused a credential.", route.LastRefusalAt, labels)
 	}
 }
 

@@ -161,6 +161,7 @@ var typeChoices = []choice{
 	{"credential.*,renewal.*,kubeconfig.*", "Credentials"},
 	{outputTypes, "Outputs and code"},
 	{gardenTypes, "Garden"},
+	{"gateway.*", "Gateway"},
 	{"finding.*", "Findings"},
 	{serviceTypes, "Starts, stops and pauses"},
 	{"*.failed,*-failed", "Failures"},

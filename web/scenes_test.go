@@ -135,6 +135,10 @@ func healthyScene() *scene {
 		ID: "~/.kube/config#old", File: "~/.kube/config", User: "old", Kind: report.Certificate, Expiry: report.Exact,
 		ExpiresAt: c.report.CheckedAt.Add(-90 * day),
 	})
+	c.report.Gateway = []report.Route{{
+		ID: devID, Context: "dev", URL: "https://127.0.0.1:21873", Server: "https://203.0.113.7",
+		Requests: 4812, Replays: 3, LastRefusalAt: c.report.CheckedAt.Add(-33 * time.Minute),
+	}}
 	c.addOutput("repository_url", "registry.example.com/shop-v2")
 	c.addOutput("db_password", fingerprint(900))
 	at := c.report.CheckedAt.Add(-26 * time.Minute)
