@@ -30,7 +30,7 @@ func resolveEntries(s *snapshot.Snapshot) {
 	}
 	for _, e := range s.Entries {
 		inUse := where(e.Contexts, func(c *snapshot.Context) bool { return c.InUse })
-		e.Contexts = append(inUse, where(e.Contexts, func(c *snapshot.Context) bool { return !c.InUse })...)
+		e.Contexts = slices.Concat(inUse, where(e.Contexts, func(c *snapshot.Context) bool { return !c.InUse }))
 		if e.Cluster() != nil && e.User.Static() {
 			e.Link = l.find(e)
 		}

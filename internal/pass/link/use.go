@@ -52,10 +52,10 @@ func decideUse(s *snapshot.Snapshot) (byDefault bool) {
 		u.useDefault()
 	}
 	u.missVanished(!named)
-	for _, client := range s.Clients {
+	bindRules(s)
+	for _, client := range s.Clients { // last, so that what a client asks for changes no other decision
 		u.useForClient(client)
 	}
-	bindRules(s)
 	return !named
 }
 
