@@ -10,14 +10,15 @@ import (
 	"github.com/unwilt/unwilt/internal/rig"
 )
 
-func TestPlaygroundShowsARenewalAndAnEviction(t *testing.T) {
+func TestPlaygroundShowsARenewalANewOutputAndARebuiltCluster(t *testing.T) {
 	t.Parallel()
 	for name, mode := range map[string]struct {
 		renewer report.Renewer
 		says    string
+		events  []report.EventType
 	}{
-		"with Terraform":        {report.ByTerraform, "Real: unwilt, and terraform"},
-		"with only Go and make": {report.ByCommand, "Terraform is left out"},
+		"with Terraform":        {report.ByTerraform, "no plan, and no apply", []report.EventType{report.GardenCorrected, report.GatewayMoved}},
+		"with only Go and make": {report.ByCommand, "Terraform is left out", []report.EventType{report.GardenEvicted}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -38,12 +39,18 @@ func TestPlaygroundShowsARenewalAndAnEviction(t *testing.T) {
 			s.Run(binary, "-dir", s.Home).Exits(1).Says("not a playground's")
 
 			inside := s.In("ground/project").With("HOME="+dir+"/home", "XDG_STATE_HOME="+dir+"/state")
-			for _, event := range []report.EventType{report.GardenEvicted, report.GardenReloaded, report.CredentialRenewed} {
+			for _, event := range append(mode.events, report.GardenReloaded, report.CredentialRenewed) {
 				inside.WaitForEvents(event, 1)
 			}
 			rig.Eventually(t, "the stand-ins to use a new token and a new output", func() bool {
 				return strings.Count(play.Output(), "accepts the token") > 1 && strings.Count(play.Output(), "now uses") > 1
 			})
+			if mode.renewer == report.ByTerraform {
+				rig.Eventually(t, "the client to reach a rebuilt cluster", func() bool {
+					_, after, _ := strings.Cut(play.Output(), "Someone rebuilds")
+					return strings.Contains(after, "accepts the token")
+				})
+			}
 			var got report.Report
 			rig.Eventually(t, "a report with no finding", func() bool {
 				got = s.Run(filepath.Join(dir, "unwilt"), "status", "--json").Report()

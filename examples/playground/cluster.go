@@ -1,11 +1,9 @@
 package main
 
 import (
-	"context"
 	"crypto/rand"
+	"crypto/tls"
 	"encoding/base64"
-	"encoding/pem"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -18,18 +16,21 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
-	"go.yaml.in/yaml/v3"
+	"k8s.io/client-go/util/cert"
 )
 
 const (
 	keyFile    = "issuer.key"
+	newsPath   = "/news"
 	reviewPath = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 	accessPath = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 )
 
 // cluster stands in for a Kubernetes API server. It answers only who a token is and whether it has rights.
 type cluster struct {
-	*httptest.Server
+	server *httptest.Server
+	// ca is the server's authority as a kubeconfig holds it.
+	ca  string
 	key []byte
 }
 
@@ -38,22 +39,40 @@ func startCluster(dir string) (*cluster, error) {
 	if err := os.WriteFile(filepath.Join(dir, keyFile), c.key, 0o600); err != nil {
 		return nil, err
 	}
-	c.Server = httptest.NewUnstartedServer(c)
-	c.Config.ErrorLog = log.New(io.Discard, "", 0)
-	c.StartTLS()
-	return c, nil
+	return c, c.build()
 }
 
-// ca returns the server's authority as a kubeconfig holds it.
-func (c *cluster) ca() string {
-	return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Certificate().Raw}))
+// build starts a server with a new port and a new authority, in place of the last.
+func (c *cluster) build() error {
+	chain, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	if err != nil {
+		return err
+	}
+	pair, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return err
+	}
+	server := httptest.NewUnstartedServer(c)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
+	server.StartTLS()
+	c.close()
+	c.server, c.ca = server, base64.StdEncoding.EncodeToString(chain)
+	return nil
+}
+
+func (c *cluster) close() {
+	if c.server != nil {
+		c.server.Close()
+	}
 }
 
 func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	refuse := func(code int) {
 		w.WriteHeader(code)
-		fmt.Fprintf(w, `{"apiVersion":"v1","kind":"Status","status":"Failure","message":%q,"code":%d}`, http.StatusText(code), code)
+		fmt.Fprintf(w, `{"apiVersion":"v1","kind":"Status","status":"Failure","message":%q,"code":%d}`,
+			http.StatusText(code), code)
 	}
 	claims, err := c.verify(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 	switch {
@@ -66,6 +85,9 @@ func (c *cluster) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.URL.Path == accessPath:
 		w.WriteHeader(http.StatusCreated)
 		fmt.Fprint(w, `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectAccessReview","status":{"allowed":true}}`)
+	case r.URL.Path == newsPath:
+		fmt.Fprintf(w, "The cluster at %s accepts the token that expires at %s.",
+			r.Context().Value(http.LocalAddrContextKey), claims.Expiry.Time().Format(time.TimeOnly))
 	default:
 		refuse(http.StatusNotFound)
 	}
@@ -80,43 +102,6 @@ func (c *cluster) verify(token string) (claims jwt.Claims, err error) {
 		return claims, err
 	}
 	return claims, claims.ValidateWithLeeway(jwt.Expected{Time: time.Now()}, 0)
-}
-
-// try makes a request with the kubeconfig's token, as kubectl would, and words the outcome.
-func (c *cluster) try(ctx context.Context, kubeconfig string) string {
-	token, err := tokenIn(kubeconfig)
-	if err != nil {
-		return "The kubeconfig cannot be used: " + err.Error()
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL+reviewPath, nil)
-	if err != nil {
-		return err.Error()
-	}
-	request.Header.Set("Authorization", "Bearer "+token)
-	response, err := c.Client().Do(request)
-	if err != nil {
-		return err.Error()
-	}
-	response.Body.Close()
-	if response.StatusCode != http.StatusCreated {
-		return "The API server's stand-in answers " + response.Status + "."
-	}
-	claims, _ := c.verify(token) // it has its claims even if it expired just now
-	return "The API server's stand-in accepts the token that expires at " + claims.Expiry.Time().Format(time.TimeOnly) + "."
-}
-
-func tokenIn(kubeconfig string) (string, error) {
-	data, err := os.ReadFile(kubeconfig)
-	if err != nil {
-		return "", err
-	}
-	var file struct {
-		Users []struct{ User struct{ Token string } }
-	}
-	if yaml.Unmarshal(data, &file) != nil || len(file.Users) == 0 {
-		return "", errors.New("it has no user")
-	}
-	return file.Users[0].User.Token, nil
 }
 
 func mintToken(key []byte, lifetime time.Duration) (string, error) {

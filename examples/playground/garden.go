@@ -32,9 +32,6 @@ type garden struct {
 
 func startGarden(ground *ground) (*garden, error) {
 	g := &garden{ground: ground}
-	if err := ground.write("project.garden.yml", gardenProject); err != nil {
-		return nil, err
-	}
 	if err := g.resolve(); err != nil {
 		return nil, err
 	}
@@ -66,7 +63,7 @@ func (g *garden) resolve() error {
 	}
 	outputs, isHit := provider.Cached()
 	if isHit {
-		say("Garden's stand-in now uses %s", outputs["registry_url"])
+		say("Garden's stand-in now uses %s, from its cache: no plan, and no apply.", outputs["registry_url"])
 		return nil
 	}
 	// The playground needs no Terraform, so state is read where Garden would plan.
@@ -78,6 +75,6 @@ func (g *garden) resolve() error {
 	if err != nil {
 		return err
 	}
-	say("Garden's stand-in now uses %s", outputs["registry_url"])
+	say("Garden's stand-in now uses %s, which it read from state.", outputs["registry_url"])
 	return provider.Cache(outputs, time.Now())
 }

@@ -49,7 +49,8 @@ func newGround(o options) (g *ground, err error) {
 		"HOME=" + g.home, "XDG_STATE_HOME=" + filepath.Join(g.dir, "state"), "CHECKPOINT_DISABLE=1",
 		"PATH=" + filepath.Join(g.tools, "bin") + ":" + os.Getenv("PATH"),
 	}
-	for _, name := range []string{"TERM", "NO_COLOR", "LANG", "TZ", "TMPDIR", "HTTPS_PROXY", "NO_PROXY", "DISPLAY", "BROWSER"} {
+	inherited := []string{"TERM", "NO_COLOR", "LANG", "TZ", "TMPDIR", "HTTPS_PROXY", "NO_PROXY", "DISPLAY", "BROWSER"}
+	for _, name := range inherited {
 		if value, ok := os.LookupEnv(name); ok {
 			g.env = append(g.env, name+"="+value)
 		}

@@ -1,5 +1,6 @@
-// Playground runs unwilt on a small project in which tokens expire within a minute and an output keeps
-// changing. Garden, the API server and the token issuer are stand-ins. It has its own home and state folders,
+// Playground runs unwilt on a small project in which tokens expire within a minute, an output keeps
+// changing, and the cluster is rebuilt under a running client.
+// Garden, the API server and the token issuer are stand-ins. It has its own home and state folders,
 // so it never sees your kubeconfig. Run it with `make run`; arguments after -- go to `unwilt watch`.
 package main
 
@@ -59,7 +60,7 @@ func play(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	defer cluster.Close()
+	defer cluster.close()
 
 	var infra stack = &terraformStack{ground: ground, cluster: cluster}
 	if why := infra.create(ctx); why != nil {
@@ -79,10 +80,14 @@ func play(ctx context.Context, o options) error {
 	defer garden.Close()
 
 	say("%s", infra.describe())
-	say("Stand-ins: Garden (its cache file and reload API), the API server (it checks signature and expiry), the issuer.")
+	say("Stand-ins: Garden (its cache and reload API), the API server (it checks signature and expiry), the issuer.")
 	say("Tokens live for %s, and an output changes every %s. Ctrl-C ends everything.", o.lifetime, o.interval)
 	say("In another terminal, try: %s status", ground.wrapper())
 
+	client, err := startClient(ctx, ground)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watch := ground.command(ctx, ground.unwilt, append([]string{"watch"}, o.watchFlags...)...)
@@ -95,7 +100,7 @@ func play(ctx context.Context, o options) error {
 		ended <- watch.Wait()
 		cancel()
 	}()
-	act(ctx, o.interval, infra, garden, cluster)
+	act(ctx, o.interval, infra, garden, client)
 	if err := <-ended; err != nil {
 		return errors.Join(errors.New("unwilt ended"), err)
 	}
@@ -104,24 +109,28 @@ func play(ctx context.Context, o options) error {
 
 // act plays the people: one who applies changes, and one who keeps using Garden and the cluster. A step that
 // fails does not end the play, since breaking things by hand is what the playground is for.
-func act(ctx context.Context, interval time.Duration, infra stack, garden *garden, cluster *cluster) {
+func act(ctx context.Context, interval time.Duration, infra stack, garden *garden, client *client) {
 	change := time.NewTimer(min(interval, firstChange))
 	work := time.NewTicker(min(interval/4, 3*time.Second))
 	defer work.Stop()
 	var lastNews string
-	for release := 1; ; {
+	for release, turn := 1, 0; ; {
 		var err error
 		select {
 		case <-ctx.Done():
 			return
 		case <-change.C:
-			release++
-			say("Someone applies release %d, so the registry_url in Garden's cache goes stale.", release)
-			err = infra.release(ctx, release)
-			change.Reset(interval)
+			if turn++; turn%2 == 0 {
+				err = infra.rebuild(ctx)
+			} else {
+				release++
+				say("Someone applies release %d, so the registry_url in Garden's cache goes stale.", release)
+				err = infra.release(ctx, release)
+			}
+			change.Reset(interval / 2)
 		case <-work.C:
-			if news := cluster.try(ctx, garden.ground.path(kubeconfigFile)); news != lastNews && ctx.Err() == nil {
-				say("%s", news)
+			if news := client.try(ctx); news != lastNews && ctx.Err() == nil {
+				say("The client hears: %s", news)
 				lastNews = news
 			}
 			err = garden.runCommand()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -17,11 +18,15 @@ import (
 //go:embed stack/main.tf
 var mainTF string
 
+const gatewayOn = "gateway: true\n"
+
 // stack is whatever writes the state and the first kubeconfig.
 type stack interface {
 	create(context.Context) error
 	// release changes the output registry_url.
 	release(ctx context.Context, number int) error
+	// rebuild replaces the cluster.
+	rebuild(context.Context) error
 	describe() string
 }
 
@@ -30,6 +35,7 @@ type terraformStack struct {
 	ground  *ground
 	cluster *cluster
 	binary  string
+	latest  int
 }
 
 func (s *terraformStack) describe() string {
@@ -44,7 +50,8 @@ func (s *terraformStack) create(ctx context.Context) error {
 	}
 	s.binary = find(filepath.Join(g.tools, "bin", "terraform"))
 	if s.binary != "" {
-		mirror := fmt.Sprintf("provider_installation {\n  filesystem_mirror { path = %q }\n}\n", filepath.Join(g.tools, "plugins"))
+		mirror := fmt.Sprintf("provider_installation {\n  filesystem_mirror { path = %q }\n}\n",
+			filepath.Join(g.tools, "plugins"))
 		if err := os.WriteFile(filepath.Join(g.home, ".terraformrc"), []byte(mirror), 0o600); err != nil {
 			return err
 		}
@@ -52,20 +59,43 @@ func (s *terraformStack) create(ctx context.Context) error {
 		return errors.New("neither terraform nor tofu is installed (`make tools` installs them, given micromamba)")
 	}
 
-	variables := toJSON(map[string]any{"server": s.cluster.URL, "ca": s.cluster.ca(), "mint": g.mintCommand("json")})
-	if err := errors.Join(g.write("infra/main.tf", mainTF), g.write("infra/terraform.tfvars.json", variables)); err != nil {
+	s.latest = 1
+	variables := fmt.Sprintf(`{"cloud_file": %s, "mint": %s}`, toJSON(s.cloudFile()), toJSON(g.mintCommand("json")))
+	if err := errors.Join(
+		g.write("infra/main.tf", mainTF), g.write("infra/terraform.tfvars.json", variables),
+		g.write("project.garden.yml", gardenProject+"    autoApply: true\n"), g.write("unwilt.yaml", gatewayOn),
+	); err != nil {
 		return err
 	}
 	say("Applying a small stack in %s", g.path(stackDir))
 	if err := s.run(ctx, "init"); err != nil {
 		return err
 	}
-	return s.run(ctx, "apply", "-auto-approve")
+	return s.apply(ctx)
+}
+
+func (s *terraformStack) cloudFile() string { return filepath.Join(s.ground.dir, "cloud.json") }
+
+func (s *terraformStack) apply(ctx context.Context, flags ...string) error {
+	cloud := map[string]string{"server": s.cluster.server.URL, "ca": s.cluster.ca, "release": strconv.Itoa(s.latest)}
+	if err := os.WriteFile(s.cloudFile(), []byte(toJSON(cloud)), 0o600); err != nil {
+		return err
+	}
+	return s.run(ctx, append([]string{"apply", "-auto-approve"}, flags...)...)
+}
+
+func (s *terraformStack) rebuild(ctx context.Context) error {
+	say("Someone rebuilds the cluster, with a new port and a new CA. The client is not restarted.")
+	if err := s.cluster.build(); err != nil {
+		return err
+	}
+	return s.apply(ctx)
 }
 
 // release leaves the token alone, so that only unwilt renews it.
 func (s *terraformStack) release(ctx context.Context, number int) error {
-	return s.run(ctx, "apply", "-auto-approve", "-target=terraform_data.registry", fmt.Sprint("-var=release=", number))
+	s.latest = number
+	return s.apply(ctx, "-target=terraform_data.registry")
 }
 
 func (s *terraformStack) run(ctx context.Context, args ...string) error {
@@ -90,7 +120,7 @@ type writtenStack struct {
 
 func (*writtenStack) describe() string {
 	return "Real: unwilt. The playground writes the state file itself, and a command in unwilt.yaml renews the token.\n" +
-		"             You will not see a renewal through a read-only Terraform plan."
+		"             You will see neither a read-only plan, nor a corrected cache, nor a rebuilt cluster."
 }
 
 const (
@@ -133,8 +163,10 @@ func (s *writtenStack) create(ctx context.Context) error {
 	}
 	return errors.Join(
 		g.write("infra/main.tf", writtenCode),
-		g.write(kubeconfigFile, fmt.Sprintf(writtenKubeconfig, s.cluster.URL, s.cluster.ca(), token)),
-		g.write("unwilt.yaml", fmt.Sprintf("kubeconfigs: [%s]\nrenew:\n  - user: dev\n    command: %s\n", kubeconfigFile, toJSON(g.mintCommand("text")))),
+		g.write(kubeconfigFile, fmt.Sprintf(writtenKubeconfig, s.cluster.server.URL, s.cluster.ca, token)),
+		g.write("project.garden.yml", gardenProject),
+		g.write("unwilt.yaml", gatewayOn+fmt.Sprintf("kubeconfigs: [%s]\nrenew:\n  - user: dev\n    command: %s\n",
+			kubeconfigFile, toJSON(g.mintCommand("text")))),
 		s.release(ctx, 1),
 	)
 }
@@ -143,8 +175,10 @@ func (s *writtenStack) release(_ context.Context, number int) error {
 	return s.ground.write(stateFile, fmt.Sprintf(writtenState, number))
 }
 
-// toJSON is only for strings, and lists and maps of them, which cannot fail.
-func toJSON(value any) string {
-	data, _ := json.Marshal(value)
+// rebuild does nothing: only a state's lineage would show that a new cluster is the old one's successor.
+func (*writtenStack) rebuild(context.Context) error { return nil }
+
+func toJSON[T string | []string | map[string]string](value T) string {
+	data, _ := json.Marshal(value) // none of these can fail
 	return string(data)
 }
