@@ -109,6 +109,12 @@ func (p *GardenProject) TryDeploy(environment string) Deployment {
 	})
 }
 
+// Run runs any one-shot command of Garden.
+func (p *GardenProject) Run(args ...string) Result {
+	p.s.t.Helper()
+	return p.start(args...).Wait()
+}
+
 func (p *GardenProject) start(args ...string) *Process {
 	p.s.t.Helper()
 	return p.s.With(

@@ -75,6 +75,14 @@ func (g *RunningGarden) TryDeploy(environment string) Deployment {
 	return g.project.observe(environment, func() (string, bool) { return g.call(request) })
 }
 
+// Do runs any command through the API, which must succeed.
+func (g *RunningGarden) Do(command string) {
+	g.t.Helper()
+	if answer, ok := g.call(object{"command": command}); !ok {
+		g.t.Fatalf("Garden's %s failed:\n%s", command, answer)
+	}
+}
+
 // Reload sends the reload command, as unwilt would.
 func (g *RunningGarden) Reload() {
 	g.t.Helper()

@@ -1,0 +1,172 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/rig"
+)
+
+// Terraform, kubectl and the API servers are real here, and the issuer is a stand-in. The stand-in for Garden has no
+// kubernetes provider, so in its place kubectl reads the file that the provider is given.
+
+const setupHead = `apiVersion: garden.io/v2
+kind: Project
+name: demo
+environments: [{name: dev}, {name: prod}]
+providers:
+  - {name: terraform, initRoot: infra, version: null}
+`
+
+// exampleWithoutUnwilt is a file of examples/devcontainer as it was before unwilt came.
+func exampleWithoutUnwilt(t *testing.T, name string, edits ...string) string {
+	t.Helper()
+	data, err := os.ReadFile("../examples/devcontainer/" + name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := string(data)
+	for i := 0; i < len(edits); i += 2 {
+		text = regexp.MustCompile(edits[i]).ReplaceAllLiteralString(text, edits[i+1])
+	}
+	if strings.Contains(text, "UNWILT") {
+		t.Fatalf("%s still has unwilt's lines:\n%s", name, text)
+	}
+	return text
+}
+
+// ownFiles returns the files of a project that a person would commit.
+func ownFiles(s *rig.Sandbox) map[string]string {
+	files := s.Files(".")
+	maps.DeleteFunc(files, func(name, _ string) bool {
+		return regexp.MustCompile(`(^|/)(\.git|\.garden|\.unwilt|infra)/`).MatchString(name)
+	})
+	return files
+}
+
+func TestGardenOutlivesATokenAndAClusterAfterOneCommandOfSetUp(t *testing.T) {
+	t.Parallel()
+	for name, config := range map[string]string{
+		"the example": exampleWithoutUnwilt(t, "project.garden.yml", `(?s)    # The live kubeconfig.*`,
+			"    kubeconfig: infra/${providers.terraform.outputs.kubeconfig_path}\n    kubectlPath: KUBECTL\n"),
+		"environments, an anchor, comments and CRLF": strings.ReplaceAll(setupHead+`  - &cluster # ours
+    name: kubernetes
+    environments: [prod]
+    # Terraform writes this one.
+    kubeconfig: infra/kubeconfig.yaml # do not commit it
+    context: dev
+    kubectlPath: KUBECTL
+  - <<: *cluster
+    environments: [dev]
+`, "\n", "\r\n"),
+		"local-kubernetes, by KUBECONFIG": setupHead + `  - name: local-kubernetes
+    context: dev
+    setupIngressController: null
+    kubectlPath: KUBECTL
+`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			setUpAndLiveOn(t, strings.ReplaceAll(config, "KUBECTL", rig.Need(t, rig.Kubectl)))
+		})
+	}
+}
+
+func setUpAndLiveOn(t *testing.T, config string) {
+	t.Helper()
+	s, object := rig.New(t), fmt.Sprint("set-up-", time.Now().UnixNano())
+	s = s.With("KUBECONFIG=" + s.Path("infra/kubeconfig.yaml"))
+	s.Write("infra/context.tf", `output "context" { value = "dev" }`)
+	stack := s.GKEAuth(rig.Stack{Dir: "infra", NoGarden: true, Token: rig.Token{Opaque: "sha256~", Lifetime: time.Hour}})
+	s.Write("project.garden.yml", config)
+	s.Write("settings.garden.yml", "kind: Deploy\ntype: kubernetes\nname: settings\ninclude: []\nspec:\n  namespace: default\n"+
+		"  manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: "+object+"}}]\n")
+	s.Write(".devcontainer/unwilt/devcontainer-feature.json", "{}")
+	s.Write(".devcontainer/devcontainer.json", exampleWithoutUnwilt(t, ".devcontainer/devcontainer.json",
+		`(?s),\n    "\./unwilt".*`, ", // more to come\n  },\n}\n"))
+	withUnwilt := s.With("UNWILT_KUBECONFIG=" + s.Path(liveKubeconfig))
+	teammate, project := s.GardenProject(), withUnwilt.GardenProject()
+	s.Remove("record-outputs.garden.yml")
+	before := ownFiles(s)
+
+	s.Stdin("n\n").Unwilt("init", "--write").Exits(2).Says("+", "nothing was changed")
+	if !maps.Equal(ownFiles(s), before) {
+		t.Fatal("files were changed though the answer was no")
+	}
+	s.Unwilt("init", "--write", "--yes").OK().Says("project.garden.yml", "devcontainer.json", "unwilt.yaml")
+	s.Unwilt("init", "--write").OK().Says("nothing to change")
+
+	deployed := func(cluster *rig.Cluster) {
+		t.Helper()
+		s.Kubectl("--kubeconfig", cluster.AdminKubeconfig, "delete", "configmap", object).OK()
+	}
+	deploy := func() {
+		s.Kubectl("--kubeconfig", ".unwilt/dev.kubeconfig", "create", "configmap", object).OK()
+	}
+	if rig.RealGarden() {
+		teammate.Run("deploy", "settings", "--force").OK()
+		deployed(stack.Cluster)
+		if s.Exists(".unwilt/dev.kubeconfig") {
+			t.Error("a teammate's Garden ran unwilt")
+		}
+	}
+	withUnwilt.Up()
+	if rig.RealGarden() {
+		garden := project.Serve()
+		deploy = func() { garden.Do("deploy settings --force") }
+	}
+	deploy()
+	deployed(stack.Cluster)
+
+	revokeAndWait(t, stack.Client, stack.Cluster, stack.CurrentToken())
+	deploy()
+	deployed(stack.Cluster)
+
+	if rig.RealGarden() { // TestGateway* show the same of kubectl
+		rebuilt := rig.NewCluster(t)
+		for name, value := range map[string]string{"generation": "2", "server": rebuilt.Server, "ca_file": rebuilt.CAFile} {
+			stack.SetVar(name, value)
+		}
+		stack.Apply()
+		s.WaitForEvents(report.GatewayMoved, 1)
+		s.WaitForEvents(report.GardenReloaded, 1)
+		deploy()
+		deployed(rebuilt)
+	}
+
+	s.Stdin("y\n").Unwilt("init", "--undo").OK()
+	if after := ownFiles(s); !maps.Equal(after, before) {
+		t.Errorf("the undo left %q\nof %q", after, before)
+	}
+}
+
+func TestRestartKeepsTheFlagsAndLogsSaysWhenThereIsNoLog(t *testing.T) {
+	t.Parallel()
+	p := newCommandProject(t, rig.Token{})
+	p.Unwilt("logs").OK().Says("no log yet")
+	service := p.Up("--observe")
+	first := p.onlyPID("watch")
+	p.Unwilt("restart").OK()
+	second := p.onlyPID("watch")
+	if second == first || !strings.Contains(p.Processes()[second], "--observe") {
+		t.Errorf("after a restart of %d at %s, these run: %v", first, service.URL, p.Processes())
+	}
+	if logs := p.Unwilt("logs").OK(); logs.Stderr != "" || logs.Stdout == "" {
+		t.Errorf("logs printed %q and %q", logs.Stdout, logs.Stderr)
+	}
+}
+
+func TestCompletionOffersTheProjectsEnvironmentsAndContexts(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.GKEAuth(rig.Stack{Dir: "infra"})
+	s.Edit("project.garden.yml", "  - name: dev\n", "  - name: dev\n  - name: staging\n")
+	s.Unwilt("__complete", "status", "--env", "").OK().Says("dev\nstaging\n")
+	s.Unwilt("__complete", "credential", "--context", "").OK().Says("dev\n")
+}
