@@ -206,7 +206,7 @@ func (w *walk) step() string {
 // trouble says which client does not reach the cluster of an environment in use, or returns "".
 func (w *walk) trouble() string {
 	for _, env := range w.inUse() {
-		file, context := w.Path(w.kubeconfig(env)), ""
+		file, context := w.Path(w.clientsFile(env)), ""
 		if got := w.node.reach(w.t, file, worldContext); got != w.ids[env] {
 			return fmt.Sprintf("for %s, Garden's client gives %s", env, got)
 		}
@@ -292,7 +292,7 @@ func TestVerdictHoldsThroughRandomMishaps(t *testing.T) {
 	if len(slices.Compact(slices.Collect(maps.Values(ids)))) != 2 {
 		t.Fatalf("the clusters cannot be told apart: %v", ids)
 	}
-	layouts := []worldLayout{sharedFileLayout, ownFileLayout, exportedLayout, noGardenLayout}
+	layouts := []worldLayout{sharedFileLayout, ownFileLayout, exportedLayout, noGardenLayout, liveLayout}
 	walks := max(len(layouts), steps/longestWalk)
 	for i := range walks {
 		layout := layouts[i%len(layouts)]

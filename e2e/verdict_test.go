@@ -134,12 +134,12 @@ func TestGardenEnvironmentThatWasJustUsedIsRenewed(t *testing.T) {
 	s.Write("project.garden.yml", s.Read("project.garden.yml")+
 		"- {name: kubernetes, context: '${environment.name}', kubeconfig: '${environment.name}.yaml'}\n")
 	s.Write(".gardenignore", "*.yaml\n")
-	rules := "renew:\n"
+	var rules []string
 	for _, env := range []string{"dev", "staging", "prod"} {
 		s.Write(env+".yaml", cluster.Kubeconfig(env, "token: "+expired))
-		rules += "- {user: " + env + ", command: " + rig.JSON(client.TokenCommand()) + "}\n"
+		rules = append(rules, "{user: "+env+", command: "+rig.JSON(client.TokenCommand())+"}")
 	}
-	s.Write("unwilt.yaml", rules)
+	s.Write("unwilt.yaml", "renew: ["+strings.Join(rules, ", ")+"]\n")
 
 	renewed := func() []string {
 		return slices.DeleteFunc([]string{"dev", "staging", "prod"}, func(env string) bool {
@@ -154,8 +154,8 @@ func TestGardenEnvironmentThatWasJustUsedIsRenewed(t *testing.T) {
 	}
 
 	t.Log("The running service takes up an environment when Garden first runs there.")
-	config := s.Read("project.garden.yml")
-	s.Write("project.garden.yml", config[:strings.Index(config, "- {name: kubernetes")])
+	config, _, _ := strings.Cut(s.Read("project.garden.yml"), "- {name: kubernetes")
+	s.Write("project.garden.yml", config)
 	waitForLaterPass(t, s, service)
 	garden.Deploy("prod")
 	rig.Eventually(t, "prod to be in use", func() bool { return slices.Contains(service.Report().Environments, "prod") })

@@ -24,6 +24,8 @@ type worldLayout struct {
 	exported bool
 	// noGarden says that the selected workspace is the only environment in use.
 	noGarden bool
+	// live says that Garden and the clients read the live kubeconfig of each environment.
+	live bool
 }
 
 var (
@@ -31,6 +33,7 @@ var (
 	ownFileLayout    = worldLayout{name: "a file for each", file: "infra/ENV.yaml"}
 	exportedLayout   = worldLayout{name: "exported files", file: "~/kube configs/ENV.yaml", exported: true}
 	noGardenLayout   = worldLayout{name: "no Garden", file: "infra/kubeconfig.yaml", noGarden: true}
+	liveLayout       = worldLayout{name: "live files", file: "infra/kubeconfig.yaml", live: true}
 
 	worldEnvironments = []string{"dev", "staging"}
 )
@@ -71,7 +74,7 @@ func newVerdictWorld(t *testing.T, layout worldLayout, clusters twoClusters) *ve
 		w.root.SetVar("file", "")
 	}
 	if !layout.noGarden {
-		path := strings.NewReplacer("ENV", "${environment.name}", "~", "${local.env.HOME}").Replace(layout.file)
+		path := strings.NewReplacer("ENV", "${environment.name}", "~", "${local.env.HOME}").Replace(w.clientsFile("ENV"))
 		w.Write("project.garden.yml", `apiVersion: garden.io/v2
 kind: Project
 name: demo
@@ -91,6 +94,14 @@ providers:
 }
 
 func (w *verdictWorld) kubeconfig(env string) string { return strings.ReplaceAll(w.file, "ENV", env) }
+
+// clientsFile returns the kubeconfig that an environment's clients are given.
+func (w *verdictWorld) clientsFile(env string) string {
+	if w.live {
+		return ".unwilt/" + env + ".kubeconfig"
+	}
+	return w.kubeconfig(env)
+}
 
 func (w *verdictWorld) state(env string) string {
 	return "infra/terraform.tfstate.d/" + env + "/terraform.tfstate"
