@@ -8,7 +8,9 @@ linters:
     - durationcheck
     - errorlint
     - gocritic
+    - gocyclo
     - intrange
+    - lll
     - misspell
     - modernize
     - nolintlint

@@ -187,7 +187,7 @@ func BenchmarkGatewayOpenWatches(b *testing.B) {
 	before := g.megabytes(b, "VmRSS")
 	for b.Loop() {
 		for range 1000 {
-			watch, err := g.gateway.http.Get(g.gateway.config.Host + "/api/v1/namespaces?watch=true") //nolint:bodyclose // at clean-up
+			watch, err := g.gateway.http.Get(g.gateway.config.Host + "/api/v1/namespaces?watch=true")
 			if err != nil || watch.StatusCode != http.StatusOK {
 				b.Fatal(watch, err)
 			}

@@ -53,9 +53,9 @@ func newFeedProject(t *testing.T, code string, settings []string, outputs ...str
 }
 
 // newAppliedFeed is a project with autoApply that Garden has applied and cached.
-func newAppliedFeed(t *testing.T, code string, settings ...string) *feedProject {
+func newAppliedFeed(t *testing.T, code string) *feedProject {
 	t.Helper()
-	p := newFeedProject(t, code, append(settings, "autoApply: true"))
+	p := newFeedProject(t, code, []string{"autoApply: true"})
 	p.garden.Deploy("dev")
 	return p
 }

@@ -52,9 +52,11 @@ func (g *feedGame) pick(values ...string) string { return values[g.random.IntN(l
 func (g *feedGame) writeCode() {
 	code := strings.NewReplacer(`"15"`, strconv.Quote(g.defaults["engine"]), `"3"`, strconv.Quote(g.defaults["nodes"]),
 		"https://one", g.url).Replace(feedCode) + strings.Repeat("# A comment.\n", g.comments)
+	var extras strings.Builder
 	for _, name := range g.extras {
-		code += fmt.Sprintf("resource \"terraform_data\" %q {}\n", name)
+		fmt.Fprintf(&extras, "resource \"terraform_data\" %q {}\n", name)
 	}
+	code += extras.String()
 	if g.broken {
 		code += "output \"broken\" { value = var.undeclared }\n"
 	}

@@ -38,7 +38,8 @@ func trigrams(text string) iter.Seq[uint32] {
 }
 
 func (s sketch) add(e report.Event) {
-	for _, text := range []string{string(e.Type), e.Subject, e.Message, string(e.Code), e.Cause, e.Before, e.After, e.Output} {
+	searched := []string{string(e.Type), e.Subject, e.Message, string(e.Code), e.Cause, e.Before, e.After, e.Output}
+	for _, text := range searched {
 		for bit := range trigrams(text) {
 			s[bit/8] |= 1 << (bit % 8)
 		}

@@ -96,7 +96,8 @@ func gatewaySecret(ctx context.Context, p *project.Project) (lease.Lease, error)
 		return lease.Lease{}, err
 	}
 	if table.Secret.Empty() {
-		return lease.Lease{}, errors.New("the gateway has not been set up here; run `unwilt kubeconfig`, then restart the client")
+		return lease.Lease{}, errors.New(
+			"the gateway has not been set up here; run `unwilt kubeconfig`, then restart the client")
 	}
 	return lease.Lease{Credential: credential.Credential{Token: table.Secret}, Until: p.Now().Add(gatewayTerm)}, nil
 }

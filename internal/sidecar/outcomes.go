@@ -20,7 +20,8 @@ func renewalOutcome(before *snapshot.Entry, pass Pass) (web.Outcome, error) {
 		if after != nil && after.Fingerprint() != before.Fingerprint() {
 			return web.Outcome{Message: "User " + before.User.Name + " had just got a new token."}, nil
 		}
-		return web.Outcome{}, errors.New("the renewal is held, because Terraform is at work or a finding must be mended first")
+		return web.Outcome{}, errors.New(
+			"the renewal is held, because Terraform is at work or a finding must be mended first")
 	}
 	last := repairs[len(repairs)-1]
 	if last.Severity == report.Error {

@@ -178,8 +178,8 @@ func TestRequestsThatMeetADeadTokenShareOneRefusal(t *testing.T) {
 func TestAClientWithTheFirstAuthorityGoesOnThroughNewCertificates(t *testing.T) {
 	w := newWorld(t, "good", "")
 	first := string(w.table.Authority.PEM)
-	for _, days := range []time.Duration{0, 31, 3300} {
-		w.ahead.Store(int64(days * 24 * time.Hour))
+	for _, days := range []int64{0, 31, 3300} {
+		w.ahead.Store(days * int64(24*time.Hour))
 		if due := w.table.Authority.Due(w.now()); due != (days == 3300) {
 			t.Errorf("after %d days, the authority is due: %t", days, due)
 		}

@@ -178,7 +178,7 @@ func (r *route) install(granted lease.Lease, err error, moved chan struct{}) *gr
 	return result
 }
 
-// upstreamFor keeps the connections for as long as they fit. After a new certificate, the old ones finish their streams.
+// upstreamFor keeps the connections while they fit. After a new certificate, the old ones finish their streams.
 func (r *route) upstreamFor(granted lease.Lease) (*upstream, error) {
 	if n := len(r.upstreams); n > 0 && r.upstreams[n-1].key == granted.Cluster.TransportKey(granted.Credential) {
 		return r.upstreams[n-1], nil

@@ -64,7 +64,8 @@ func (b batch) empty() bool { return len(b.events)+len(b.lives)+len(b.surveys) =
 
 // news reports whether a reader would see a difference.
 func (b batch) news() bool {
-	return len(b.events)+len(b.lives) > 0 || slices.ContainsFunc(b.surveys, func(s store.Survey) bool { return !isBeat(s) })
+	return len(b.events)+len(b.lives) > 0 ||
+		slices.ContainsFunc(b.surveys, func(s store.Survey) bool { return !isBeat(s) })
 }
 
 func isBeat(s store.Survey) bool { return s.Standings == nil && s.Break == "" }

@@ -14,9 +14,9 @@ import (
 )
 
 // feedToken has an output hold a token that lives for an hour, and is this many minutes old.
-func feedToken(minutes time.Duration, then ...func(*feedWorld)) feedSteps {
+func feedToken(minutes int, then ...func(*feedWorld)) feedSteps {
 	return slices.Concat(feedSteps{func(w *feedWorld) {
-		born := feedNow.Add(-minutes * time.Minute)
+		born := feedNow.Add(-time.Duration(minutes) * time.Minute)
 		t := &snapshot.OutputToken{
 			Root: w.root, Feed: w.feed, Names: []string{"token"}, Token: secret.New("opaque-0123456789"),
 			InState: &terraform.OutputToken{Source: &terraform.Source{Address: "data.a.token", Data: true}},

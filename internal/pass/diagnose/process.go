@@ -54,7 +54,8 @@ func (d *diagnosis) staleProcess(g *snapshot.Garden) {
 		inputs = append(inputs, string(d.newerOutputs(g, r)))
 	}
 	a := action.NewReload(d.Snapshot, g, secret.Digest(inputs...))
-	f := report.GardenProcessStale.Finding(g.URL, "", gardenName(g)+" still holds the outputs from before the last change.")
+	f := report.GardenProcessStale.Finding(g.URL, "",
+		gardenName(g)+" still holds the outputs from before the last change.")
 	switch danger := d.reloadDanger(g); {
 	case danger != "" && stale:
 		f.Message += " It is not reloaded, because it would then apply the checkout (autoApply): unwilt cannot keep " +

@@ -3,6 +3,7 @@ package learn
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -100,6 +101,7 @@ func feedSummary(w *feedStory) string {
 		state = "this"
 	}
 	text := fmt.Sprintf("%s code, %s state", string(base.Code), state)
+	parts := []string{text}
 	for _, part := range []struct {
 		holds bool
 		words string
@@ -111,10 +113,10 @@ func feedSummary(w *feedStory) string {
 		{record.Evicted != memory.Version{}, "evicted"},
 	} {
 		if part.holds {
-			text += ", " + part.words
+			parts = append(parts, part.words)
 		}
 	}
-	return text
+	return strings.Join(parts, ", ")
 }
 
 func TestHowACheckoutIsSeenToStandToItsState(t *testing.T) {

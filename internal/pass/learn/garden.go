@@ -66,14 +66,9 @@ func (u *update) garden(g *snapshot.Garden) {
 	record, known := u.m.Gardens[g.ID]
 	readAt, cached := u.resolvedAt(g)
 	for _, r := range snapshot.RootsOf(g.Stacks) {
-		if _, noted := record.Outputs[r.Key()]; noted || !r.Known() {
-			continue
+		if _, noted := record.Outputs[r.Key()]; !noted && r.Known() {
+			record.Outputs = withDefault(record.Outputs, r.Key(), u.outputsHeld(g, r, known, readAt))
 		}
-		held := u.s.OutputsFor(u.m, g, r)
-		if !known && g.PID != 0 && r.WrittenAt.After(readAt) && r.Previous() != nil {
-			held = r.Previous().Outputs
-		}
-		record.Outputs = withDefault(record.Outputs, r.Key(), held.Fingerprint())
 	}
 
 	applies := slices.ContainsFunc(g.Stacks, func(s *snapshot.Stack) bool { return s.AppliesOnMiss() && len(s.Roots) > 0 })
@@ -90,6 +85,15 @@ func (u *update) garden(g *snapshot.Garden) {
 	}
 	record.Resolved = record.Resolved || resolved
 	u.m.Gardens[g.ID] = record
+}
+
+// outputsHeld returns the outputs of a root that a Garden has. One that is first seen after the root's last write, and
+// read its outputs before it, has the earlier ones.
+func (u *update) outputsHeld(g *snapshot.Garden, r *snapshot.Root, known bool, readAt time.Time) secret.Fingerprint {
+	if !known && g.PID != 0 && r.WrittenAt.After(readAt) && r.Previous() != nil {
+		return r.Previous().Outputs.Fingerprint()
+	}
+	return u.s.OutputsFor(u.m, g, r).Fingerprint()
 }
 
 // resolvedAt returns when a Garden read its outputs and its kubeconfig, at the earliest. It writes its cache when it

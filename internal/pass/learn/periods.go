@@ -137,6 +137,11 @@ func (v survey) credential(e *snapshot.Entry, chain report.Chain) (report.State,
 			return report.NotWorking, "The Garden at " + c.Where + " held an old token or cluster."
 		}
 	}
+	return v.atServer(e, server)
+}
+
+// atServer judges a credential that has no fault on this side by what its server said.
+func (v survey) atServer(e *snapshot.Entry, server report.Copy) (report.State, string) {
 	awaited := v.s.Time.Sub(v.s.Memory.Entries[e.ID].Since) < firstAnswer && v.before[e.ID].State == report.Working
 	switch {
 	case server.Status == report.Stale || server.Note == report.NoteUnreachable:

@@ -21,8 +21,8 @@ import (
 var feedNow = time.Date(2027, 1, 5, 12, 0, 0, 0, time.UTC)
 
 // feedJWT returns a token that lives for an hour, and is some minutes old.
-func feedJWT(subject string, minutes time.Duration) string {
-	issued := feedNow.Add(-minutes * time.Minute)
+func feedJWT(subject string, minutes int) string {
+	issued := feedNow.Add(-time.Duration(minutes) * time.Minute)
 	claims := fmt.Sprintf(`{"sub":%q,"iat":%d,"exp":%d}`, subject, issued.Unix(), issued.Add(time.Hour).Unix())
 	return "eyJhbGciOiJub25lIn0." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
 }

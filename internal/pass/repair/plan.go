@@ -95,7 +95,9 @@ func changesOf(review terraform.Review, r *snapshot.Root) memory.Changes {
 }
 
 // keepPlanned saves the values that an edit may give to Garden, beside those that an earlier one still does.
-func (j *job) keepPlanned(ctx context.Context, f *snapshot.Feed, changes memory.Changes, review terraform.Review) error {
+func (j *job) keepPlanned(
+	ctx context.Context, f *snapshot.Feed, changes memory.Changes, review terraform.Review,
+) error {
 	var values []overlay.Text
 	for _, c := range changes.BeyondRoutine() {
 		if c.Value != "" {

@@ -45,7 +45,9 @@ const (
 // symptoms lists the telling ones first, since one failure often prints several: a missing plugin also
 // gives "unable to connect", and localhost also "connection refused".
 func symptoms() []symptom {
-	cluster := slices.Concat(gatewaySymptoms(), loginSymptoms(), configSymptoms(), fileSymptoms(), tlsSymptoms(), serverSymptoms())
+	cluster := slices.Concat(
+		gatewaySymptoms(), loginSymptoms(), configSymptoms(), fileSymptoms(), tlsSymptoms(), serverSymptoms(),
+	)
 	for i := range cluster {
 		cluster[i].service = cmp.Or(cluster[i].service, Kubernetes)
 	}
