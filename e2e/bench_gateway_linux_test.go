@@ -15,6 +15,7 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/transport"
 
 	"github.com/unwilt/unwilt/internal/rig"
 )
@@ -119,13 +120,13 @@ func BenchmarkGatewaySmallGetAgainstKubectlProxy(b *testing.B) {
 func BenchmarkGatewayThroughputAgainstKubectlProxy(b *testing.B) {
 	const connections, each = 32, 50
 	g := newGatewayBench(b)
-	config := rest.CopyConfig(g.gateway.config)
-	config.NextProtos = []string{"http/1.1"}
-	config.WrapTransport = func(inner http.RoundTripper) http.RoundTripper {
-		inner.(*http.Transport).MaxIdleConnsPerHost = 2 * connections
-		return inner
+	trust, err := rest.TLSConfigFor(g.gateway.config)
+	if err != nil {
+		b.Fatal(err)
 	}
-	gateway := clientFor(b, config)
+	gateway := g.gateway
+	gateway.http = &http.Client{Transport: transport.NewBearerAuthRoundTripper(gateway.config.BearerToken,
+		&http.Transport{TLSClientConfig: trust, MaxIdleConnsPerHost: 2 * connections})}
 	burst := func(times *samples, c gatewayClient) {
 		var clients sync.WaitGroup
 		start := time.Now()
