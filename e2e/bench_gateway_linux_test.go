@@ -188,7 +188,7 @@ func BenchmarkGatewayOpenWatches(b *testing.B) {
 	before := g.megabytes(b, "VmRSS")
 	for b.Loop() {
 		for range 1000 {
-			watch, err := g.gateway.http.Get(g.gateway.config.Host + "/api/v1/namespaces?watch=true")
+			watch, err := g.gateway.http.Get(g.gateway.config.Host + "/api/v1/namespaces?watch=true&resourceVersion=0")
 			if err != nil || watch.StatusCode != http.StatusOK {
 				b.Fatal(watch, err)
 			}
