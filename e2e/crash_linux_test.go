@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -203,18 +202,6 @@ func TestCrashAtAnyPointOfAnOIDCRenewalLosesNothingThatWasSaved(t *testing.T) {
 			wantStoreKept(t, s)
 		})
 	}
-}
-
-var refreshTokenPattern = regexp.MustCompile(`refresh-[A-Z2-7]{26}`)
-
-// unspentIn returns a refresh token in text that can still be used, or "".
-func unspentIn(client *rig.Client, text string) string {
-	for _, token := range refreshTokenPattern.FindAllString(text, -1) {
-		if client.Unspent(token) {
-			return token
-		}
-	}
-	return ""
 }
 
 // wantNoOrphan waits for the end of what a killed unwilt had started. If that never comes, it names and ends them.

@@ -14,8 +14,8 @@ import (
 func TestTheManualsCommandsWorkAsWritten(t *testing.T) {
 	t.Parallel()
 	for page, says := range map[string][]string{
-		"README.md":               {"credential.expired", "Renewed user dev", "unwilt is running"},
-		"docs/getting-started.md": {"Would renew", "Renewed user dev", "Wrote unwilt.garden.yml", rig.DefaultSubject, "credential.renewed", "unwilt has stopped"},
+		"README.md":               {"credential.expired", "Renewed user dev", "+gateway: true", "unwilt is running"},
+		"docs/getting-started.md": {"Would renew", "Renewed user dev", "+gateway: true", rig.DefaultSubject, "credential.renewed", "unwilt has stopped"},
 	} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
@@ -31,7 +31,7 @@ func TestTheManualsCommandsWorkAsWritten(t *testing.T) {
 			}
 			// Until the token is renewed, these two end with 1.
 			script = regexp.MustCompile(`(?m)^unwilt (status|fix --dry-run)`).ReplaceAllString(script, "$0 || [ $$? = 1 ]")
-			s.With("BROWSER=true").Sh(script).OK().Says(says...)
+			s.With("BROWSER=true").Stdin("y\n").Sh(script).OK().Says(says...)
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -302,4 +303,16 @@ func TestSecretsFromEveryPlaceAreHiddenWhenEveryProgramEchoesThem(t *testing.T) 
 		t.Error("the echo was cut, so some secrets were not put to the filter")
 	}
 	t.Logf("%d secrets were planted", len(g.planted))
+}
+
+var refreshTokenPattern = regexp.MustCompile(`refresh-[A-Z2-7]{26}`)
+
+// unspentIn returns a refresh token in text that can still be used, or "".
+func unspentIn(client *rig.Client, text string) string {
+	for _, token := range refreshTokenPattern.FindAllString(text, -1) {
+		if client.Unspent(token) {
+			return token
+		}
+	}
+	return ""
 }
