@@ -65,6 +65,12 @@ func (b *tab) ask(action string, failed bool, answer string) {
 	b.shows(fmt.Sprintf(`#toast[data-failed="%t"]`, failed), answer)
 }
 
+// click follows a link of the page in one step, since a lane may be redrawn between a focus and a key.
+func (b *tab) click(selector string) {
+	b.t.Helper()
+	b.until(fmt.Sprintf(`document.querySelector(%q)?.dispatchEvent(new MouseEvent("click", {bubbles: true, cancelable: true})) === false`, selector))
+}
+
 func (b *tab) lacks(selector string) {
 	b.t.Helper()
 	b.until(fmt.Sprintf("!document.querySelector(%q)", selector))
@@ -109,7 +115,7 @@ func pageKeepsOutages(t *testing.T, b *tab) {
 	b.ask("fix", false, "All is well.")
 	pageAwait(t, service, report.Working)
 	b.shows(pageDevLane, "1 token, down")
-	b.press(pageDevLane + `[data-action="outage"]`)
+	b.click(pageDevLane + `[data-action="outage"]`)
 	b.shows(".outage[open]", "The server rejected it.")
 	b.shows(".outage[open]", refused.From.Format("2006-01-02T15:04:05.000Z"))
 

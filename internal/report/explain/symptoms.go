@@ -65,7 +65,7 @@ func gatewaySymptoms() []symptom {
 }
 
 func loginCauses() []report.Code {
-	return []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed,
+	return []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed, report.CredentialLoginFailed,
 		"credential.login-expiring", report.ClockSkew}
 }
 
@@ -262,7 +262,7 @@ func refusedCauses() []report.Code {
 		report.TerraformTokenAtDestroy, report.KubeconfigPinnedMount, report.CredentialMissing,
 		report.KubeconfigUnreadable,
 		report.TerraformClientCertNotIssued, report.TerraformDeferredProvider, report.GardenCacheStale,
-		report.GardenProcessStale, report.KubeconfigLocked}
+		report.GardenProcessStale, report.GardenNotReloaded, report.KubeconfigLocked}
 }
 
 func serverSymptoms() []symptom {
