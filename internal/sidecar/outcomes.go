@@ -117,12 +117,7 @@ func gardensLeft(pass Pass) []notice {
 }
 
 func notReloaded(pass Pass, g *snapshot.Garden) (f report.Finding, missed bool) {
-	var last report.Event
-	for _, e := range pass.Report.Repairs {
-		if e.Subject == g.URL {
-			last = e
-		}
-	}
+	last := lastReload(pass, g)
 	explained := slices.ContainsFunc(pass.Report.Findings, func(f report.Finding) bool {
 		return f.Code == report.GardenProcessStale && f.Where == g.URL
 	})
@@ -146,4 +141,19 @@ func notReloaded(pass Pass, g *snapshot.Garden) (f report.Finding, missed bool) 
 			"would then apply the checkout (autoApply)."
 		return f.Advise("See what that apply would do with `terraform plan`. To go ahead, restart Garden.", ""), true
 	}
+}
+
+// lastReload returns what came of a refresh's last try to reload a Garden, or no event.
+func lastReload(pass Pass, g *snapshot.Garden) (last report.Event) {
+	for _, e := range pass.Report.Repairs {
+		if e.Subject == g.URL {
+			last = e
+		}
+	}
+	record := pass.Snapshot.Memory.Gardens[g.ID]
+	// The service's own pass may have got to the reload first, and then this one has no event of it.
+	if last.Type == "" && g.PID == 0 && !record.NeedsFile && record.ReloadedAt.After(pass.ask.Since) {
+		last.Type, last.Message = report.GardenReloadFailed, "No Garden is running at "+g.URL+"."
+	}
+	return last
 }
