@@ -71,7 +71,7 @@ func (u *update) garden(g *snapshot.Garden) {
 		}
 	}
 
-	applies := slices.ContainsFunc(g.Stacks, func(s *snapshot.Stack) bool { return s.AppliesOnMiss() && len(s.Roots) > 0 })
+	applies := slices.ContainsFunc(g.Stacks, appliesARoot)
 	resolved := cached || !applies || u.s.Time.Sub(g.StartedAt) > startUp
 	for _, c := range slices.Concat(g.Pinned, g.Live) {
 		pinned, ours := u.pinned(c)
@@ -86,6 +86,8 @@ func (u *update) garden(g *snapshot.Garden) {
 	record.Resolved = record.Resolved || resolved
 	u.m.Gardens[g.ID] = record
 }
+
+func appliesARoot(s *snapshot.Stack) bool { return s.AppliesOnMiss() && len(s.Roots) > 0 }
 
 // outputsHeld returns the outputs of a root that a Garden has. One that is first seen after the root's last write, and
 // read its outputs before it, has the earlier ones.
