@@ -3,6 +3,9 @@
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
+# Its cache keeps findings with their paths, so a shared one would report those of another checkout.
+export GOLANGCI_LINT_CACHE="$PWD/.tools/lint-cache"
+
 failed=()
 check() {
 	echo "== $1"
