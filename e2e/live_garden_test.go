@@ -13,7 +13,7 @@ import (
 
 const (
 	providersHead = "apiVersion: garden.io/v2\nkind: Project\nname: demo\nenvironments: [{name: dev}]\nproviders:\n"
-	preInitScript = `[ -z "$UNWILT_KUBECONFIG" ] || unwilt kubeconfig`
+	preInitScript = `[ -z "$UNWILT_KUBECONFIG" ] || unwilt kubeconfig --keep-clusters`
 	homeProvider  = "- name: kubernetes\n  context: dev\n"
 )
 
@@ -74,7 +74,7 @@ func TestRunningGardenIsPinnedUntilItUsesTheSnippet(t *testing.T) {
 	p.Write(".gardenignore", "kubeconfig.yaml\n")
 	p.Write("project.garden.yml", providersHead+homeProvider+"  kubeconfig: kubeconfig.yaml\n")
 	garden := p.Garden()
-	pinned := wantJust(t, p.Report("fix"), report.GardenProcessPinned, report.Warning, "old token", "Restart it", "UNWILT_KUBECONFIG")
+	pinned := wantJust(t, p.Report("fix"), report.GardenProcessPinned, report.Warning, "old token", "restart Garden", "UNWILT_KUBECONFIG")
 	garden.Stop()
 	wantQuiet(t, p.Report("status"))
 

@@ -106,9 +106,5 @@ func liveSnippet(s *snapshot.Snapshot) string {
 	if i < 0 {
 		return ""
 	}
-	provider := s.ClusterProviders[i]
-	afterTerraform := slices.ContainsFunc(s.Stacks, func(stack *snapshot.Stack) bool {
-		return stack.Provider && stack.Environment == s.Environment
-	})
-	return diagnose.LiveSnippet(provider.Provider, cmp.Or(provider.KubeconfigExpr, "~/.kube/config"), afterTerraform)
+	return diagnose.LiveSnippet(s, s.ClusterProviders[i].Cluster, s.Environment)
 }

@@ -11,6 +11,9 @@ providers:
     dependencies: [terraform]
     context: ${providers.terraform.outputs.context}
     # The live kubeconfig where unwilt is installed, and Terraform's own file where it is not.
-    kubeconfig: ${local.env.UNWILT_KUBECONFIG || 'infra/' + providers.terraform.outputs.kubeconfig_path}
+    kubeconfig:
+      $if: ${!!local.env.UNWILT_KUBECONFIG}
+      $then: .unwilt/${environment.name}.kubeconfig
+      $else: infra/${providers.terraform.outputs.kubeconfig_path}
     preInit:
       runScript: '[ -z "$UNWILT_KUBECONFIG" ] || unwilt kubeconfig --keep-clusters'

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/renew"
 	"github.com/unwilt/unwilt/internal/kube"
@@ -196,13 +197,17 @@ func TestABackoffEndsEarly(t *testing.T) {
 }
 
 func TestTheLiveSnippetKeepsTheOldSettingAsItsFallback(t *testing.T) {
-	for setting, want := range map[string]string{
-		"infra/${providers.terraform.outputs.kubeconfig_path}": "|| 'infra/' + providers.terraform.outputs.kubeconfig_path}",
-		"${var.a || var.b}/kc":                                 "|| (var.a || var.b) + '/kc'}",
-		"~/.kube/config":                                       "|| local.env.HOME + '/.kube/config'}",
+	s := &snapshot.Snapshot{}
+	s.Paths = report.Paths{Project: "/project", Home: "/home/me"}
+	for want, provider := range map[string]gardenbridge.Cluster{
+		`.kubeconfig', $else: "infra/${var.file}"}`:     {KubeconfigExpr: "infra/${var.file}", Kubeconfig: "/project/infra/a"},
+		`.kubeconfig', $else: "infra/a"}`:               {Kubeconfig: "/project/infra/a"},
+		`.kubeconfig', $else: "${local.env.HOME}/own"}`: {Kubeconfig: "/home/me/own"},
+		`.kubeconfig'}`: {}, // so that Garden goes by KUBECONFIG
 	} {
-		if got := LiveSnippet("kubernetes", setting, true); !strings.Contains(got, "kubeconfig: ${local.env.UNWILT_KUBECONFIG "+want+"\n") {
-			t.Errorf("%s gave %s", setting, got)
+		got := LiveSnippet(s, provider, "dev")
+		if !strings.Contains(got, want+"\n") || !strings.Contains(got, "unwilt kubeconfig --keep-clusters") {
+			t.Errorf("%+v gave %s", provider, got)
 		}
 	}
 }

@@ -1,9 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
-	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -31,47 +28,30 @@ func (d *diagnosis) liveKubeconfig(live *snapshot.Live) {
 	d.keepUp(f.WithSeverity(report.Warning), action.NewWriteLive(d.Snapshot, live))
 }
 
-// snippetFor returns the config that gives an environment's provider the live kubeconfig.
-func (d *diagnosis) snippetFor(provider gardenbridge.Cluster, env string, c *snapshot.Context) string {
-	afterTerraform := slices.ContainsFunc(d.StacksOf(env), func(s *snapshot.Stack) bool { return s.Provider })
-	return LiveSnippet(provider.Provider, cmp.Or(provider.KubeconfigExpr, d.Paths.Show(c.File)), afterTerraform)
+// LiveSnippet returns the config that gives an environment's provider the live kubeconfig, to be pasted. It has the
+// settings that `init --write` would make.
+func LiveSnippet(s *snapshot.Snapshot, provider gardenbridge.Cluster, env string) string {
+	fallback := provider.KubeconfigExpr
+	if fallback == "" && provider.Kubeconfig != "" { // an operator such as $if gave it
+		fallback = s.Paths.Show(provider.Kubeconfig)
+		if inHome, found := strings.CutPrefix(fallback, "~/"); found {
+			fallback = "${local.env.HOME}/" + inHome
+		}
+	}
+	settings := []string{"- name: " + provider.Provider}
+	if slices.ContainsFunc(s.StacksOf(env), func(stack *snapshot.Stack) bool { return stack.Provider }) {
+		settings = append(settings, "dependencies: [terraform]")
+	}
+	return strings.Join(append(settings, kube.LiveSetting(fallback), kube.LivePreInit), "\n  ") + "\n"
 }
 
-// LiveSnippet returns the provider config that uses the live kubeconfig where there is one, and else the
-// kubeconfig setting as it is written now.
-func LiveSnippet(provider, kubeconfig string, afterTerraform bool) string {
-	if !strings.Contains(kubeconfig, kube.LiveVariable) {
-		kubeconfig = "${local.env." + kube.LiveVariable + " || " + asExpression(kubeconfig) + "}"
+// adviseLive adds to a finding how its Garden can get the live kubeconfig, once it is started again.
+func (d *diagnosis) adviseLive(f report.Finding, provider gardenbridge.Cluster, env string) report.Finding {
+	if provider.OffersLive {
+		return f.Advise("Garden must be started with "+kube.LiveVariable+". Restart it, but first",
+			"export "+kube.LiveVariable+`="$(unwilt kubeconfig)"`)
 	}
-	dependencies := ""
-	if afterTerraform {
-		dependencies = "  dependencies: [terraform]\n"
-	}
-	script := `'[ -z "$` + kube.LiveVariable + `" ] || unwilt kubeconfig'`
-	return fmt.Sprintf("- name: %s\n%s  kubeconfig: %s\n  preInit:\n    runScript: %s\n",
-		provider, dependencies, kubeconfig, script)
-}
-
-// asExpression turns a template such as "infra/${a.b}" into the expression 'infra/' + a.b.
-func asExpression(template string) string {
-	if rest, ok := strings.CutPrefix(template, "~/"); ok {
-		template = filepath.Join("${local.env.HOME}", rest)
-	}
-	var terms []string
-	for template != "" {
-		literal, rest, _ := strings.Cut(template, "${")
-		var expression string
-		expression, template, _ = strings.Cut(rest, "}")
-		if literal != "" {
-			terms = append(terms, "'"+literal+"'")
-		}
-		expression = strings.TrimSpace(expression)
-		if strings.ContainsAny(expression, " |?") {
-			expression = "(" + expression + ")"
-		}
-		if expression != "" {
-			terms = append(terms, expression)
-		}
-	}
-	return strings.Join(terms, " + ")
+	f.Snippet = LiveSnippet(d.Snapshot, provider, env)
+	return f.Advise("Give the provider this config, as `unwilt init --write` does. Then set "+kube.LiveVariable+
+		" to the path that `unwilt kubeconfig` prints, and restart Garden.", "")
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
@@ -161,13 +160,5 @@ func (d *diagnosis) aboutPinnedToken(f report.Finding, g *snapshot.Garden, c *sn
 	if !held.ExpiresAt.IsZero() {
 		f.Message += " That token " + report.Ending(held.ExpiresAt, report.Exact, d.Time) + "."
 	}
-	provider := c.Providers[g.Environment]
-	if provider.OffersLive {
-		return f.Advise("It was started without "+kube.LiveVariable+". Restart it, but first",
-			"export "+kube.LiveVariable+`="$(unwilt kubeconfig)"`)
-	}
-	afterTerraform := slices.ContainsFunc(g.Stacks, func(s *snapshot.Stack) bool { return s.Provider })
-	f.Snippet = LiveSnippet(provider.Provider, cmp.Or(provider.KubeconfigExpr, d.Paths.Show(c.File)), afterTerraform)
-	return f.Advise("Restart it. To end this for good, set "+kube.LiveVariable+" to the path that "+
-		"`unwilt kubeconfig` prints, and give the provider this config.", "")
+	return d.adviseLive(f, c.Providers[g.Environment], g.Environment)
 }

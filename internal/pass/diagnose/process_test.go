@@ -86,9 +86,9 @@ func TestWhatARunningGardenHasPinned(t *testing.T) {
 	same, current := target.Cluster.Identity, target.User.Credential.Fingerprint()
 	feedRun(t, map[string]feedCase{
 		"what the file has": {holding(memory.Pinned{Cluster: same, Fingerprint: current}, false), "->", ""},
-		"an older token":    {holding(memory.Pinned{Cluster: same}, false), warning, "give the provider this config"},
+		"an older token":    {holding(memory.Pinned{Cluster: same}, false), warning, "Give the provider this config"},
 		"a dead one": {
-			holding(memory.Pinned{Cluster: same, ExpiresAt: feedNow.Add(-time.Minute)}, true), dead, "started without",
+			holding(memory.Pinned{Cluster: same, ExpiresAt: feedNow.Add(-time.Minute)}, true), dead, "must be started with",
 		},
 		"another cluster": {holding(memory.Pinned{Fingerprint: current}, false), dead, "old server or CA"},
 	})

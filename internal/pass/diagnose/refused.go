@@ -66,9 +66,7 @@ func (d *diagnosis) tokenFileForGarden(c *snapshot.Context) {
 		if provider, used := c.Providers[env]; used {
 			f := aboutUser(report.CredentialMissing, c.Entry, "User "+c.User.Name+" has its token in a tokenFile, "+
 				"which kubectl reads and Garden ignores, so Garden's requests would be anonymous.")
-			f.Snippet = d.snippetFor(provider, env, c)
-			d.find(f.Advise("Give Garden the live kubeconfig: set "+kube.LiveVariable+" to the path that "+
-				"`unwilt kubeconfig` prints, and give the provider this config.", ""))
+			d.find(d.adviseLive(f, provider, env))
 			return
 		}
 	}

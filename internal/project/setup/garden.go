@@ -15,22 +15,7 @@ import (
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
-const (
-	// Without the variable, and with no $else, the key is as good as absent, so Garden goes by KUBECONFIG.
-	liveCondition = `$if: '${!!local.env.` + kube.LiveVariable + `}', $then: '.unwilt/${environment.name}.kubeconfig'`
-	// On a first deploy, the cluster comes to be only just before the provider needs it.
-	preInit = `preInit: {runScript: '[ -z "$` + kube.LiveVariable + `" ] || unwilt kubeconfig --keep-clusters'}`
-)
-
 var errNotInPlace = errors.New("it is not written out on lines of its own")
-
-// liveSetting returns the kubeconfig setting that falls back on the given one.
-func liveSetting(fallback string) string {
-	if fallback == "" {
-		return "kubeconfig: {" + liveCondition + "}"
-	}
-	return "kubeconfig: {" + liveCondition + ", $else: " + strconv.Quote(fallback) + "}"
-}
 
 // provider is one entry of the project's providers, with its anchors and merges resolved.
 type provider struct {
@@ -86,7 +71,7 @@ func providersIn(text string) ([]provider, error) {
 func editProviders(text string) (string, []ByHand) {
 	providers, err := providersIn(text)
 	if err != nil {
-		return text, []ByHand{{Why: err.Error(), Lines: liveSetting("") + "\n" + preInit}}
+		return text, []ByHand{{Why: err.Error(), Lines: kube.LiveSetting("") + "\n" + kube.LivePreInit}}
 	}
 	var left []ByHand
 	for i := range providers {
@@ -96,9 +81,9 @@ func editProviders(text string) (string, []ByHand) {
 			continue
 		}
 		fallback := resolved(p.settings["kubeconfig"]).Value
-		settings := []string{liveSetting(fallback)}
+		settings := []string{kube.LiveSetting(fallback)}
 		if !p.has("preInit") && !slices.ContainsFunc(providers[:i], p.replacesScriptOf) {
-			settings = append(settings, preInit)
+			settings = append(settings, kube.LivePreInit)
 		}
 		edited, err := editProvider(text, p, settings)
 		if err == nil {

@@ -1,0 +1,19 @@
+package kube
+
+import "strconv"
+
+// LivePreInit is the setting of Garden's kubernetes provider that writes the live kubeconfig. On a first deploy, the
+// cluster comes to be only just before the provider needs it. Nobody is asked, so it accepts no move to another cluster.
+const LivePreInit = `preInit: {runScript: '[ -z "$` + LiveVariable + `" ] || unwilt kubeconfig --keep-clusters'}`
+
+// LiveSetting returns the setting that gives Garden's kubernetes provider its environment's live kubeconfig where
+// LiveVariable is set, and else the fallback. With no fallback the key is then as good as absent, so Garden goes by
+// KUBECONFIG.
+func LiveSetting(fallback string) string {
+	const condition = `$if: '${!!local.env.` + LiveVariable + `}', ` +
+		`$then: '` + liveFolder + `/${environment.name}.` + liveName + `'`
+	if fallback == "" {
+		return "kubeconfig: {" + condition + "}"
+	}
+	return "kubeconfig: {" + condition + ", $else: " + strconv.Quote(fallback) + "}"
+}
