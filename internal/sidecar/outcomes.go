@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/web"
 )
 
-// This file words what came of the user's requests, from the events of the actions that they ran.
+// This file words what came of the user's requests, from what the actions that they ran have recorded.
 
 func renewalOutcome(before *snapshot.Entry, pass Pass) (web.Outcome, error) {
 	repairs, after := pass.Report.Repairs, pass.Snapshot.Entry(before.ID)
@@ -39,14 +40,26 @@ func renewalOutcome(before *snapshot.Entry, pass Pass) (web.Outcome, error) {
 	return web.Outcome{Message: last.Message}, nil
 }
 
-// refreshOutcome is an error if nothing was done, or if something failed or is held.
-func refreshOutcome(pass Pass, left []notice) (web.Outcome, error) {
+// refreshWork returns what a refresh has done.
+func refreshWork(pass Pass) []string {
+	untold := []report.EventType{report.PlanChecked, report.GardenReloaded, report.GardenReloadFailed}
 	var said []string
 	for _, e := range pass.Report.Repairs {
-		if e.Severity != report.Error && e.Type != report.PlanChecked && e.Type != report.GardenReloadFailed {
+		if e.Severity != report.Error && !slices.Contains(untold, e.Type) {
 			said = append(said, e.Message)
 		}
 	}
+	for _, g := range pass.Snapshot.Gardens {
+		if reloadOf(pass, g) == reloaded {
+			said = append(said, "Reloaded the Garden at "+g.URL+".")
+		}
+	}
+	return said
+}
+
+// refreshOutcome is an error if nothing was done, or if something failed or is held.
+func refreshOutcome(pass Pass, left []notice) (web.Outcome, error) {
+	said := refreshWork(pass)
 	done := len(said) > 0
 	obstacle := whyNotRefreshed(pass)
 	refused := obstacle != ""
@@ -116,22 +129,50 @@ func gardensLeft(pass Pass) []notice {
 	return left
 }
 
+// reloadResult is what became of a Garden during a refresh.
+type reloadResult int
+
+const (
+	notTried reloadResult = iota
+	reloaded
+	notRunning
+	reloadFailed
+)
+
+// reloadOf goes by memory, not by the refresh's events: the service's own pass may have got to the Garden first.
+func reloadOf(pass Pass, g *snapshot.Garden) reloadResult {
+	record, attempt := pass.Snapshot.Memory.Gardens[g.ID], lastReloadAttempt(pass, g)
+	switch {
+	case attempt.Failure() && !attempt.At.Before(pass.ask.Since):
+		return reloadFailed
+	case record.ReloadedAt.Before(pass.ask.Since):
+		return notTried
+	case record.NeedsFile:
+		return reloaded
+	default:
+		return notRunning
+	}
+}
+
+func lastReloadAttempt(pass Pass, g *snapshot.Garden) memory.Attempt {
+	return pass.Snapshot.Memory.Attempts[action.Key(action.KindReload, g.URL)]
+}
+
 func notReloaded(pass Pass, g *snapshot.Garden) (f report.Finding, missed bool) {
-	last := lastReload(pass, g)
 	explained := slices.ContainsFunc(pass.Report.Findings, func(f report.Finding) bool {
 		return f.Code == report.GardenProcessStale && f.Where == g.URL
 	})
-	f = report.GardenNotReloaded.Finding(g.URL, "", last.Message)
-	switch {
-	case last.Type == report.GardenReloaded || explained:
+	f = report.GardenNotReloaded.Finding(g.URL, "", "")
+	switch result := reloadOf(pass, g); {
+	case result == reloaded || explained:
 		return f, false
-	case last.Severity == report.Error:
-		cause := pass.Snapshot.Memory.Attempts[action.Key(action.KindReload, g.URL)].Cause
-		f.Message = "Reloading the Garden at " + g.URL + " failed: " + cause + "."
+	case result == reloadFailed:
+		f.Message = "Reloading the Garden at " + g.URL + " failed: " + lastReloadAttempt(pass, g).Cause + "."
 		return f.Advise("If it hangs, restart it. Else press Refresh Garden again.", ""), true
-	case last.Type == report.GardenReloadFailed:
+	case result == notRunning:
+		f.Message = "No Garden is running at " + g.URL + ", so there is nothing to reload."
 		return f.WithSeverity(report.Info).Advise("Start Garden, or correct garden.url in unwilt.yaml.", ""), true
-	case whyNotRefreshed(pass) != "" || pass.Snapshot.Memory.Gardens[g.ID].ReloadedAt.After(pass.ask.Since):
+	case whyNotRefreshed(pass) != "":
 		return f, false
 	case !slices.ContainsFunc(g.Stacks, (*snapshot.Stack).AppliesOnMiss):
 		f.Message = "The Garden at " + g.URL + " was not reloaded, because its cache was being written."
@@ -141,19 +182,4 @@ func notReloaded(pass Pass, g *snapshot.Garden) (f report.Finding, missed bool) 
 			"would then apply the checkout (autoApply)."
 		return f.Advise("See what that apply would do with `terraform plan`. To go ahead, restart Garden.", ""), true
 	}
-}
-
-// lastReload returns what came of a refresh's last try to reload a Garden, or no event.
-func lastReload(pass Pass, g *snapshot.Garden) (last report.Event) {
-	for _, e := range pass.Report.Repairs {
-		if e.Subject == g.URL {
-			last = e
-		}
-	}
-	record := pass.Snapshot.Memory.Gardens[g.ID]
-	// The service's own pass may have got to the reload first, and then this one has no event of it.
-	if last.Type == "" && g.PID == 0 && !record.NeedsFile && record.ReloadedAt.After(pass.ask.Since) {
-		last.Type, last.Message = report.GardenReloadFailed, "No Garden is running at "+g.URL+"."
-	}
-	return last
 }
