@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig"
@@ -78,6 +81,12 @@ func TestGardenOutlivesATokenAndAClusterAfterOneCommandOfSetUp(t *testing.T) {
 	}
 }
 
+// writeSettingsAction adds the action "settings", which deploys a ConfigMap of that name.
+func writeSettingsAction(s *rig.Sandbox, object string) {
+	s.Write("settings.garden.yml", "kind: Deploy\ntype: kubernetes\nname: settings\ninclude: []\nspec:\n  namespace: default\n"+
+		"  manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: "+object+"}}]\n")
+}
+
 func setUpAndLiveOn(t *testing.T, config string) {
 	t.Helper()
 	s, object := rig.New(t), fmt.Sprint("set-up-", time.Now().UnixNano())
@@ -85,8 +94,7 @@ func setUpAndLiveOn(t *testing.T, config string) {
 	s.Write("infra/context.tf", `output "context" { value = "dev" }`)
 	stack := s.GKEAuth(rig.Stack{Dir: "infra", NoGarden: true, Token: rig.Token{Opaque: "sha256~", Lifetime: time.Hour}})
 	s.Write("project.garden.yml", config)
-	s.Write("settings.garden.yml", "kind: Deploy\ntype: kubernetes\nname: settings\ninclude: []\nspec:\n  namespace: default\n"+
-		"  manifests: [{apiVersion: v1, kind: ConfigMap, metadata: {name: "+object+"}}]\n")
+	writeSettingsAction(s, object)
 	s.Write(".devcontainer/unwilt/devcontainer-feature.json", "{}")
 	s.Write(".devcontainer/devcontainer.json", exampleWithoutUnwilt(t, ".devcontainer/devcontainer.json",
 		`(?s),\n    "\./unwilt".*`, ", // more to come\n  },\n}\n"))
@@ -144,6 +152,72 @@ func setUpAndLiveOn(t *testing.T, config string) {
 	if after := ownFiles(s); !maps.Equal(after, before) {
 		t.Errorf("the undo left %q\nof %q", after, before)
 	}
+}
+
+// The cluster, and with it the kubeconfig, comes to be only during Garden's first command.
+func TestGardenDeploysForTheFirstTimeAfterOneCommandOfSetUp(t *testing.T) {
+	t.Parallel()
+	for name, provider := range map[string]string{
+		"kubernetes": "  - name: kubernetes\n    context: ${providers.terraform.outputs.cluster_name}\n" +
+			"    kubeconfig: infra/${providers.terraform.outputs.kubeconfig_path}\n",
+		"local-kubernetes": "  - name: local-kubernetes\n    dependencies: [terraform]\n    context: dev\n" +
+			"    kubeconfig: infra/kubeconfig.yaml\n    setupIngressController: null\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, object := rig.New(t), fmt.Sprint("first-", time.Now().UnixNano())
+			stack := s.GKEAuth(rig.Stack{Dir: "infra", NoGarden: true, Unapplied: true})
+			s.Write("project.garden.yml", strings.Replace(setupHead, "null}", "null, autoApply: true}", 1)+provider+
+				"    kubectlPath: "+rig.Need(t, rig.Kubectl)+"\n")
+			writeSettingsAction(s, object)
+			s.Unwilt("init", "--write", "--yes").OK()
+			s = s.With("UNWILT_KUBECONFIG=" + s.Path(liveKubeconfig))
+			project := s.GardenProject()
+			service := s.Up()
+
+			if rig.RealGarden() {
+				project.Run("deploy", "settings").OK()
+			} else {
+				project.Deploy("")
+				s.Sh(preInitScript).OK()
+				s.Kubectl("--kubeconfig", ".unwilt/dev.kubeconfig", "create", "configmap", object).OK()
+			}
+			s.Kubectl("--kubeconfig", stack.Cluster.AdminKubeconfig, "delete", "configmap", object).OK()
+			if routes := service.Report().Gateway; len(routes) != 1 || routes[0].Requests == 0 {
+				t.Errorf("the deploy did not go through the gateway: %+v", routes)
+			}
+		})
+	}
+}
+
+func TestGardenCommandsSayWhenUnwiltIsNotInstalled(t *testing.T) {
+	t.Parallel()
+	s := rig.New(t)
+	s.Write("project.garden.yml", "apiVersion: garden.io/v2\nkind: Project\nname: demo\nenvironments: [{name: dev}]\n")
+	s.Unwilt("init", "--write", "--yes").OK()
+	run := func(name string) rig.Result {
+		t.Helper()
+		if rig.RealGarden() {
+			project := s.GardenProject()
+			s.Remove("record-outputs.garden.yml")
+			return project.Run(name)
+		}
+		for document := range strings.SplitSeq(s.Read("unwilt.garden.yml"), "---\n") {
+			var command struct {
+				Name string
+				Exec struct{ Command []string }
+			}
+			if err := yaml.Unmarshal([]byte(document), &command); err == nil && command.Name == name {
+				return s.Run(command.Exec.Command[0], command.Exec.Command[1:]...)
+			}
+		}
+		t.Fatalf("there is no command %s", name)
+		return rig.Result{}
+	}
+	run("unwilt-status").Says("not running")
+	s.Remove(filepath.Join(s.Bin, "unwilt"))
+	run("unwilt-status").OK().Says("unwilt is not installed")
+	run("unwilt-fix").Exits(1).Says("unwilt is not installed")
 }
 
 func TestRestartKeepsTheFlagsAndLogsSaysWhenThereIsNoLog(t *testing.T) {

@@ -56,8 +56,10 @@ func (s *Sandbox) GardenProject(outputs ...string) *GardenProject {
 	// Garden works only in a repository.
 	s.Tool("git", "init", "--quiet").OK()
 	// What unwilt runs from a preInit script is not counted as Garden's.
-	s.Script(filepath.Join(p.private, "bin", "unwilt"),
-		fmt.Sprintf(`unset %s; exec %s "$@"`, callLogVariable, report.ShellWord(binaryPath())))
+	if exists(filepath.Join(s.Bin, "unwilt")) {
+		s.Script(filepath.Join(p.private, "bin", "unwilt"),
+			fmt.Sprintf(`unset %s; exec %s "$@"`, callLogVariable, report.ShellWord(binaryPath())))
+	}
 
 	template := "${jsonEncode(providers.terraform.outputs)}"
 	if len(outputs) > 0 {

@@ -50,6 +50,8 @@ func New(t testing.TB) *Sandbox {
 	s.dir = s.Project
 	s.Env = map[string]string{
 		"HOME": s.Home, "XDG_STATE_HOME": s.StateHome, "TMPDIR": s.Temp, "PATH": s.Bin + ":/usr/bin:/bin",
+		// With no context, kubectl would else go to localhost:8080, which is no server of the test's.
+		"KUBERNETES_MASTER":  "no-context://nowhere",
 		"CHECKPOINT_DISABLE": "1", "GORACE": "halt_on_error=1 atexit_sleep_ms=0",
 	}
 	// Terraform's plugins listen in TMPDIR, and a socket's path holds about 100 bytes.
