@@ -118,7 +118,7 @@ func BenchmarkGatewaySmallGetAgainstKubectlProxy(b *testing.B) {
 
 // Each of 32 clients has a connection of its own, and speaks HTTP/1.1, which is all that `kubectl proxy` does.
 func BenchmarkGatewayThroughputAgainstKubectlProxy(b *testing.B) {
-	const connections, each = 32, 50
+	const connections, each = 32, 20
 	g := newGatewayBench(b)
 	trust, err := rest.TLSConfigFor(g.gateway.config)
 	if err != nil {
@@ -142,7 +142,7 @@ func BenchmarkGatewayThroughputAgainstKubectlProxy(b *testing.B) {
 	}
 	var own, peer samples
 	for b.Loop() {
-		for range 9 {
+		for range 61 {
 			burst(&own, gateway)
 			burst(&peer, g.proxied)
 		}

@@ -92,8 +92,11 @@ func (r *route) listen() {
 		}
 		return
 	}
+	// On loopback a connection is cheap, and HTTP/2 would only add its hand-overs between goroutines to each request.
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
 	server := &http.Server{
-		Handler: r, ErrorLog: silence, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
+		Handler: r, Protocols: &protocols, ErrorLog: silence, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		TLSConfig:   &tls.Config{GetCertificate: r.gateway.serverCertificate, MinVersion: tls.VersionTLS12},
 		BaseContext: func(net.Listener) context.Context { return r.ctx },
 	}

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/unwilt/unwilt/internal/credential/lease"
@@ -55,26 +58,47 @@ func (u *upstream) send(request *http.Request, authorization string) (*http.Resp
 	ctx, cancel := context.WithCancel(request.Context())
 	detach := context.AfterFunc(u.ctx, cancel)
 	u.active.Add(1)
-	context.AfterFunc(ctx, func() {
+	release := sync.OnceFunc(func() {
 		detach()
+		cancel()
 		u.active.Add(-1)
 	})
 
 	out := request.WithContext(ctx)
-	out.URL, out.Host, out.Header = &target, "", request.Header.Clone()
+	out.URL, out.Host, out.Header = &target, "", maps.Clone(request.Header)
 	if authorization != "" {
 		out.Header.Set("Authorization", authorization)
 	}
-	if out.Header.Get("Upgrade") == "" {
-		return u.ordinary.RoundTrip(out)
+	transport := u.ordinary
+	if out.Header.Get("Upgrade") != "" {
+		transport = u.upgrades
 	}
-	response, err := u.upgrades.RoundTrip(out)
-	if err == nil && response.StatusCode == http.StatusSwitchingProtocols {
+	response, err := transport.RoundTrip(out)
+	switch {
+	case err != nil:
+		release()
+	case response.StatusCode == http.StatusSwitchingProtocols:
 		// The transport has let go of the connection, so the end of ctx no longer closes it.
 		connection := response.Body
-		context.AfterFunc(ctx, func() { _ = connection.Close() })
+		context.AfterFunc(ctx, func() {
+			_ = connection.Close()
+			release()
+		})
+	default:
+		response.Body = releasingBody{response.Body, release}
 	}
 	return response, err
+}
+
+// releasingBody ends a request's hold on its upstream when it is closed.
+type releasingBody struct {
+	io.ReadCloser
+	release func()
+}
+
+func (b releasingBody) Close() error {
+	defer b.release()
+	return b.ReadCloser.Close()
 }
 
 // retire closes the connections that carry nothing, and reports whether that was all of them.
