@@ -9,6 +9,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/terraform/tfcheck"
 )
 
@@ -24,7 +25,12 @@ const (
 
 // checker runs the checks of Terraform code and of Garden's sources, which read files themselves. It runs one again
 // only when what that read has changed.
-type checker struct{ results memo[[]report.Finding] }
+type checker struct {
+	results memo[[]report.Finding]
+	// lasting is the same for all roots, so it is worked out once a run, with its digest.
+	lasting       []tfcheck.Context
+	lastingDigest secret.Fingerprint
+}
 
 func (c *checker) run(d draft, how CodeChecks, looseRoot func(draft, string) *snapshot.Root) {
 	if how == NoChecks {
@@ -32,6 +38,8 @@ func (c *checker) run(d draft, how CodeChecks, looseRoot func(draft, string) *sn
 	}
 	defer c.results.sweep()
 	d.CodeChecked = true
+	c.lasting = lastingContexts(d.Snapshot)
+	c.lastingDigest = secret.Digest(fmt.Sprint(c.lasting))
 	findings, checked := c.checkRoots(d, how)
 	for _, dir := range d.tree.code {
 		if how == InFull && !checked[dir] {
@@ -68,9 +76,9 @@ func (c *checker) checkRoots(d draft, how CodeChecks) (findings []report.Finding
 }
 
 func (c *checker) check(d draft, r *snapshot.Root) []report.Finding {
-	key := fmt.Sprint(r.Key(), r.Code.Digest, evidence(r), lastingContexts(d.Snapshot))
+	key := fmt.Sprint(r.Key(), r.Code.Digest, evidence(r), c.lastingDigest)
 	read := c.results.get(key, func() ([]report.Finding, []string, error) {
-		result := tfcheck.Check(CheckInput(d.project, d.Snapshot, r))
+		result := tfcheck.Check(checkInput(d.project, r, c.lasting))
 		return result.Findings, slices.Concat(result.Inputs, r.Inputs, r.Code.VarFiles), nil
 	})
 	d.watch(read.inputs...)

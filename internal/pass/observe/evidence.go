@@ -16,10 +16,14 @@ import (
 
 // CheckInput describes a root to the checks of Terraform code.
 func CheckInput(p *project.Project, s *snapshot.Snapshot, r *snapshot.Root) tfcheck.Input {
+	return checkInput(p, r, lastingContexts(s))
+}
+
+func checkInput(p *project.Project, r *snapshot.Root, lasting []tfcheck.Context) tfcheck.Input {
 	return tfcheck.Input{
 		Paths: p.Paths, Dir: r.Dir, DataDir: r.DataDir, Workspace: r.Workspace, Tofu: r.Tool == terraform.OpenTofu,
 		VarFiles: slices.DeleteFunc(slices.Clone(r.Code.VarFiles), func(path string) bool { return !exists(path) }),
-		State:    evidence(r), Contexts: lastingContexts(s), ReadState: otherRoots(), Now: p.Now(),
+		State:    evidence(r), Contexts: lasting, ReadState: otherRoots(), Now: p.Now(),
 		Getenv: func(name string) string {
 			for _, pair := range r.Env {
 				if value, ok := strings.CutPrefix(pair.Reveal(), name+"="); ok {
