@@ -91,7 +91,7 @@ func (s *Store) openFile() error {
 		return err
 	}
 	db.SetMaxOpenConns(3)
-	db.SetMaxIdleConns(2)
+	db.SetMaxIdleConns(3)
 	// After a replacement, ids start above any that a reader may still hold as its place.
 	var lastID int64
 	if s.file != nil || s.setAside != "" {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/store"
 )
@@ -55,10 +57,20 @@ func (s *server) addHistory(r *http.Request, p *page) error {
 	if history == nil {
 		return errors.New("its store could not be opened")
 	}
-	listed := make(chan error)
-	go func() { listed <- s.addEvents(r, p) }()
-	drawn, err := drawTimeline(r.Context(), history, p)
-	err = cmp.Or(<-listed, err)
+	var reads errgroup.Group
+	var drawn timeline
+	var unnoticed int
+	reads.Go(func() error { return s.addEvents(r, p) })
+	reads.Go(func() (err error) {
+		unnoticed, err = history.Unnoticed(r.Context(), p.view.From, p.view.To, p.now)
+		return err
+	})
+	reads.Go(func() (err error) {
+		drawn, err = drawTimeline(r.Context(), history, p)
+		return err
+	})
+	err := reads.Wait()
+	drawn.unnoticed = unnoticed
 	p.timeline, p.setAside = drawn, history.SetAside()
 	return err
 }

@@ -36,10 +36,6 @@ func drawTimeline(ctx context.Context, s *store.Store, p *page) (timeline, error
 		down: p.view.covered(stretchesOf(outages, report.NotWorking)), outageCount: len(outages),
 		watched: p.view.covered(stretchesOf(runs[report.ServiceSubject], watchedStates...)),
 	}
-	t.unnoticed, err = s.Unnoticed(ctx, p.view.From, p.view.To, p.now)
-	if err != nil {
-		return t, err
-	}
 	subjects := p.subjects(runs)
 	names := laneNames(subjects)
 	t.outages, err = listOutages(ctx, s, p, outages, names)
