@@ -5,7 +5,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 PACKAGES  ?= ./...
 
 TOOLS := $(CURDIR)/.tools/env
-GO_TEST = PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -timeout 45m -parallel 4
+GO_TEST = PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --format pkgname -- -timeout 45m -parallel 6
 
 # Most shells do not expand the ~ in `make install PREFIX=~/x`.
 home = $(patsubst ~/%,$(HOME)/%,$(1))
