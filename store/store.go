@@ -27,6 +27,8 @@ type Store struct {
 	file     os.FileInfo // the file that db has open
 	closed   bool
 	setAside string
+
+	statements statements
 }
 
 // Open opens the store at path, creating it with mode 0600 if need be. A corrupt file is set aside.
@@ -132,7 +134,7 @@ func read[T any](
 	var items []T
 	err := s.use(func(db *sql.DB) error {
 		items = []T{}
-		rows, err := db.QueryContext(ctx, query, args...)
+		rows, err := s.statements.query(ctx, db, query, args...)
 		if err != nil {
 			return err
 		}

@@ -54,7 +54,14 @@ func drawTimeline(ctx context.Context, s *store.Store, p *page) (timeline, error
 }
 
 func runsBySubject(periods []report.Period) (runs map[string][]run, outages []run) {
+	counts := map[string]int{}
+	for _, period := range periods {
+		counts[period.Subject]++
+	}
 	bySubject := map[string][]report.Period{}
+	for subject, count := range counts {
+		bySubject[subject] = make([]report.Period, 0, count)
+	}
 	for _, period := range periods {
 		bySubject[period.Subject] = append(bySubject[period.Subject], period)
 	}
