@@ -437,7 +437,7 @@ func TestGardenCacheIsNotWrittenWithANumberThatGardenRefuses(t *testing.T) {
 	if len(stale) != 1 || p.Read(rig.TerraformCache) != cache {
 		t.Fatalf("want a finding and the file as it was, got %+v", stale)
 	}
-	wantWording(t, stale[0], "output id", "2^53")
+	wantWording(t, stale[0], "output id", "2^53", "--allow-apply")
 }
 
 func TestGardenThatRunsIsReloadedForAnActionOfANestedProject(t *testing.T) {

@@ -38,14 +38,9 @@ func (s Status) Encode() ([]byte, error) {
 	}
 	values := map[string]any{}
 	for _, name := range s.Outputs.Names() {
-		decoder := json.NewDecoder(strings.NewReader(s.Outputs[name].Reveal()))
-		decoder.UseNumber()
-		var value any
-		if decoder.Decode(&value) != nil {
-			return nil, fmt.Errorf("the output %s is not JSON", name)
-		}
-		if hasUnsafeNumber(map[string]any{name: value}) {
-			return nil, fmt.Errorf("the output %s cannot be cached: %w", name, ErrUnsafeNumber)
+		value, err := cacheValue(name, s.Outputs)
+		if err != nil {
+			return nil, err
 		}
 		values[name] = value
 	}
@@ -60,6 +55,46 @@ func (s Status) Encode() ([]byte, error) {
 		return nil, fmt.Errorf("it would be larger than the limit of %d MiB", maxCacheSize/textfile.MiB)
 	}
 	return data, err
+}
+
+func cacheValue(name string, set outputs.Set) (value any, err error) {
+	decoder := json.NewDecoder(strings.NewReader(set[name].Reveal()))
+	decoder.UseNumber()
+	if decoder.Decode(&value) != nil {
+		return nil, fmt.Errorf("the output %s is not JSON", name)
+	}
+	if hasUnsafeNumber(map[string]any{name: value}) {
+		return nil, fmt.Errorf("the output %s cannot be cached: %w", name, ErrUnsafeNumber)
+	}
+	return value, nil
+}
+
+// CheckCacheable returns an ErrUnsafeNumber that names the output, if Encode would. It is cheap enough for each pass.
+func CheckCacheable(set outputs.Set) error {
+	var suspects []string
+	for name, text := range set {
+		if hasSixteenDigits(text.Reveal()) {
+			suspects = append(suspects, name)
+		}
+	}
+	slices.Sort(suspects)
+	for _, name := range suspects {
+		if _, err := cacheValue(name, set); errors.Is(err, ErrUnsafeNumber) {
+			return err
+		}
+	}
+	return nil
+}
+
+// hasSixteenDigits looks for as many in a row as 2^53 has. Terraform writes no exponents.
+func hasSixteenDigits(text string) bool {
+	digits := 0
+	for i := 0; i < len(text) && digits < 16; i++ {
+		if digits++; text[i] < '0' || text[i] > '9' {
+			digits = 0
+		}
+	}
+	return digits == 16
 }
 
 // hasUnsafeNumber follows Garden's schema for outputs, which looks only under keys with a letter in them.

@@ -196,9 +196,11 @@ func whyUnwritable(s *snapshot.Snapshot, f *snapshot.Feed) string {
 		return "with this GARDEN_CACHE_TTL, Garden would not use it"
 	case f.Cache == nil && neededByAnother(s, f):
 		return "that file now holds another environment's outputs"
-	default:
-		return ""
 	}
+	if err := gardenbridge.CheckCacheable(f.Outputs); err != nil {
+		return err.Error()
+	}
+	return ""
 }
 
 // neededByAnother reports whether the file at a feed's path is valid for an environment that would suffer from a

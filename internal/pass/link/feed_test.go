@@ -128,6 +128,16 @@ func TestWhoseACacheFileIsAndWhetherItMayBeWritten(t *testing.T) {
 			feedSteps{feedFile("dev", "dev"), func(w feedWorld) { w.Caches[0].Writable = false }},
 			"dev has #dev (that file has a shape which unwilt does not know)",
 		},
+		"nor a number that Garden refuses": {
+			feedSteps{func(w feedWorld) { w.dev.Roots[0].State.Outputs["id"] = secret.New(`{"a":[9007199254740992]}`) }},
+			"dev lacks #dev (the output id cannot be cached: " + gardenbridge.ErrUnsafeNumber.Error() + ")",
+		},
+		"though the largest that it takes, and digits in text": {
+			feedSteps{func(w feedWorld) {
+				w.dev.Roots[0].State.Outputs["id"] = secret.New(`[9007199254740991,"9007199254740992"]`)
+			}},
+			"dev lacks #dev",
+		},
 		"nor garbage": {
 			feedSteps{func(w feedWorld) { w.OtherCaches[feedPath()] = nil }}, "dev lacks #dev (that file cannot be read)",
 		},
