@@ -12,7 +12,6 @@ import (
 
 	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/kube"
-	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 var errNotInPlace = errors.New("it is not written out on lines of its own")
@@ -46,7 +45,7 @@ func resolved(n yaml.Node) yaml.Node {
 }
 
 func providersIn(text string) ([]provider, error) {
-	documents, err := textfile.YAMLDocuments([]byte(text))
+	documents, err := yamlIn(text)
 	var all []provider
 	for _, document := range documents {
 		_, kind := pairOf(document, "kind")
@@ -204,7 +203,7 @@ func skeleton(text string) []string {
 		}
 		all = append(all, "end")
 	}
-	documents, _ := textfile.YAMLDocuments([]byte(text)) // both have been read before
+	documents, _ := yamlIn(text) // both have been read before
 	for _, document := range documents {
 		walk(document)
 	}

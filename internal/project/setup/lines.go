@@ -1,8 +1,13 @@
 package setup
 
 import (
+	"errors"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const (
@@ -11,6 +16,16 @@ const (
 
 	yamlComment, jsonComment = "#", "//"
 )
+
+var errOddBreak = errors.New("it has a line break other than LF or CRLF")
+
+// yamlIn parses a text whose lines YAML counts as this package does.
+func yamlIn(text string) ([]*yaml.Node, error) {
+	if strings.ContainsAny(strings.ReplaceAll(text, "\r\n", ""), "\r\u0085\u2028\u2029") {
+		return nil, errOddBreak
+	}
+	return textfile.YAMLDocuments([]byte(text))
+}
 
 // lines is a text, each line with its own ending. Their numbers start at 1.
 type lines struct {

@@ -4,8 +4,6 @@ import (
 	"slices"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const (
@@ -16,11 +14,11 @@ const (
 
 // editSettings turns the gateway on in unwilt.yaml, unless that says whether it is.
 func editSettings(text string) (string, []ByHand) {
-	documents, err := textfile.YAMLDocuments([]byte(text))
+	documents, err := yamlIn(text)
 	edited := linesOf(text, yamlComment)
 	switch {
 	case err != nil:
-		return text, []ByHand{{Why: "it is not valid YAML", Lines: gatewayLine}}
+		return text, []ByHand{{Why: err.Error(), Lines: gatewayLine}}
 	case len(documents) == 0:
 		edited.add(1, gatewayLine)
 	case slices.Contains(keysOf(documents[0]), "gateway"):

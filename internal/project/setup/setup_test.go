@@ -115,6 +115,8 @@ func TestAProviderThatCannotBeEditedSafelyIsLeftAlone(t *testing.T) {
 		"a folded value":            "  - name: kubernetes\n    kubeconfig: >-\n      kc\n",
 		"an anchor that others use": "  - name: kubernetes\n    kubeconfig: &kc a\n  - {name: exec, script: *kc}\n",
 		"$merge":                    "  - name: kubernetes\n    $merge: ${var.cluster}\n",
+		"a lone CR":                 "  - context: c\r    name: kubernetes\n",
+		"a line separator":          "  # pasted\u2028\n  - name: kubernetes\n",
 		"a template for the list":   "  ${var.providers}\n",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -172,4 +174,18 @@ func TestTheGatewayIsTurnedOnUnlessTheUserHasSaid(t *testing.T) {
 			}
 		})
 	}
+}
+
+func FuzzAnEditCanBeTakenOut(f *testing.F) {
+	f.Add(head + "  - &a\n    name: kubernetes # ours\n    kubeconfig: 'kc'\n  - {<<: *a, environments: [dev]}\n")
+	f.Add(head + "- {name: local-kubernetes, kubeconfig: \"kc\"}")
+	f.Add("# mine\r\nshow: [a]\r\n")
+	f.Add("{\n  \"features\": {\"./unwilt\": {}}, // ours\n  \"forwardPorts\": [80,],\n}")
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, edit := range []editor{editProviders, editSettings, devContainer{folder: ".", hasCopy: true}.edit} {
+			if edited, _ := edit(text); withoutEdits(edited) != withoutEdits(text) {
+				t.Errorf("it became %q", edited)
+			}
+		}
+	})
 }
