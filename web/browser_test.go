@@ -200,5 +200,6 @@ func (b *browser) save(name string) {
 	b.do(chromedp.Evaluate[chromedp.Void]("scrollTo(0, 0)"))
 	picture, err := chromedp.Run(b.Context, chromedp.FullScreenshot(100))
 	must(b.t, err)
+	must(b.t, os.MkdirAll(*screenshots, 0o755))
 	must(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o644))
 }
