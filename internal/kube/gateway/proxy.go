@@ -48,8 +48,7 @@ func (r *route) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 }
 
 func isStream(request *http.Request) bool {
-	query := request.URL.RawQuery
-	return strings.Contains(query, "watch=") || strings.Contains(query, "follow=") || request.Header.Get("Upgrade") != ""
+	return isWatch(request) || strings.Contains(request.URL.RawQuery, "follow=") || request.Header.Get("Upgrade") != ""
 }
 
 // RoundTrip sends a request with the lease of the moment. After a 401 it sends it once more, with a new one.

@@ -43,8 +43,12 @@ func (r *route) answerFailure(w http.ResponseWriter, _ *http.Request, err error)
 func answer(w http.ResponseWriter, code int, reason metav1.StatusReason, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(metav1.Status{ // the client may have gone
+	_ = json.NewEncoder(w).Encode(failure(code, reason, message)) // the client may have gone
+}
+
+func failure(code int, reason metav1.StatusReason, message string) metav1.Status {
+	return metav1.Status{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
 		Status:   metav1.StatusFailure, Code: int32(code), Reason: reason, Message: message,
-	})
+	}
 }

@@ -24,7 +24,7 @@ type upstream struct {
 	ordinary, upgrades *http.Transport
 	// ctx ends when the cluster is no longer the route's, and so ends the requests under way, which active counts.
 	ctx    context.Context
-	stop   context.CancelFunc
+	stop   context.CancelCauseFunc
 	active atomic.Int64
 }
 
@@ -43,7 +43,7 @@ func newUpstream(ctx context.Context, granted lease.Lease) (*upstream, error) {
 	u := &upstream{
 		key: cluster.TransportKey(granted.Credential), server: cluster.URL(), ordinary: ordinary, upgrades: upgrades,
 	}
-	u.ctx, u.stop = context.WithCancel(ctx)
+	u.ctx, u.stop = context.WithCancelCause(ctx)
 	return u, nil
 }
 
@@ -84,6 +84,11 @@ func (u *upstream) send(request *http.Request, authorization string) (*http.Resp
 			_ = connection.Close()
 			release()
 		})
+	case response.StatusCode == http.StatusOK && isWatch(request):
+		response.Body = &watchBody{
+			ReadCloser: releasingBody{response.Body, release},
+			upstream:   u.ctx, contentType: response.Header.Get("Content-Type"),
+		}
 	default:
 		response.Body = releasingBody{response.Body, release}
 	}
@@ -108,7 +113,8 @@ func (u *upstream) retire() bool {
 	return u.active.Load() == 0
 }
 
+// close ends the requests under way. Unless the whole route has ended first, that is for another cluster.
 func (u *upstream) close() {
-	u.stop()
+	u.stop(errClusterLeft)
 	u.retire()
 }
