@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -18,6 +19,12 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -102,6 +109,20 @@ func (c gatewayClient) eventually(status int) {
 		got, _ := c.send(http.MethodGet, defaultNamespacePath, "")
 		return got == status
 	})
+}
+
+// watchNamespaces opens a watch in each encoding, with the clients of client-go that ask for it.
+func (c gatewayClient) watchNamespaces() map[string]watch.Interface {
+	c.tb.Helper()
+	namespaces := schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
+	inJSON, jsonErr := dynamic.NewForConfigOrDie(c.config).Resource(namespaces).
+		Watch(c.tb.Context(), metav1.ListOptions{})
+	inProtobuf, protobufErr := metadata.NewForConfigOrDie(c.config).Resource(namespaces).
+		Watch(c.tb.Context(), metav1.ListOptions{})
+	if err := errors.Join(jsonErr, protobufErr); err != nil {
+		c.tb.Fatal(err)
+	}
+	return map[string]watch.Interface{"JSON": inJSON, "protobuf": inProtobuf}
 }
 
 // revokeAndWait revokes an opaque token, and waits out the API server's memory of its last success.
@@ -292,16 +313,20 @@ func TestGatewayFollowsOnlyARebuiltCluster(t *testing.T) {
 		s.Write(homeKubeconfig, first.Kubeconfig("kind-dev", first.CA.ClientCert(rig.Token{Subject: "old"}).User()))
 		turnGatewayOn(s)
 		c := newGatewayClient(t, s)
-		watch, err := c.http.Get(c.config.Host + "/api/v1/namespaces?watch=true")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer watch.Body.Close()
+		watches := c.watchNamespaces()
 		before := s.Read(liveKubeconfig)
 
 		s.Write(homeKubeconfig, second.Kubeconfig("kind-dev", second.CA.ClientCert(rig.Token{Subject: "new"}).User()))
 		s.WaitForEvents(report.GatewayMoved, 1)
-		_, _ = io.Copy(io.Discard, watch.Body) // the old cluster is still up, so only the gateway can end this
+		for encoding, events := range watches {
+			var last watch.Event
+			for event := range events.ResultChan() { // the old cluster is still up, so only the gateway can end this
+				last = event
+			}
+			if err := apierrors.FromObject(last.Object); last.Type != watch.Error || !apierrors.IsResourceExpired(err) {
+				t.Errorf("a client would resume the watch in %s from the old cluster's version: %+v", encoding, last)
+			}
+		}
 		wantKubectlUser(t, s, liveKubeconfig, "new")
 		if s.Read(liveKubeconfig) != before {
 			t.Error("running clients would need another live kubeconfig")

@@ -3,7 +3,8 @@ package kube
 import "strconv"
 
 // LivePreInit is the setting of Garden's kubernetes provider that writes the live kubeconfig. On a first deploy, the
-// cluster comes to be only just before the provider needs it. Nobody is asked, so it accepts no move to another cluster.
+// cluster comes to be only just before the provider needs it. Nobody is asked, so it accepts no move to another
+// cluster.
 const LivePreInit = `preInit: {runScript: '[ -z "$` + LiveVariable + `" ] || unwilt kubeconfig --keep-clusters'}`
 
 // LiveSetting returns the setting that gives Garden's kubernetes provider its environment's live kubeconfig where
