@@ -22,6 +22,7 @@ type client struct {
 	causes  []error
 	renewed string
 	repairs int
+	plugins *lease.Plugins
 }
 
 func newClient(s *scene.Scene) *client {
@@ -30,7 +31,9 @@ func newClient(s *scene.Scene) *client {
 	}
 }
 
-func (c *client) get(ctx context.Context) (lease.Lease, error) {
+func (c *client) get(ctx context.Context) (lease.Lease, error) { return c.source().Get(ctx, c.request) }
+
+func (c *client) source() lease.Source {
 	return lease.Source{
 		Project: c.Project, Memory: func() *memory.Memory { return c.Memory }, Record: c.Record,
 		Repair: func(context.Context, lease.Request) error {
@@ -41,7 +44,8 @@ func (c *client) get(ctx context.Context) (lease.Lease, error) {
 			c.WriteToken(c.renewed)
 			return nil
 		},
-	}.Get(ctx, c.request)
+		Plugins: c.plugins,
+	}
 }
 
 func (c *client) token() string {
@@ -153,6 +157,41 @@ func TestARejectedTokenWithNoBetterOneIsServedWithTheCause(t *testing.T) {
 	}
 }
 
+func TestAfterA401(t *testing.T) {
+	type situation struct {
+		given   func(c *client, used string)
+		renewed bool
+		repairs int
+	}
+	scene.Table(t, map[string]situation{
+		"from something behind the cluster, the lease stays": {given: func(*client, string) {}},
+		"a revoked token is renewed, whatever its date": {
+			given: func(c *client, used string) { c.Cluster.Reject(used) }, renewed: true, repairs: 1,
+		},
+		"one that has been replaced meanwhile costs no renewal": {
+			given: func(c *client, used string) {
+				c.Cluster.Reject(used)
+				c.WriteToken(c.renewed)
+			}, renewed: true,
+		},
+	}, func(t *testing.T, s *scene.Scene, c situation) {
+		want := s.Token(scene.Fresh)
+		s.WriteToken(want)
+		client := newClient(s)
+		used, err := client.get(t.Context())
+		s.Must(err)
+		c.given(client, want)
+		if c.renewed {
+			want = client.renewed
+		}
+		next, err := client.source().Refused(t.Context(), client.request, used)
+		s.Must(err)
+		if got := next.Credential.Token.Reveal(); got != want || next.Warning != nil || client.repairs != c.repairs {
+			t.Errorf("the right token: %t, after %d repairs, with the warning %v", got == want, client.repairs, next.Warning)
+		}
+	})
+}
+
 func TestTheServerIsNotAskedOnEveryCall(t *testing.T) {
 	s := scene.New(t)
 	s.WriteToken("opaque")
@@ -177,7 +216,7 @@ func TestALeaseEndsBeforeItsToken(t *testing.T) {
 
 func TestAPluginIsHandedOnAndNotRun(t *testing.T) {
 	s := scene.New(t)
-	s.WriteUser("exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: plugin}")
+	s.WriteUser(pluginUser)
 	c := newClient(s)
 	if l, err := c.get(t.Context()); err != nil || l.Plugin == nil || c.repairs > 0 {
 		t.Errorf("got %+v and %v, after %d repairs", l, err, c.repairs)
