@@ -73,7 +73,8 @@ func Claim(ctx context.Context, at Place) (*Claimed, error) {
 	held, err := service.take(at.StateDir)
 	if err == nil && launch == "" && anchored(at.Project) {
 		held.release()
-		if awaitStrays(ctx, at) && supervisor.present(at.StateDir) {
+		awaitStrays(ctx, at)
+		if supervisor.present(at.StateDir) { // it is about to start its service again
 			return nil, ErrRunning
 		}
 		held, err = service.take(at.StateDir)

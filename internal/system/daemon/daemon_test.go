@@ -299,6 +299,23 @@ func TestForegroundServiceIsFoundAndStopped(t *testing.T) {
 	watch.Wait().OK()
 }
 
+func TestASupervisorBetweenTwoLaunchesKeepsItsPlace(t *testing.T) {
+	dir := newStateDir(t)
+	up(t, dir, true)
+	boss := pidOf(t, supervisor, dir)
+	if err := syscall.Kill(boss, syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	kill(t, service, dir)
+	claimed, err := Claim(t.Context(), place(dir))
+	if err == nil {
+		claimed.Release()
+	}
+	if !errors.Is(err, ErrRunning) {
+		t.Errorf("a service in the foreground got %v", err)
+	}
+}
+
 func TestALostStateFolderLeavesOneService(t *testing.T) {
 	for name, lose := range map[string]func(dir string) error{
 		"it is deleted":                    os.RemoveAll,
