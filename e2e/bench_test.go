@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -21,12 +19,11 @@ import (
 // has the targets.
 
 // samples are the runs of one command.
-type samples struct{ seconds, megabytes []float64 }
+type samples struct{ seconds []float64 }
 
 // run times a command from its start to its exit.
 func (s *samples) run(b *testing.B, cmds ...*exec.Cmd) {
 	b.Helper()
-	var peak int64
 	start := time.Now()
 	for _, cmd := range cmds {
 		var stderr strings.Builder
@@ -34,13 +31,8 @@ func (s *samples) run(b *testing.B, cmds ...*exec.Cmd) {
 		if err := cmd.Run(); err != nil {
 			b.Fatalf("%s: %v\n%s", cmd, err, &stderr)
 		}
-		peak = max(peak, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 	}
 	s.seconds = append(s.seconds, time.Since(start).Seconds())
-	if runtime.GOOS == "linux" {
-		peak *= 1024
-	}
-	s.megabytes = append(s.megabytes, float64(peak)/1e6)
 }
 
 func percentile(values []float64, p int) float64 {
@@ -48,8 +40,6 @@ func percentile(values []float64, p int) float64 {
 }
 
 func (s *samples) time() float64 { return percentile(s.seconds, 50) }
-
-func (s *samples) memory() float64 { return percentile(s.megabytes, 50) }
 
 func compareTimes(b *testing.B, own, peer samples) {
 	b.Helper()
@@ -133,9 +123,12 @@ func BenchmarkLargeStateAgainstTerraformOutput(b *testing.B) {
 	}
 	compareTimes(b, own, peer)
 	b.ReportMetric(float64(info.Size())/1e6, "state-MB")
-	b.ReportMetric(own.memory(), "MB")
-	b.ReportMetric(peer.memory(), "peer-MB")
-	b.ReportMetric(own.memory()/peer.memory(), "memory/peer")
+	_, ownPeak := reportAndPeak(b, large, "status")
+	outputs, peerPeak := runAndPeak(b, large, rig.Need(b, rig.Terraform), "output", "-json")
+	outputs.OK()
+	b.ReportMetric(float64(ownPeak<<20)/1e6, "MB")
+	b.ReportMetric(float64(peerPeak<<20)/1e6, "peer-MB")
+	b.ReportMetric(float64(ownPeak)/float64(peerPeak), "memory/peer")
 	b.ReportMetric(own.time()/tenth.time(), "time/tenth")
 }
 

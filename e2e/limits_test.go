@@ -47,20 +47,26 @@ func init() {
 	os.Exit(cmd.ProcessState.ExitCode())
 }
 
-// reportAndPeak runs an unwilt command, and returns its report and its peak memory in MiB.
-func reportAndPeak(t testing.TB, s *rig.Sandbox, command string) (report.Report, int) {
+// runAndPeak runs a program, and also returns its peak memory in MiB.
+func runAndPeak(t testing.TB, s *rig.Sandbox, args ...string) (rig.Result, int) {
 	t.Helper()
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
 	}
 	file := filepath.Join(s.Root, "peak")
-	got := s.With(peakVariable+"="+file).Run(self, rig.Binary(t), command, "--json").Report()
+	got := s.With(peakVariable+"="+file).Run(self, args...)
 	peak, err := strconv.Atoi(s.Read(file))
 	if err != nil || peak == 0 {
-		t.Fatalf("%s held %d MiB (%v)", command, peak, err)
+		t.Fatalf("%s held %d MiB (%v)", args, peak, err)
 	}
 	return got, peak
+}
+
+func reportAndPeak(t testing.TB, s *rig.Sandbox, command string) (report.Report, int) {
+	t.Helper()
+	got, peak := runAndPeak(t, s, rig.Binary(t), command, "--json")
+	return got.Report(), peak
 }
 
 // reportWithinCap runs an unwilt command, and fails the test if its peak memory passes refusalMiB.
