@@ -115,10 +115,9 @@ func (c gatewayClient) eventually(status int) {
 func (c gatewayClient) watchNamespaces() map[string]watch.Interface {
 	c.tb.Helper()
 	namespaces := schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
-	inJSON, jsonErr := dynamic.NewForConfigOrDie(c.config).Resource(namespaces).
-		Watch(c.tb.Context(), metav1.ListOptions{})
-	inProtobuf, protobufErr := metadata.NewForConfigOrDie(c.config).Resource(namespaces).
-		Watch(c.tb.Context(), metav1.ListOptions{})
+	fromCache := metav1.ListOptions{ResourceVersion: "0"} // else the server may time out, waiting for its cache
+	inJSON, jsonErr := dynamic.NewForConfigOrDie(c.config).Resource(namespaces).Watch(c.tb.Context(), fromCache)
+	inProtobuf, protobufErr := metadata.NewForConfigOrDie(c.config).Resource(namespaces).Watch(c.tb.Context(), fromCache)
 	if err := errors.Join(jsonErr, protobufErr); err != nil {
 		c.tb.Fatal(err)
 	}

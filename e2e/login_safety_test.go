@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -80,6 +81,9 @@ func TestLoginSurvivesASlowIssuerAndADownInMidGrant(t *testing.T) {
 
 func TestLoginSurvivesEverySignalButKill(t *testing.T) {
 	t.Parallel()
+	if signal.Ignored(syscall.SIGHUP) { // under nohup, the service would inherit that
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	for name, signals := range map[string][]syscall.Signal{
 		"the terminal closes": {syscall.SIGHUP},
 		"Ctrl-C twice":        {syscall.SIGINT, syscall.SIGINT},
@@ -93,8 +97,8 @@ func TestLoginSurvivesEverySignalButKill(t *testing.T) {
 			t.Cleanup(release)
 			service := p.Watch()
 			issuer.awaitGrant(t)
-			for _, signal := range signals {
-				service.Signal(signal)
+			for _, sent := range signals {
+				service.Signal(sent)
 				p.Report("status") // time for the signal to arrive
 			}
 			release()

@@ -379,7 +379,7 @@ func TestTerraformRenewalComesBeforeExpiryAndYieldsToAnApply(t *testing.T) {
 	old, garden := stack.CurrentToken(), s.Garden()
 	service := s.Watch()
 	stack.WaitForNewToken(old)
-	wantWording(t, service.WaitForFinding(report.GardenProcessPinned), "Restart")
+	wantWording(t, service.WaitForFinding(report.GardenProcessPinned), "restart Garden")
 	if len(garden.Reloads()) > 0 || !s.Exists(rig.TerraformCache) {
 		t.Error("a renewal refreshed Garden, which cannot help and may apply")
 	}
