@@ -1,6 +1,7 @@
 package login
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -87,7 +88,7 @@ func option(name, value string) []string {
 	return []string{name, value}
 }
 
-// settings are the sections of an INI file.
+// settings are the sections of an INI file. Each has what [DEFAULT] sets too, as in the clouds' own programs.
 type settings map[string]map[string]string
 
 // readSettings reports false for a file that is there and cannot be parsed.
@@ -102,7 +103,8 @@ func readSettings(path string) (settings, bool) {
 	for _, section := range file.Sections() {
 		// AWS takes `profile "a b"` and `profile  a`.
 		name := strings.Join(strings.Fields(strings.NewReplacer(`"`, "", `'`, "").Replace(section.Name())), " ")
-		sections[name] = section.KeysHash()
+		sections[name] = file.Section(ini.DefaultSection).KeysHash()
+		maps.Copy(sections[name], section.KeysHash())
 	}
 	return sections, true
 }
