@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/unwilt/unwilt/internal/system/metronome"
 )
 
 // Signal is a reason to look again.
@@ -115,8 +117,7 @@ func (w *Watcher) Close() error {
 
 func (w *Watcher) run(stop <-chan struct{}, clock clock) {
 	defer close(w.stopped)
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
+	nextTick := metronome.Next(tick)
 	var (
 		files   fileSet
 		pending burst
@@ -155,7 +156,8 @@ func (w *Watcher) run(stop <-chan struct{}, clock clock) {
 				raise(FilesSettled)
 			}
 			pending = burst{}
-		case <-ticker.C:
+		case <-nextTick:
+			nextTick = metronome.Next(tick)
 			ticks++
 			if clock.jumped() {
 				raise(ClockJumped)

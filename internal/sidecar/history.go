@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/unwilt/unwilt/internal/output/timeline"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/learn"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/metronome"
 )
 
 // review adds to a pass what only the service knows, and records on the timeline what works.
@@ -38,13 +38,11 @@ func (s *service) review(pass *Pass, err error) {
 
 // beat keeps the end of the watched time current, so that a kill leaves a true one.
 func (s *service) beat(ctx context.Context) error {
-	ticker := time.NewTicker(timeline.BeatInterval)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-ticker.C:
+		case <-metronome.Next(timeline.BeatInterval):
 		}
 		// Nothing may be written into a state folder that has been deleted.
 		if err := s.claim.Check(); err != nil {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/unwilt/unwilt/internal/system/metronome"
 )
 
 // The reasons for which a service must stop. They are wrapped, with the folder's name.
@@ -78,12 +80,16 @@ func awaitStrays(ctx context.Context, at Place) (settled bool) {
 
 // keep calls check until it fails or ctx ends.
 func keep(ctx context.Context, check func() error) error {
-	for pause(ctx, checkInterval) == nil {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-metronome.Next(checkInterval):
+		}
 		if err := check(); err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
 // gone reports whether path has certainly ceased to name the open file. A passing I/O error does not count.
