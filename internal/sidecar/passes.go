@@ -8,17 +8,10 @@ import (
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
-	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 )
 
 const (
-	// longestGap between passes keeps times such as "12 min ago" true, and shows `status` that the service is alive.
-	longestGap = time.Minute
-	// Some changes show in no file, such as the end of a process. Where passes are cheap, one is made after
-	// idleFactor times its own duration, though not sooner than idleGap.
-	idleFactor = 2000
-	idleGap    = 15 * time.Second
 	// shortestGap bounds the work if files, or a fault, call for one pass after another.
 	shortestGap = 5 * time.Millisecond
 	// tidyAfter is how long the service must be idle before it hands spare memory back.
@@ -68,15 +61,7 @@ func (s *service) makePass() time.Time {
 	}
 	s.watchFiles(pass)
 	s.publish(pass)
-	gap := min(max(idleFactor*time.Since(pass.began), idleGap), longestGap)
-	if slices.ContainsFunc(pass.Snapshot.Faults, isUnsaved) {
-		gap /= 5 // each pass tries the save again
-	}
-	return credential.Sooner(pass.Snapshot.Time.Add(gap), pass.Next)
-}
-
-func isUnsaved(f snapshot.Fault) bool {
-	return f.Kind == snapshot.MemoryUnsaved || f.Kind == snapshot.TimelineUnsaved
+	return credential.Sooner(pass.Snapshot.Time.Add(gapAfter(pass, time.Since(pass.began))), pass.Next)
 }
 
 func (s *service) watchFiles(pass Pass) {
