@@ -59,10 +59,11 @@ func TestPackagedGoInstallRenewsAToken(t *testing.T) {
 	s.Build("~", "git", "config", "--global", "url.file://"+s.Path("~/source")+".insteadOf", "https://"+module)
 	s.Build("~/source", "go", "mod", "download")
 	cache := strings.TrimSpace(s.Build("~", "go", "env", "GOMODCACHE").Stdout)
+	flags := strings.TrimSpace(s.Build("~", "go", "env", "GOFLAGS").Stdout)
 	s.Build("~", "env", "GIT_ALLOW_PROTOCOL=file", "GOPRIVATE="+module, "GOSUMDB=off",
 		"GOPROXY=file://"+cache+"/cache/download", "GOMODCACHE="+s.Path("~/modules"),
-		// The first two let it share the build cache with the other tests.
-		"CGO_ENABLED=0", "GOFLAGS=-trimpath -modcacherw",
+		// With the other tests' settings, it shares their build cache.
+		"CGO_ENABLED=0", "GOFLAGS=-trimpath -modcacherw "+flags,
 		"go", "install", module+"/cmd/unwilt@"+version)
 	s.Remove("~/source")
 	s.Remove("~/modules")

@@ -18,11 +18,12 @@ formatted() {
 	[[ -z $files ]] || { echo "Not formatted: $files"; return 1; }
 }
 
+# `go tool` would ignore -trimpath, and so compile the standard library a second time.
 views_current() {
 	local copy
 	copy=$(mktemp -d) || return
 	cp -R web "$copy/" && cp go.mod "$copy/" && find "$copy" -name '*_templ.go' -delete &&
-		go tool templ generate -path "$copy/web" && diff -r web "$copy/web"
+		go run github.com/a-h/templ/cmd/templ generate -path "$copy/web" && diff -r web "$copy/web"
 	local status=$?
 	rm -rf "$copy"
 	((status == 0)) || echo "Run: make generate"
@@ -37,7 +38,7 @@ check "gofmt" formatted
 check "go mod tidy" go mod tidy -diff
 check "generated views" views_current
 check "go vet" go vet -tags manuals ./...
-check "go vet for macOS" env GOOS=darwin GOARCH=arm64 go vet ./...
+check "types on macOS" go run ./scripts/typecheck darwin arm64
 check "golangci-lint" golangci-lint run --build-tags manuals ./...
 check "shellcheck" scripts_sound
 check "workflows" actionlint

@@ -54,6 +54,10 @@ func New(t testing.TB) *Sandbox {
 		"KUBERNETES_MASTER":  "no-context://nowhere",
 		"CHECKPOINT_DISABLE": "1", "GORACE": "halt_on_error=1 atexit_sleep_ms=0",
 	}
+	// Making keys for the socket to each provider is half of a small plan's work. A benchmark times Terraform as it is.
+	if _, benchmark := t.(*testing.B); !benchmark {
+		s.Env["TF_DISABLE_PLUGIN_TLS"] = "1"
+	}
 	// Terraform's plugins listen in TMPDIR, and a socket's path holds about 100 bytes.
 	if len(s.Temp) > 75 {
 		s.Temp, err = os.MkdirTemp(run.dir, "tmp") //nolint:usetesting // that path is the one that is too long
