@@ -1,6 +1,7 @@
 package login
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -93,9 +94,11 @@ type settings map[string]map[string]string
 
 // readSettings reports false for a file that is there and cannot be parsed.
 func readSettings(path string) (settings, bool) {
+	// Those programs are written in Python, for which a carriage return ends a line too.
+	text := bytes.ReplaceAll(read(path), []byte("\r"), []byte("\n"))
 	file, err := ini.LoadSources(ini.LoadOptions{
 		InsensitiveKeys: true, SpaceBeforeInlineComment: true, IgnoreContinuation: true,
-	}, read(path))
+	}, text)
 	sections := settings{}
 	if err != nil {
 		return sections, false

@@ -105,6 +105,8 @@ func TestEachProgramsLoginAndWhetherItMayPrompt(t *testing.T) {
 		{eks, "AWS_CLI_AUTO_PROMPT=on", nil, "aws sso login", prompts},
 		{eks, "", home{".aws/config": "[default\n"}, "aws sso login", prompts},
 		{eks, "AWS_PROFILE=dev", home{".aws/config": "[DEFAULT]\ncredential_process = x\n" + awsConfig}, "aws sso login --profile dev", prompts},
+		{eks, "AWS_PROFILE=mfa", home{".aws/config": strings.ReplaceAll(awsConfig, "\n", "\r\n")}, "aws sso login --profile dev", prompts},
+		{eks, "AWS_PROFILE=mfa", home{".aws/config": strings.ReplaceAll(awsConfig, "\n", "\r")}, "aws sso login --profile dev", prompts},
 		{"aws sso login", "", nil, "aws sso login", prompts},
 		{"/usr/bin/aws-iam-authenticator token -i c", "AWS_PROFILE=dev", awsHome, "aws sso login --profile dev", silent},
 		{"aws-vault exec dev -- aws eks get-token", "", nil, "", prompts},
