@@ -38,7 +38,7 @@ check "gofmt" formatted
 check "go mod tidy" go mod tidy -diff
 check "generated views" views_current
 check "go vet" go vet -tags manuals ./...
-check "types on macOS" go run ./scripts/typecheck darwin arm64
+check "go vet for macOS" go run ./scripts/crossvet darwin arm64
 check "golangci-lint" golangci-lint run --build-tags manuals ./...
 check "shellcheck" scripts_sound
 check "workflows" actionlint

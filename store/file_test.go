@@ -224,6 +224,7 @@ func TestAKilledWriterLosesNothingThatItStored(t *testing.T) {
 		for n := 0; n < round*7 && lines.Scan(); n++ {
 			stored += 2
 		}
+		must(t, lines.Err())
 		must(t, cmd.Process.Kill())
 		_ = cmd.Wait() // It was killed.
 
