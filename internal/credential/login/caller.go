@@ -94,7 +94,7 @@ type settings map[string]map[string]string
 
 // readSettings reports false for a file that is there and cannot be parsed.
 func readSettings(path string) (settings, bool) {
-	// Those programs are written in Python, for which a carriage return ends a line too.
+	// The clouds' programs are written in Python, for which a carriage return ends a line too.
 	text := bytes.ReplaceAll(read(path), []byte("\r"), []byte("\n"))
 	file, err := ini.LoadSources(ini.LoadOptions{
 		InsensitiveKeys: true, SpaceBeforeInlineComment: true, IgnoreContinuation: true,
