@@ -100,7 +100,7 @@ func play(ctx context.Context, o options) error {
 		ended <- watch.Wait()
 		cancel()
 	}()
-	act(ctx, o.interval, infra, garden, client)
+	act(ctx, o, infra, garden, client)
 	if err := <-ended; err != nil {
 		return errors.Join(errors.New("unwilt ended"), err)
 	}
@@ -109,25 +109,27 @@ func play(ctx context.Context, o options) error {
 
 // act plays the people: one who applies changes, and one who keeps using Garden and the cluster. A step that
 // fails does not end the play, since breaking things by hand is what the playground is for.
-func act(ctx context.Context, interval time.Duration, infra stack, garden *garden, client *client) {
-	change := time.NewTimer(min(interval, firstChange))
-	work := time.NewTicker(min(interval/4, 3*time.Second))
+func act(ctx context.Context, o options, infra stack, garden *garden, client *client) {
+	change := time.NewTimer(min(o.interval, firstChange))
+	// A rebuild's apply mints a token too. The next one waits until that token has ended, or unwilt would never
+	// have one to renew.
+	rebuild := time.NewTimer(o.lifetime)
+	work := time.NewTicker(min(o.interval/4, 3*time.Second))
 	defer work.Stop()
 	var lastNews string
-	for release, turn := 1, 0; ; {
+	for release := 1; ; {
 		var err error
 		select {
 		case <-ctx.Done():
 			return
 		case <-change.C:
-			if turn++; turn%2 == 0 {
-				err = infra.rebuild(ctx)
-			} else {
-				release++
-				say("Someone applies release %d, so the registry_url in Garden's cache goes stale.", release)
-				err = infra.release(ctx, release)
-			}
-			change.Reset(interval / 2)
+			release++
+			say("Someone applies release %d, so the registry_url in Garden's cache goes stale.", release)
+			err = infra.release(ctx, release)
+			change.Reset(o.interval)
+		case <-rebuild.C:
+			err = infra.rebuild(ctx)
+			rebuild.Reset(o.lifetime)
 		case <-work.C:
 			if news := client.try(ctx); news != lastNews && ctx.Err() == nil {
 				say("The client hears: %s", news)
