@@ -115,13 +115,40 @@ func Launch(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Cleanup(func() {
 		result := p.Stop()
 		if strings.Contains(result.Stderr, "WARNING: DATA RACE") {
-			t.Error("the race detector found a race")
-		}
-		if t.Failed() {
+			t.Errorf("the race detector found a race:\n%s", result)
+		} else if t.Failed() && loggedRuns.admit(t, result.command) {
 			t.Log(result)
 		}
 	})
 	return p
+}
+
+// runsLogged is how many runs of one command a failed test logs. A wait that gives up has run its command hundreds of
+// times, and the last runs say it all.
+const runsLogged = 3
+
+var loggedRuns runCounter
+
+// runCounter counts the runs that have been logged. Clean-ups go backwards, so the latest runs come first.
+type runCounter struct {
+	mu     sync.Mutex
+	counts map[testCommand]int
+}
+
+type testCommand struct {
+	t       testing.TB
+	command string
+}
+
+func (c *runCounter) admit(t testing.TB, command string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.counts == nil {
+		c.counts = map[testCommand]int{}
+	}
+	key := testCommand{t, command}
+	c.counts[key]++
+	return c.counts[key] <= runsLogged
 }
 
 // Run runs a program to its end, whatever its exit code. Like the other ways to run one, it may be called only
