@@ -199,6 +199,7 @@ func TestGardenKeepsAnApplyThatWasMadeWithAVariable(t *testing.T) {
 
 		p.Edit("infra/main.tf", `"15"`, `"16"`)
 		wantTrouble(t, look())
+		p.Unwilt("down").OK() // a service may be in the middle of a plan
 		wantHarmlessTerraform(t, p.Sandbox)
 	})
 }

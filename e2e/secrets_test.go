@@ -81,17 +81,22 @@ func (h *leakHunt) browse(service *rig.Service) {
 		}
 		h.note("GET "+path, body)
 	}
-	h.noteFiles()
+	h.noteFiles(func(path string) bool { return isInSecrets(path) || isOfRunningPlan(path) })
 }
 
-// noteFiles leaves out secrets/, the one place among unwilt's own where a secret belongs.
-func (h *leakHunt) noteFiles() {
+// isInSecrets says whether a file is in the one place among unwilt's own where a secret may stay.
+func isInSecrets(path string) bool { return filepath.Base(filepath.Dir(path)) == "secrets" }
+
+// isOfRunningPlan says whether a file is in a plan's private folder, which holds secrets until the plan has been read.
+func isOfRunningPlan(path string) bool { return strings.Contains(path, "/plans/run-") }
+
+func (h *leakHunt) noteFiles(mayHoldSecrets func(path string) bool) {
 	for _, dir := range []string{h.StateHome, h.Temp, ".unwilt"} {
 		if !h.Exists(dir) {
 			continue
 		}
 		for path, content := range h.Files(dir) {
-			if filepath.Base(filepath.Dir(path)) != "secrets" {
+			if !mayHoldSecrets(path) {
 				h.note(path, content)
 			}
 		}
@@ -99,9 +104,10 @@ func (h *leakHunt) noteFiles() {
 }
 
 // search looks for each secret, whole and by its end, which is all that a cut-off line would have of a signature.
+// The service has stopped by then, so no plan's folder may be left.
 func (h *leakHunt) search() {
 	h.t.Helper()
-	h.noteFiles()
+	h.noteFiles(isInSecrets)
 	h.note("Terraform's command lines", fmt.Sprint(h.TerraformCalls()))
 	h.mu.Lock()
 	defer h.mu.Unlock()
