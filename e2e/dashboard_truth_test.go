@@ -155,8 +155,9 @@ func pageLeavesUnwatchedTimeBlank(t *testing.T, b *tab) {
 			t.Errorf("nothing ran from %s to %s, and there is %+v", killed, restarted, period)
 		}
 	}
+	starts := p.WaitForEvents(report.ServiceStarted, 2)
 	stops := p.Timeline(report.ServiceStopped)
-	if len(stops) != 1 || stops[0].Time.After(killed) || len(p.Timeline(report.ServiceStarted)) != 2 {
+	if len(stops) != 1 || stops[0].Time.After(killed) || len(starts) != 2 {
 		t.Errorf("want two starts, and a stop before %s, got %+v", killed, p.Timeline())
 	}
 	b.visit(service)

@@ -10,7 +10,7 @@ import (
 )
 
 // Periods returns those that overlap a stretch of time, whole, and in the order of their ends. One that has not
-// ended reaches to now, or only to the last survey if that is older than MaxSilence.
+// ended reaches to now, or only to the last survey if that is older than MaxSilence or was not put through this Store.
 func (s *Store) Periods(ctx context.Context, from, to, now time.Time) ([]report.Period, error) {
 	periods, err := s.periods(ctx, now, `SELECT subject, state, cause, start, ended
 		FROM periods INDEXED BY periods_by_end WHERE ended > ? AND start < ? ORDER BY ended`,
@@ -47,8 +47,10 @@ func (s *Store) periods(ctx context.Context, now time.Time, query string, args .
 }
 
 func (s *Store) watchedUntil(ctx context.Context, now time.Time) (time.Time, error) {
+	// Until this run's first survey is written, the last one is that of a run that has ended, however recent it is.
+	surveying := s.surveying.Load()
 	seen, _, err := s.LastSurvey(ctx)
-	if now.Sub(seen) > MaxSilence {
+	if !surveying || now.Sub(seen) > MaxSilence {
 		return seen, err
 	}
 	return now, err

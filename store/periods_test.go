@@ -48,6 +48,18 @@ func TestAPeriodStaysOnceItIsOver(t *testing.T) {
 	}
 }
 
+func TestWhatAKilledServiceKnewDoesNotGoOnInTheNext(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "timeline.db")
+	must(t, openAt(t, path).PutSurveys(t.Context(), standing(0, report.Working, ""), Survey{At: minute(10)}))
+
+	// The next service is asked before it has written the break.
+	periods, err := openAt(t, path).Periods(t.Context(), minute(0), minute(60), minute(10).Add(MaxSilence/2))
+	must(t, err)
+	if len(periods) != 1 || periods[0].Ongoing || !periods[0].To.Equal(minute(10)) {
+		t.Errorf("want one period that ends at the last survey, got %+v", periods)
+	}
+}
+
 func TestAnExpiryIsUnnoticedOnlyIfAnotherTokenWorkedThen(t *testing.T) {
 	s := openNew(t)
 	must(t, s.PutLives(t.Context(),

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 )
 
 // Store is an open timeline.
@@ -20,6 +21,8 @@ type Store struct {
 	path string
 	// writing queues this process's writers, which SQLite would make sleep and try again.
 	writing sync.Mutex
+	// surveying is set once a survey has been put through this Store.
+	surveying atomic.Bool
 
 	// mu is held for reading while db is in use, and for writing while it is replaced.
 	mu       sync.RWMutex

@@ -31,7 +31,7 @@ func (s *Store) PutSurveys(ctx context.Context, surveys ...Survey) error {
 	if len(surveys) == 0 {
 		return nil
 	}
-	return s.write(ctx, func(tx *sql.Tx) error {
+	err := s.write(ctx, func(tx *sql.Tx) error {
 		for _, survey := range surveys {
 			if err := putSurvey(ctx, tx, survey); err != nil {
 				return err
@@ -39,6 +39,10 @@ func (s *Store) PutSurveys(ctx context.Context, surveys ...Survey) error {
 		}
 		return nil
 	})
+	if err == nil {
+		s.surveying.Store(true)
+	}
+	return err
 }
 
 func putSurvey(ctx context.Context, tx *sql.Tx, survey Survey) error {
