@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -102,6 +103,13 @@ func (s *terraformStack) run(ctx context.Context, args ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	cmd := s.ground.command(ctx, s.binary, append(args, "-input=false", "-no-color")...)
+	// A Terraform that is interrupted may leave a provider running, so its whole group is ended after it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	defer func() {
+		if cmd.Process != nil {
+			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it fails if none is left
+		}
+	}()
 	cmd.Dir = s.ground.path(stackDir)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
