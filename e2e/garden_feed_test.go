@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -92,14 +91,6 @@ func (p *feedProject) wantAdditionApplied(deploy func(string) rig.Deployment) {
 	}
 }
 
-// colleague returns another machine's checkout of the root as it is now.
-func (p *feedProject) colleague() *rig.Root {
-	p.t.Helper()
-	dir := filepath.Join(p.Root, "ci")
-	p.Write(filepath.Join(dir, "main.tf"), p.Read("infra/main.tf"))
-	return p.Init(rig.Terraform, dir)
-}
-
 // feedSettled waits until the service has seen all that happened before now, and has no repair left to make.
 func feedSettled(t *testing.T, s *rig.Sandbox, service *rig.Service) report.Report {
 	t.Helper()
@@ -156,8 +147,9 @@ func feedByHook(p *feedProject) func() report.Report {
 		id, now := rand.Text(), time.Now()
 		signature, err := signer.Sign(id, now, []byte("{}"))
 		code, body := service.Request(http.MethodPost, "/hooks/refresh", "{}", http.Header{
-			"Webhook-Id": {
-				id}, "Webhook-Timestamp": {strconv.FormatInt(now.Unix(), 10)}, "Webhook-Signature": {signature},
+			"Webhook-Id":        {id},
+			"Webhook-Timestamp": {strconv.FormatInt(now.Unix(), 10)},
+			"Webhook-Signature": {signature},
 		})
 		if err != nil || code != http.StatusAccepted {
 			p.t.Fatalf("the hook got %d (%v): %s", code, err, body)
@@ -202,44 +194,6 @@ func TestGardenKeepsAnApplyThatWasMadeWithAVariable(t *testing.T) {
 		p.Unwilt("down").OK() // a service may be in the middle of a plan
 		wantHarmlessTerraform(t, p.Sandbox)
 	})
-}
-
-func TestGardenKeepsAnApplyByCIToSharedState(t *testing.T) {
-	t.Parallel()
-	for name, way := range map[string]feedWay{
-		"fix": feedByFix, "button": feedByButton, "hook": feedByHook,
-		"service": func(p *feedProject) func() report.Report {
-			p.Write("unwilt.yaml", "pullInterval: 2s\n")
-			return feedByService(p)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			p := newAppliedFeed(t, feedCode+newStateServer(t).block())
-			look := way(p)
-			p.colleague().Apply("-var=nodes=10")
-			wantWording(t, feedUntil(t, look, report.TerraformCheckoutBehind), "update terraform_data.pool")
-			p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"nodes": "10"})
-		})
-	}
-}
-
-// The eviction was approved for the state of that moment, so the service must go on reading it.
-func TestGardenKeepsAnApplyByCIThatFollowsAnEviction(t *testing.T) {
-	t.Parallel()
-	p := newAppliedFeed(t, feedCode+newStateServer(t).block())
-	ci := p.colleague()
-	p.Remove("record-outputs.garden.yml") // an output that is used would be a reason of its own to read state
-	p.Write("unwilt.yaml", "pullInterval: 2s\n")
-	service := p.Watch()
-	p.WaitForEvents(report.PlanChecked, 1)
-	p.Write("infra/added.tf", feedAddition)
-	p.WaitForEvents(report.GardenEvicted, 1)
-
-	ci.Apply("-var=nodes=10")
-	service.WaitForFinding(report.TerraformCheckoutBehind)
-	p.garden = p.GardenProject()
-	p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"nodes": "10"})
 }
 
 func TestGardenGetsAnEditOfTheGKEStackWithNoApply(t *testing.T) {

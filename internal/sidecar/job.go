@@ -121,6 +121,9 @@ func (e *Engine) run(pass Pass, a action.Action) []report.Event {
 	if spec.WritesState {
 		_ = e.observer.Reread(e.ctx, pass.Snapshot, spec.State) // the next snapshot shows a failure
 	}
+	if outcome.TrueOf != nil && !e.observer.Unchanged(e.ctx, pass.Snapshot, outcome.TrueOf) {
+		outcome = action.Outcome{StartedAt: outcome.StartedAt, Ending: memory.Overtaken}
+	}
 	return e.conclude(spec, outcome)
 }
 

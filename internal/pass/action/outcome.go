@@ -5,6 +5,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
@@ -24,6 +25,9 @@ type Outcome struct {
 
 	Events []report.Event
 	Facts  []Fact
+	// TrueOf is a root whose state the action has read for itself, if any. The events and facts take that state to be
+	// the snapshot's, so they are void if it has changed since.
+	TrueOf *snapshot.Root
 }
 
 // Fact is something that an action has done or found, for memory.

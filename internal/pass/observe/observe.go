@@ -148,6 +148,20 @@ func (o *Observer) Reread(ctx context.Context, s *snapshot.Snapshot, r *snapshot
 	return o.puller.fetch(ctx, o.project.Terraform(s.Config, s.Filter), r.Root)
 }
 
+// Unchanged pulls a root's state now, and reports whether it is known to be still the snapshot's. It does not ask
+// about a local state, whose change shows in the next snapshot.
+func (o *Observer) Unchanged(ctx context.Context, s *snapshot.Snapshot, r *snapshot.Root) bool {
+	if !r.Pulled {
+		return true
+	}
+	if err := o.Reread(ctx, s, r); err != nil {
+		return false // the next snapshot shows the failure
+	}
+	now := *r
+	o.puller.attach(&now)
+	return now.Version() == r.Version()
+}
+
 // Distrust makes the next observation search the project again and pull every remote state that matters.
 func (o *Observer) Distrust() {
 	o.scanner.expire()

@@ -38,7 +38,7 @@ func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 			event.Output = failure.Output
 		}
 	} else {
-		plan.Changes = changesOf(review, f.Root)
+		plan.Changes, j.outcome.TrueOf = changesOf(review, f.Root), f.Root
 		event.Message = fmt.Sprintf("A read-only plan shows that Garden's next apply of %s would %s.",
 			f.Root.Title(), plan.Changes.BeyondRoutine().Words())
 	}

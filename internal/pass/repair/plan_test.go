@@ -70,6 +70,9 @@ func TestWhatIsKeptOfAPlan(t *testing.T) {
 				(planned.Plan.Failure != "") != (c.plan == "") {
 				t.Errorf("it learned %+v", planned)
 			}
+			if (o.TrueOf == w.feed.Root) != (c.plan != "") {
+				t.Errorf("a plan's changes, and only they, depend on the state; got %v", o.TrueOf)
+			}
 		})
 	}
 }
