@@ -23,6 +23,9 @@ const (
 // marker tells a playground's folder from one that must not be emptied, and is locked while it is in use.
 const marker = ".unwilt-playground"
 
+// stopGrace is how long a program may take to stop once it is asked to.
+const stopGrace = 30 * time.Second
+
 // ground is the playground's folder, and the environment of all that runs in it.
 type ground struct {
 	options
@@ -115,7 +118,7 @@ func (g *ground) write(name, content string) error {
 
 func (g *ground) command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = g.project, g.env, 30*time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = g.project, g.env, stopGrace
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	return cmd
 }

@@ -10,10 +10,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
+
+	"github.com/unwilt/unwilt/internal/system/command"
 )
 
 //go:embed stack/main.tf
@@ -100,24 +102,15 @@ func (s *terraformStack) release(ctx context.Context, number int) error {
 }
 
 func (s *terraformStack) run(ctx context.Context, args ...string) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	cmd := s.ground.command(ctx, s.binary, append(args, "-input=false", "-no-color")...)
-	// A Terraform that is interrupted may leave a provider running, so its whole group is ended after it.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	defer func() {
-		if cmd.Process != nil {
-			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it fails if none is left
-		}
-	}()
-	cmd.Dir = s.ground.path(stackDir)
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	if err := cmd.Run(); err != nil {
-		reason, _, _ := strings.Cut(strings.TrimSpace(stderr.String()), "\n")
-		return fmt.Errorf("%s %s: %w: %s", filepath.Base(s.binary), args[0], err, reason)
+	_, err := command.Run(ctx, command.Spec{
+		Args: slices.Concat([]string{s.binary}, args, []string{"-input=false", "-no-color"}),
+		Dir:  s.ground.path(stackDir), Env: s.ground.env, Timeout: 2 * time.Minute, Grace: stopGrace,
+	})
+	if failure, ok := errors.AsType[*command.Error](err); ok {
+		reason, _, _ := strings.Cut(failure.Output, "\n")
+		return fmt.Errorf("%s %s: %s", filepath.Base(s.binary), args[0], cmp.Or(reason, failure.Cause))
 	}
-	return nil
+	return err
 }
 
 // writtenStack needs no Terraform: the playground writes the files that an apply would.

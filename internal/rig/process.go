@@ -127,7 +127,7 @@ func Launch(t testing.TB, cmd *exec.Cmd) *Process {
 // times, and the last runs say it all.
 const runsLogged = 3
 
-var loggedRuns runCounter
+var loggedRuns = runCounter{counts: map[testCommand]int{}}
 
 // runCounter counts the runs that have been logged. Clean-ups go backwards, so the latest runs come first.
 type runCounter struct {
@@ -143,9 +143,6 @@ type testCommand struct {
 func (c *runCounter) admit(t testing.TB, command string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.counts == nil {
-		c.counts = map[testCommand]int{}
-	}
 	key := testCommand{t, command}
 	c.counts[key]++
 	return c.counts[key] <= runsLogged
