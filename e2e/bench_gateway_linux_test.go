@@ -87,7 +87,7 @@ printf '%%s\n' "$answer" | sed 's/k8s-aws-v1\.[^"]*/%s/'`, rig.Need(b, "aws"), t
 	eks := s.Write(homeKubeconfig, cluster.Kubeconfig("dev",
 		"exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: "+plugin+"}"))
 	static := s.Write("~/static", cluster.Kubeconfig("dev", "token: "+token))
-	turnGatewayOn(s)
+	turnGatewayOn(b, s)
 	kubectl := rig.Need(b, rig.Kubectl)
 	var own, withPlugin, withToken samples
 	for b.Loop() {

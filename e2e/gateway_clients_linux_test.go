@@ -131,7 +131,7 @@ func TestGardenAndOtherClientsGoOnThroughTheGateway(t *testing.T) {
 	namespace := fmt.Sprint("crowd-", time.Now().UnixNano())
 	s, client := stack.s, stack.Client
 	s.Write("project.garden.yml", fmt.Sprintf(crowdProject, namespace, rig.Need(t, rig.Kubectl)))
-	turnGatewayOn(s)
+	turnGatewayOn(t, s)
 	c := startCrowd(t, s, namespace)
 	c.goesOn("the start", true)
 

@@ -85,7 +85,7 @@ func addEchoPod(t *testing.T, c gatewayClient) string {
 func TestGatewayCarriesExecAndPortForwardBothWays(t *testing.T) {
 	t.Parallel()
 	p := newCommandProject(t, rig.Token{})
-	turnGatewayOn(p.Sandbox)
+	turnGatewayOn(t, p.Sandbox)
 	pod := addEchoPod(t, newGatewayClient(t, p.Sandbox))
 	sent := strings.Repeat("there and back\n", 20_000)
 	// kubectl falls back on SPDY in silence, so its log must show which of the two was used.

@@ -42,14 +42,22 @@ type gatewayClient struct {
 }
 
 // turnGatewayOn adds the setting, and starts the service.
-func turnGatewayOn(s *rig.Sandbox) *rig.Service {
+func turnGatewayOn(tb testing.TB, s *rig.Sandbox) *rig.Service {
+	tb.Helper()
 	settings := ""
 	if s.Exists("unwilt.yaml") {
 		settings = s.Read("unwilt.yaml")
 	}
 	s.Write("unwilt.yaml", settings+"gateway: true\n")
 	writeLiveKubeconfig(s)
-	return s.Up()
+	service := s.Up()
+	// Until it listens, a parallel test may be given the same port. The service then waits for it, or takes another.
+	portsAreOurs := func() bool { return len(rig.Findings(service.Report(), report.GatewayUnavailable)) == 0 }
+	if !portsAreOurs() {
+		rig.Eventually(tb, "the gateway to have its ports", portsAreOurs)
+		writeLiveKubeconfig(s)
+	}
+	return service
 }
 
 func newGatewayClient(tb testing.TB, s *rig.Sandbox) gatewayClient {
@@ -136,7 +144,7 @@ func TestGatewayRenewsOnceForAllWhoMeetADeadToken(t *testing.T) {
 	opaque := rig.Token{Opaque: "sha256~"}
 	p := newCommandProject(t, opaque)
 	p.client.Issue(opaque)
-	service := turnGatewayOn(p.Sandbox)
+	service := turnGatewayOn(t, p.Sandbox)
 	c := newGatewayClient(t, p.Sandbox)
 	c.want(http.StatusOK)
 	p.Unwilt("pause").OK() // so that it is the requests that find the token dead, and not a probe
@@ -177,7 +185,7 @@ func TestGatewayRenewsOnceForAllWhoMeetADeadToken(t *testing.T) {
 func TestGatewayServesNobodyWithoutItsSecret(t *testing.T) {
 	t.Parallel()
 	p := newCommandProject(t, rig.Token{})
-	service := turnGatewayOn(p.Sandbox)
+	service := turnGatewayOn(t, p.Sandbox)
 	c := newGatewayClient(t, p.Sandbox)
 	for name, token := range map[string]string{"none": "", "the cluster's own": p.TokenIn(homeKubeconfig, "dev")} {
 		config := rest.CopyConfig(c.config)
@@ -226,7 +234,7 @@ func TestGatewayHonoursWhatAKubeconfigCanSay(t *testing.T) {
 			t.Parallel()
 			s := rig.New(t)
 			s.Write(homeKubeconfig, row.kubeconfig(t, rig.NewClient(t)))
-			service := turnGatewayOn(s)
+			service := turnGatewayOn(t, s)
 			wantKubectlUser(t, s, liveKubeconfig, row.user)
 			if service.Report().Gateway[0].Requests == 0 {
 				t.Error("kubectl went past the gateway")
@@ -287,7 +295,7 @@ func TestGatewayKeepsAPluginsAnswerUntilItsConfigChanges(t *testing.T) {
 	plugin := s.Script("~/plugin", `echo run >>"$HOME/runs"; cat "$HOME/$1"`)
 	s.Write(homeKubeconfig, cluster.Kubeconfig("dev",
 		fmt.Sprintf("exec: {apiVersion: %s, command: %s, args: [first], interactiveMode: Never}", execV1, plugin)))
-	service := turnGatewayOn(s)
+	service := turnGatewayOn(t, s)
 	if s.Exists("~/runs") {
 		t.Fatal("the plugin ran before any client needed it")
 	}
@@ -310,7 +318,7 @@ func TestGatewayFollowsOnlyARebuiltCluster(t *testing.T) {
 		t.Parallel()
 		s, second := rig.New(t), rig.NewCluster(t)
 		s.Write(homeKubeconfig, first.Kubeconfig("kind-dev", first.CA.ClientCert(rig.Token{Subject: "old"}).User()))
-		turnGatewayOn(s)
+		turnGatewayOn(t, s)
 		c := newGatewayClient(t, s)
 		watches := c.watchNamespaces()
 		before := s.Read(liveKubeconfig)
@@ -339,7 +347,7 @@ func TestGatewayFollowsOnlyARebuiltCluster(t *testing.T) {
 		other := strings.Replace(own, first.Server, stranger, 1)
 		s.Write("kubeconfig.yaml", own)
 		s.Write("terraform.tfstate", handState(nil, fileInState("kubeconfig.yaml", own)))
-		service := turnGatewayOn(s)
+		service := turnGatewayOn(t, s)
 		c := newGatewayClient(t, s)
 		c.want(http.StatusOK)
 
@@ -375,7 +383,7 @@ func TestGatewaySaysWhatIsWrongInTheClientsOwnTool(t *testing.T) {
 		t.Parallel()
 		p := newCommandProject(t, rig.Expired)
 		p.client.FailMint("Error loading SSO Token: Token has expired and refresh failed")
-		turnGatewayOn(p.Sandbox)
+		turnGatewayOn(t, p.Sandbox)
 		newGatewayClient(t, p.Sandbox).want(http.StatusServiceUnavailable, `"kind":"Status"`, "aws sso login")
 		p.Kubectl("--kubeconfig", liveKubeconfig, "get", "namespaces").Exits(1).Says("aws sso login")
 	})
@@ -384,7 +392,7 @@ func TestGatewaySaysWhatIsWrongInTheClientsOwnTool(t *testing.T) {
 		p := newCommandProject(t, rig.Token{})
 		down := refusingServer(t)
 		p.Edit(homeKubeconfig, p.cluster.Server, down)
-		turnGatewayOn(p.Sandbox)
+		turnGatewayOn(t, p.Sandbox)
 		newGatewayClient(t, p.Sandbox).want(http.StatusServiceUnavailable, down, "cannot be reached", "refused")
 	})
 }
@@ -392,7 +400,7 @@ func TestGatewaySaysWhatIsWrongInTheClientsOwnTool(t *testing.T) {
 func TestGatewayIsStartedByItsFirstClientAndMendsAPortThatIsTaken(t *testing.T) {
 	t.Parallel()
 	p := newCommandProject(t, rig.Token{})
-	turnGatewayOn(p.Sandbox)
+	turnGatewayOn(t, p.Sandbox)
 	c, before := newGatewayClient(t, p.Sandbox), p.Read(liveKubeconfig)
 	p.Unwilt("down").OK()
 	wantKubectlUser(t, p.Sandbox, liveKubeconfig, rig.DefaultSubject)

@@ -128,6 +128,8 @@ func setUpAndLiveOn(t *testing.T, config string) {
 	if rig.RealGarden() {
 		garden := project.Serve()
 		deploy = func() { garden.Do("deploy settings --force") }
+	} else {
+		withUnwilt.Sh(preInitScript).OK()
 	}
 	deploy()
 	deployed(stack.Cluster)
