@@ -57,12 +57,17 @@ func TestRunawayContestWithAnotherProgramIsBackedOff(t *testing.T) {
 				}
 				return rounds > 10 || len(rig.Findings(service.Report(), report.KubeconfigContested)) > 0 && rounds > 3
 			})
-			writes := p.Timeline(report.CredentialRenewed, report.CredentialCopied)
 			if rounds > 10 || p.client.Counts().Mints > rounds+1 {
 				t.Fatalf("%d rounds and %d tokens, with no finding", rounds, p.client.Counts().Mints)
 			}
+			// `fix` would count a write that ends after its start as its own try.
+			var writes []report.Event
+			rig.Eventually(t, "every write to be recorded", func() bool {
+				writes = p.Timeline(report.CredentialRenewed, report.CredentialCopied)
+				return len(writes) >= rounds
+			})
 			// The third write is followed by a wait of 2 s, less its jitter.
-			if span := writes[0].Time.Sub(writes[len(writes)-1].Time).Abs(); len(writes) > 3 && span < 2*time.Second {
+			if span := writes[0].Time.Sub(writes[len(writes)-1].Time).Abs(); span < 2*time.Second {
 				t.Errorf("%d writes took %s", len(writes), span)
 			}
 			p.Unwilt("fix").OK()
