@@ -209,8 +209,9 @@ func pageRenews(t *testing.T, b *tab) {
 
 	p.setToken(rig.Expired)
 	b.shows("#verdict", "has tried the repair, and it failed")
-	b.ask("fix", true, "No repair was made. 1 attempt failed. Problems remain.")
 	b.save("failing")
+	b.ask("pause", false, "paused") // or the service's own next try might stand in for the button's
+	b.ask("fix", true, "No repair was made. 1 attempt failed. Problems remain.")
 }
 
 func pageRefreshesGarden(t *testing.T, b *tab) {

@@ -98,6 +98,7 @@ func TestGardenGetsARenewedTokenFromAnOutput(t *testing.T) {
 			backdate(t, p.Sandbox, 41*time.Minute, "infra/terraform.tfstate")
 			look := c.way(p)
 			wantTrouble(t, look())
+			p.WaitForEvents(report.GardenCorrected, 1) // under autoApply, no finding shows that the first file is to come
 			if token := p.wantWorkingToken(p.wantQuietDeploy(p.garden.Deploy, nil)); token == p.root.Outputs()["token"] {
 				t.Error("the deploy has the old token")
 			}
