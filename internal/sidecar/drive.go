@@ -27,15 +27,16 @@ func Probes(spec *action.Spec) bool { return spec.OnlyAsks }
 
 // errand is the jobs of one call of Drive.
 type errand struct {
-	jobs  map[*job]bool
-	tried map[string]bool
+	jobs map[*job]bool
+	// tried are the jobs by version, and tries their number by key.
+	tried map[string]*job
 	tries map[string]int
 }
 
 // Drive repeats passes, carrying out the actions that are wanted, until none is left and every state has been
 // read. It returns the last pass, with the repairs in its report.
 func (e *Engine) Drive(ctx context.Context, ask diagnose.Ask, wanted Wanted) (Pass, error) {
-	work := errand{jobs: map[*job]bool{}, tried: map[string]bool{}, tries: map[string]int{}}
+	work := errand{jobs: map[*job]bool{}, tried: map[string]*job{}, tries: map[string]int{}}
 	for {
 		activity := e.activity.wait()
 		busy := e.observer.Working() || work.unfinished()
@@ -74,16 +75,27 @@ func (w errand) unfinished() bool {
 func (w errand) start(e *Engine, pass Pass, wanted Wanted) (started bool) {
 	for _, a := range pass.Actions {
 		spec := a.About()
-		if !wanted(spec) || w.tried[spec.Version()] || w.tries[spec.Key()] >= maxTries {
+		w.dropEarlierTry(pass, spec)
+		if !wanted(spec) || w.tried[spec.Version()] != nil || w.tries[spec.Key()] >= maxTries {
 			continue
 		}
 		started = true
 		if j := e.start(pass, a); !w.jobs[j] {
-			w.jobs[j], w.tried[j.version] = true, true
+			w.jobs[j], w.tried[j.version] = true, j
 			w.tries[spec.Key()]++
 		}
 	}
 	return started
+}
+
+// dropEarlierTry forgets a job that was under way when a person asked, once a pass that knows its outcome calls for
+// the same again.
+func (w errand) dropEarlierTry(pass Pass, spec *action.Spec) {
+	j := w.tried[spec.Version()]
+	if j != nil && pass.ask.ByPerson && j.startedAt.Before(pass.ask.Since) && !j.covers(pass.began) {
+		delete(w.jobs, j)
+		delete(w.tried, j.version)
+	}
 }
 
 func (e *Engine) finish(pass Pass, work errand) Pass {

@@ -23,8 +23,9 @@ const (
 
 // job is an action that runs in the background.
 type job struct {
-	version string
-	done    chan struct{}
+	version   string
+	startedAt time.Time
+	done      chan struct{}
 	// events and endedAt are set before done is closed.
 	events  []report.Event
 	endedAt time.Time
@@ -53,7 +54,7 @@ func (e *Engine) start(pass Pass, a action.Action) *job {
 	if j := e.jobs[spec.Key()]; j != nil && j.covers(pass.began) {
 		return j
 	}
-	j := &job{version: spec.Version(), done: make(chan struct{})}
+	j := &job{version: spec.Version(), startedAt: e.project.Now(), done: make(chan struct{})}
 	e.jobs[spec.Key()] = j
 	if spec.OnlyAsks {
 		e.probing++

@@ -149,8 +149,10 @@ func renewal(r Result) (*action.Spec, bool) {
 	return nil, false
 }
 
+// fail records a try that has just failed, after a minute.
 func (w world) fail(spec *action.Spec) {
-	learn.Outcome(w.Memory, spec, action.Outcome{Ending: memory.Failed, Cause: "the issuer is down"}, w.Time)
+	outcome := action.Outcome{StartedAt: w.Time.Add(-time.Minute), Ending: memory.Failed, Cause: "the issuer is down"}
+	learn.Outcome(w.Memory, spec, outcome, w.Time)
 }
 
 func TestAttemptsStayBoundedAndNeverStop(t *testing.T) {
@@ -180,11 +182,13 @@ func TestABackoffEndsEarly(t *testing.T) {
 		ask    Ask
 		want   bool
 	}{
-		"not by itself":               {func(world) {}, Ask{}, false},
-		"when the code changes":       {func(w world) { w.entry.Renewal.Inputs = "#edited" }, Ask{}, true},
-		"when the user asks":          {func(world) {}, Ask{Since: noon.Add(time.Millisecond)}, true},
-		"when the clock is set back":  {func(w world) { w.Time = noon.Add(-10 * time.Minute) }, Ask{}, true},
-		"not for one who asked first": {func(world) {}, Ask{Since: noon.Add(-time.Second)}, false},
+		"not by itself":                         {func(world) {}, Ask{}, false},
+		"when the code changes":                 {func(w world) { w.entry.Renewal.Inputs = "#edited" }, Ask{}, true},
+		"when the user asks":                    {func(world) {}, Ask{Since: noon.Add(time.Millisecond)}, true},
+		"when the clock is set back":            {func(w world) { w.Time = noon.Add(-10 * time.Minute) }, Ask{}, true},
+		"for a person who asked during the try": {func(world) {}, Ask{Since: noon.Add(-time.Second), ByPerson: true}, true},
+		"not for a client that asked during it": {func(world) {}, Ask{Since: noon.Add(-time.Second)}, false},
+		"not for a person who asked before it":  {func(world) {}, Ask{Since: noon.Add(-time.Hour), ByPerson: true}, false},
 	} {
 		w := newWorld(t, jwt("me", 90), jwt("me", 90))
 		a, _ := renewal(Run(w.Snapshot, Ask{}))

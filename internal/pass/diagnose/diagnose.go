@@ -36,6 +36,12 @@ type Ask struct {
 	RefreshGarden bool
 }
 
+// disregards reports whether a try that failed is no answer to the request. For a person that includes one which was
+// under way when they asked: they may have removed its cause while it ran, as when it waited for a network.
+func (ask Ask) disregards(startedAt, failedAt time.Time) bool {
+	return failedAt.Before(ask.Since) || ask.ByPerson && startedAt.Before(ask.Since)
+}
+
 // Result is the diagnosis of one snapshot.
 type Result struct {
 	Report  report.Report
@@ -133,7 +139,7 @@ func (d *diagnosis) lastTry(a action.Action) memory.Attempt { return a.About().L
 // propose adds an action, unless it is backing off.
 func (d *diagnosis) propose(a action.Action) {
 	last := d.lastTry(a)
-	askedSince := last.At.Before(d.ask.Since)
+	askedSince := last.At.Before(d.ask.Since) || last.Failure() && d.ask.disregards(last.StartedAt, last.At)
 	// A wait set before the clock was turned back must not last that much longer.
 	clockTurnedBack := last.At.After(d.Time.Add(time.Minute))
 	if last.Next.After(d.Time) && !askedSince && !clockTurnedBack {

@@ -70,7 +70,7 @@ func (d *diagnosis) reviewCheckout(f *snapshot.Feed, record memory.Feed) review 
 		r.plan = d.planAgain(f.Root, record.Plan)
 		return r
 	case record.Plan.Version == now:
-		return review{failure: record.Plan.Failure, plan: record.Plan.At.Before(d.ask.Since)}
+		return review{failure: record.Plan.Failure, plan: d.ask.disregards(record.Plan.StartedAt, record.Plan.At)}
 	case edited:
 		return review{verdict: editUnplanned, plan: true}
 	default:
@@ -84,7 +84,7 @@ func failedReview(failure string) review {
 
 // planAgain reports whether a plan that failed is due another try.
 func (d *diagnosis) planAgain(r *snapshot.Root, failed memory.Plan) bool {
-	return failed.At.Before(d.ask.Since) || !r.Code.Broken && d.reached(failed.At.Add(planLife))
+	return d.ask.disregards(failed.StartedAt, failed.At) || !r.Code.Broken && d.reached(failed.At.Add(planLife))
 }
 
 // judgeEdit goes by the plan that Garden itself would make.

@@ -28,7 +28,10 @@ func feedRefreshed(age time.Duration, changes ...memory.Change) func(*feedWorld)
 
 func feedPlanFailed(age time.Duration, failure string) func(*feedWorld) {
 	return func(w *feedWorld) {
-		w.record.Plan = memory.Plan{Version: w.root.Version(), At: feedNow.Add(-age), Failure: failure}
+		ended := feedNow.Add(-age)
+		w.record.Plan = memory.Plan{
+			Version: w.root.Version(), StartedAt: ended.Add(-time.Minute), At: ended, Failure: failure,
+		}
 	}
 }
 
@@ -41,6 +44,9 @@ func TestWhatAnEditComesToUnderAutoApply(t *testing.T) {
 	file.Routine, file.RendersFile, install.Routine = true, true, true
 	edit := func(steps ...func(*feedWorld)) feedSteps { return slices.Concat(feedSteps{feedEdited}, steps) }
 	wasBehind := func(w *feedWorld) { w.record.Baseline.Level, w.record.Baseline.Pending = false, memory.Changes{pool} }
+	fixAsked := func(ago time.Duration) func(*feedWorld) {
+		return func(w *feedWorld) { w.ask.ByPerson, w.ask.Since = true, feedNow.Add(-ago) }
+	}
 	refreshFailed := func(w *feedWorld) { w.record.Refreshed.Failure = "no network" }
 	harmless := func(steps ...func(*feedWorld)) feedSteps {
 		return slices.Concat(edit(feedPlanned(add, file), feedRefreshed(0, add, file)), steps)
@@ -66,6 +72,12 @@ func TestWhatAnEditComesToUnderAutoApply(t *testing.T) {
 		"a failed plan holds": {edit(feedPlanFailed(0, "no network")), held + "->", "Mend the plan"},
 		"and is tried again later": {
 			edit(feedPlanFailed(6*time.Minute, "no network")), held + "-> check-plan", "",
+		},
+		"or for a fix that came while it ran": {
+			edit(feedPlanFailed(0, "no network"), fixAsked(time.Second)), held + "-> check-plan", "",
+		},
+		"but not for the fix that made it": {
+			edit(feedPlanFailed(0, "no network"), fixAsked(time.Hour)), held + "->", "Mend the plan",
 		},
 		"a missing variable is advised": {
 			edit(feedPlanFailed(0, "No value for required variable")), held + "->", "varFiles",

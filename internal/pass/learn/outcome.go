@@ -35,8 +35,8 @@ func Outcome(m *memory.Memory, a *action.Spec, o action.Outcome, now time.Time) 
 
 func nextAttempt(a *action.Spec, last memory.Attempt, o action.Outcome, now time.Time) memory.Attempt {
 	attempt := memory.Attempt{
-		Ending: o.Ending, At: now, Count: last.Count + 1, For: cmp.Or(o.For, a.For), Inputs: a.Inputs,
-		Cause: o.Cause, Login: o.Login.Words, LoginCommand: o.Login.Command,
+		Ending: o.Ending, StartedAt: o.StartedAt, At: now, Count: last.Count + 1, For: cmp.Or(o.For, a.For),
+		Inputs: a.Inputs, Cause: o.Cause, Login: o.Login.Words, LoginCommand: o.Login.Command,
 	}
 	switch o.Ending {
 	case memory.Deferred:

@@ -28,9 +28,11 @@ const (
 
 // Attempt is a repair that should not be tried again yet.
 type Attempt struct {
-	Ending Ending    `json:"ending"`
-	At     time.Time `json:"at"`
-	Next   time.Time `json:"next"`
+	Ending Ending `json:"ending"`
+	// StartedAt is when it began, At when it ended, and Next when the next may begin.
+	StartedAt time.Time `json:"startedAt,omitzero"`
+	At        time.Time `json:"at"`
+	Next      time.Time `json:"next"`
 	// Count is how many in a row did not help.
 	Count int `json:"count"`
 	// For is the value to be replaced, and Inputs all else that the outcome depended on. When either changes,

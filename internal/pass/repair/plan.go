@@ -29,7 +29,7 @@ func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 		j.outcome.Ending = memory.Overtaken // Terraform may have read either version
 		return nil
 	}
-	plan := memory.Plan{Version: f.Root.Version(), At: j.project.Now()}
+	plan := memory.Plan{Version: f.Root.Version(), StartedAt: j.outcome.StartedAt, At: j.project.Now()}
 	event := report.Event{Type: report.PlanChecked}
 	if err != nil {
 		plan.Failure, event.Severity = j.s.Filter.Hide(err.Error()), report.Error
