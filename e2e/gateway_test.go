@@ -416,8 +416,11 @@ func TestGatewayIsStartedByItsFirstClientAndMendsAPortThatIsTaken(t *testing.T) 
 	}
 	defer squatter.Close()
 	service := p.Up()
-	p.WaitForEvents(report.GatewayRehoused, 1)
+	moved := p.WaitForEvents(report.GatewayRehoused, 1)[0]
 	rig.Eventually(t, "the new port", func() bool { return !strings.Contains(p.Read(liveKubeconfig), c.config.Host) })
 	wantKubectlUser(t, p.Sandbox, liveKubeconfig, rig.DefaultSubject)
 	wantQuiet(t, waitForLaterPass(t, p.Sandbox, service))
+	if !strings.Contains(p.Read(liveKubeconfig), moved.After) {
+		t.Errorf("the context has left its new port, %s\n%s", moved.After, rig.JSON(p.Timeline()))
+	}
 }

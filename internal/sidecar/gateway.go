@@ -3,6 +3,7 @@ package sidecar
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/lease"
@@ -46,9 +47,9 @@ func (s *service) syncGateway(pass Pass) {
 	if g := pass.Snapshot.Gateway; g != nil {
 		table = g.Table
 	}
-	before := len(s.gateway.Blockages())
+	before := s.blockedPorts()
 	s.gateway.Sync(table)
-	if len(s.gateway.Blockages()) != before {
+	if !maps.Equal(s.blockedPorts(), before) {
 		s.activity.raise()
 	}
 }
@@ -64,7 +65,7 @@ func (s *service) gatewayClients() []snapshot.Client {
 func (s *service) blockedPorts() map[string]snapshot.Blockage {
 	blocked := map[string]snapshot.Blockage{}
 	for _, b := range s.gateway.Blockages() {
-		blocked[b.ID] = snapshot.Blockage{Since: b.Since, Cause: textfile.Cause(errors.Unwrap(b.Err)).Error()}
+		blocked[b.Address] = snapshot.Blockage{Since: b.Since, Cause: textfile.Cause(errors.Unwrap(b.Err)).Error()}
 	}
 	return blocked
 }

@@ -108,11 +108,11 @@ func (g *Gateway) InUse() []lease.Request {
 	return all
 }
 
-// Blockage is a route whose port cannot be listened on.
+// Blockage is a route's address that cannot be listened on.
 type Blockage struct {
-	ID    string
-	Since time.Time
-	Err   error
+	Address string
+	Since   time.Time
+	Err     error
 }
 
 // Blockages returns them all. Each is tried again by the next Sync.

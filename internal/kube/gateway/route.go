@@ -88,7 +88,7 @@ func (r *route) listen() {
 	listener, err := net.Listen("tcp", r.address)
 	if err != nil {
 		if r.blocked.Err == nil {
-			r.blocked = Blockage{ID: r.id, Since: r.gateway.now(), Err: err}
+			r.blocked = Blockage{Address: r.address, Since: r.gateway.now(), Err: err}
 		}
 		return
 	}

@@ -68,8 +68,12 @@ func otherCluster(route routes.Route, wanted snapshot.WantedRoute) string {
 
 // blockedPorts finds the routes whose port is taken, and returns those that have waited long enough for it.
 func (d *diagnosis) blockedPorts() (rehouse []string) {
-	for _, id := range slices.Sorted(maps.Keys(d.Gateway.Blocked)) {
-		blocked, route := d.Gateway.Blocked[id], d.Gateway.Routes[id]
+	for _, id := range slices.Sorted(maps.Keys(d.Gateway.Routes)) {
+		route := d.Gateway.Routes[id]
+		blocked, taken := d.Gateway.Blocked[route.Address()]
+		if !taken {
+			continue
+		}
 		f := report.GatewayUnavailable.Finding(route.URL(), route.Context,
 			fmt.Sprintf("The gateway cannot serve context %s: %s.", route.Context, blocked.Cause))
 		f.Automatic = true

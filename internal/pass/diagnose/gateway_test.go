@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/kube/routes"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
@@ -77,13 +78,12 @@ func TestARouteChangesItsPortOnlyOnceItHasWaitedForIt(t *testing.T) {
 	s.Expect("-> route")
 	s.Fix()
 	_, port := routeOf(s)
-	blocked := map[string]snapshot.Blockage{scene.File + "#dev": {Since: s.Now(), Cause: "address already in use"}}
+	blocked := map[string]snapshot.Blockage{routes.Route{Port: port}.Address(): {Since: s.Now(), Cause: "address already in use"}}
 	s.Options.BlockedPorts = func() map[string]snapshot.Blockage { return blocked }
 	s.Expect("gateway.unavailable/error ->", "address already in use")
 	s.Wait(3 * time.Second)
 	s.Do(s.Expect("gateway.unavailable/error -> route"), action.KindRoute)
-	blocked = nil
-	s.Expect("-> write-live")
+	s.Expect("-> write-live") // the gateway follows the table only after this pass, so it still tells of the old port
 	if _, now := routeOf(s); now == port {
 		t.Error("the port is the same")
 	}

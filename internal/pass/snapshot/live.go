@@ -44,7 +44,7 @@ type Gateway struct {
 	routes.Table
 	// Wanted is by context ID.
 	Wanted map[string]WantedRoute
-	// Blocked are the routes whose port the service cannot listen on, by context ID.
+	// Blocked are the addresses that the service cannot listen on. A route may have left one since.
 	Blocked map[string]Blockage
 }
 
