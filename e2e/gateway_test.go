@@ -397,6 +397,16 @@ func TestGatewaySaysWhatIsWrongInTheClientsOwnTool(t *testing.T) {
 	})
 }
 
+// A preInit script makes the route, and Garden connects at once. With --poll the service is up to a second behind.
+func TestGatewayServesARouteThatACommandHasJustMade(t *testing.T) {
+	t.Parallel()
+	p := commandProject{Sandbox: rig.New(t), t: t, client: rig.NewClient(t), cluster: rig.SharedCluster(t)}
+	p.Write("unwilt.yaml", "gateway: true\n")
+	p.Watch("--poll")
+	p.setToken(rig.Token{})
+	wantKubectlUser(t, p.Sandbox, writeLiveKubeconfig(p.Sandbox), rig.DefaultSubject)
+}
+
 func TestGatewayIsStartedByItsFirstClientAndMendsAPortThatIsTaken(t *testing.T) {
 	t.Parallel()
 	p := newCommandProject(t, rig.Token{})

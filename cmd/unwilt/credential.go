@@ -99,6 +99,7 @@ func gatewaySecret(ctx context.Context, p *project.Project) (lease.Lease, error)
 		return lease.Lease{}, errors.New(
 			"the gateway has not been set up here; run `unwilt kubeconfig`, then restart the client")
 	}
+	sidecar.AwaitRoutes(ctx, p, table)
 	return lease.Lease{Credential: credential.Credential{Token: table.Secret}, Until: p.Now().Add(gatewayTerm)}, nil
 }
 

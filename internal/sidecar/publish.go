@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"slices"
 	"time"
 
+	"github.com/unwilt/unwilt/internal/kube/routes"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/report"
@@ -19,6 +21,8 @@ const (
 	reportLife = 2 * longestGap
 	// catchUp bounds the wait for the service's next pass; with --poll it looks once a second.
 	catchUp = 2 * time.Second
+	// routePatience bounds it for a client, which would otherwise find its port closed.
+	routePatience = 10 * time.Second
 )
 
 // writeReport publishes a report for `status`. If it cannot, there is none, and `status` looks for itself.
@@ -39,19 +43,23 @@ func Dashboard(p *project.Project) string {
 	return ""
 }
 
-// Published returns the running service's latest report, if it is recent and about the same environment.
-func Published(p *project.Project) (report.Report, bool) {
+// lastReport returns the running service's latest report.
+func lastReport(p *project.Project) (report.Report, bool) {
 	var r report.Report
 	if Dashboard(p) == "" {
 		return r, false
 	}
 	data, err := textfile.Read(p.State.Report(), maxReportSize)
-	if err != nil || json.Unmarshal(data, &r) != nil {
-		return r, false
-	}
+	readable := err == nil && json.Unmarshal(data, &r) == nil && r.Schema == report.Schema
+	return r, readable
+}
+
+// Published returns the running service's latest report, if it is recent and about the same environment.
+func Published(p *project.Project) (report.Report, bool) {
+	r, running := lastReport(p)
 	sameScope := p.Environment == "" || p.Environment == r.Environment && len(r.Environments) == 0
 	recent := p.Now().Sub(r.CheckedAt).Abs() < reportLife
-	return r, r.Schema == report.Schema && recent && sameScope
+	return r, running && recent && sameScope
 }
 
 // wakeService has a running service make a pass.
@@ -62,13 +70,27 @@ func wakeService(p *project.Project) {
 }
 
 // AwaitService has a running service make a pass, so that the next `status` shows what this command did.
-func AwaitService(ctx context.Context, p *project.Project) {
+func AwaitService(ctx context.Context, p *project.Project) { awaitPass(ctx, p, catchUp) }
+
+// AwaitRoutes lets a running service catch up with a table of routes, which another process may have just changed.
+func AwaitRoutes(ctx context.Context, p *project.Project, table routes.Table) {
+	r, _ := lastReport(p)
+	for _, route := range table.Routes {
+		if !slices.ContainsFunc(r.Gateway, func(served report.Route) bool { return served.URL == route.URL() }) {
+			awaitPass(ctx, p, routePatience)
+			return
+		}
+	}
+}
+
+// awaitPass waits for the report of a pass that begins after this call.
+func awaitPass(ctx context.Context, p *project.Project, patience time.Duration) {
 	now := p.Now()
-	ctx, cancel := context.WithTimeout(ctx, catchUp)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	wakeService(p)
 	for {
-		if r, running := Published(p); !running || r.CheckedAt.After(now) {
+		if r, running := lastReport(p); !running || r.CheckedAt.After(now) {
 			return
 		}
 		select {
