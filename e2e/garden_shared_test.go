@@ -59,6 +59,7 @@ func TestGardenKeepsAnApplyByCIThatFollowsAnEviction(t *testing.T) {
 	p.Write("unwilt.yaml", "pullInterval: 2s\n")
 	service := p.Watch()
 	p.WaitForEvents(report.PlanChecked, 1)
+	waitForLaterPass(t, p.Sandbox, service) // only a pass that sees plan and code together takes the checkout as level
 	p.Write("infra/added.tf", feedAddition)
 	p.WaitForEvents(report.GardenEvicted, 1)
 
