@@ -58,7 +58,7 @@ linters:
             - {pkg: github.com/unwilt/unwilt/internal/credential/renew, desc: *diagnose}
             - {pkg: github.com/unwilt/unwilt/internal/credential/vault, desc: *diagnose}
         pure:
-          files: ["**/internal/pass/link/**", "**/internal/pass/learn/**", "**/internal/pass/diagnose/**", "**/internal/credential/*.go", "!$test"]
+          files: ["**/internal/pass/link/**", "**/internal/pass/learn/**", "**/internal/pass/diagnose/**", "**/internal/pass/guard/**", "**/internal/credential/*.go", "!$test"]
           deny:
             - {pkg: os, desc: &pure "a decision reads no file, runs no program and asks no server"}
             - {pkg: syscall, desc: *pure}

@@ -234,7 +234,7 @@ var stateAdvice = []adviceCase{
 			p.t.Error("the state that could not be saved is lost")
 		}
 	}},
-	{code: report.TerraformPendingReplacement, has: "--allow-apply", seenBy: "fix", given: func(p *advisee) {
+	{code: report.GardenApplyWaiting, has: "--allow-apply", seenBy: "fix", given: func(p *advisee) {
 		p.deployed().SetVar("engine", 16)
 	}},
 	{code: report.TerraformCheckoutBehind, has: " plan", seenBy: "fix", shows: "terraform_data.db", given: func(p *advisee) {
@@ -262,6 +262,7 @@ var neverHaveACommand = []report.Code{
 	report.TerraformBadHost, report.TerraformAnonymousBinding, report.TerraformTokenInTrigger,
 	report.TerraformTokenAtDestroy, report.TerraformDeferredProvider, report.TerraformProviderCredential,
 	report.TerraformProviderPlugin, report.TerraformTokenOnlyChange, report.TerraformPlanFailed,
+	report.TerraformPendingReplacement,
 }
 
 // followedElsewhere are the prefixes of the codes whose commands the tests of the gateway and of logins run.

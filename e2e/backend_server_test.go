@@ -56,6 +56,12 @@ func (b *stateServer) block() string {
 	return fmt.Sprintf("terraform {\n  backend \"http\" {\n    address = %[1]q\n    lock_address = %[1]q\n    unlock_address = %[1]q\n    retry_max = 0\n  }\n}\n", b.url)
 }
 
+func (b *stateServer) current() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.state
+}
+
 func (b *stateServer) counts() map[string]int {
 	b.mu.Lock()
 	defer b.mu.Unlock()

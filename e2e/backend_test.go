@@ -56,7 +56,7 @@ func TestBackendStateIsGoodForRenewalAndCorrection(t *testing.T) {
 			cachePulled(t, s, stack.Root)
 			wantPlaces(t, s.Report("fix"))
 			stack.SetVar("generation", 2)
-			findingThatSays(t, s.Report("fix"), report.TerraformPendingReplacement, "terraform_data.cluster")
+			findingThatSays(t, s.Report("fix"), report.GardenApplyWaiting, "terraform_data.cluster")
 			if !s.Exists(rig.TerraformCache) {
 				t.Error("the eviction would have Garden replace the cluster")
 			}
@@ -254,7 +254,7 @@ func TestBackendTokenOfAColleagueIsNeverUsed(t *testing.T) {
 			t.Parallel()
 			s := rig.New(t)
 			s.Write("backend.tf", newStateServer(t).block())
-			stack := s.GKEAuth(rig.Stack{Token: rig.Token{Opaque: prefix, Age: 10 * time.Minute}})
+			stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Token: rig.Token{Opaque: prefix, Age: 10 * time.Minute}})
 			s.Unwilt("fix").OK()
 			own, ownFile := stack.CurrentToken(), s.Read(stack.Kubeconfig)
 

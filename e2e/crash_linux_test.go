@@ -227,7 +227,7 @@ func wantStoreKept(t *testing.T, s *rig.Sandbox) {
 func TestCrashAtAnyPointOfATerraformRenewalLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
-	stack := s.GKEAuth(rig.Stack{Token: rig.Expired})
+	stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Token: rig.Expired})
 	state, before, expired := stack.State(), s.Read(stack.Kubeconfig), stack.CurrentToken()
 	prepare := func() []renewalStage {
 		s.Write(stack.Kubeconfig, before)
@@ -313,7 +313,7 @@ func TestCrashLeftoversAreRemovedOnlyWhenTheyAreOursAndDead(t *testing.T) {
 	t.Run("plans", func(t *testing.T) {
 		t.Parallel()
 		s := rig.New(t)
-		stack := s.GKEAuth(rig.Stack{Token: rig.Expired})
+		stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Token: rig.Expired})
 		stack.Run("plan", "-out=tfplan").OK()
 		mints, release := stack.Client.Counts().Mints, stack.Client.Hold()
 		fix := s.Start("unwilt", "fix")

@@ -111,7 +111,7 @@ func wantBackoff(t *testing.T, s *rig.Sandbox) {
 func TestCloudLoginThatRanOutIsNamedAndBackedOff(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
-	stack := s.GKEAuth(rig.Stack{Token: rig.Expired})
+	stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Token: rig.Expired})
 	old := stack.CurrentToken()
 	stack.Client.SetInvalidGrant(true)
 	service := s.Watch()

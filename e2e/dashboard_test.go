@@ -24,6 +24,7 @@ func TestDashboardInChromium(t *testing.T) {
 	s.Write(homeKubeconfig, stack.Cluster.Kubeconfig("sso", "token: "+issuer.Mint(rig.Token{Age: 5 * time.Minute})))
 	s.Write("unwilt.yaml", fmt.Sprintf("kubeconfigs: [~/.kube/config]\nrenew: [{user: sso, oauth2: {issuer: %q, caFile: %q, clientID: %s}}]\n",
 		issuer.Issuer, issuer.CAFile, issuer.ID))
+	addGuard(s)
 	stack.Cache()
 	service := s.Watch()
 	s.WaitForEvents(report.CredentialRenewed, 1)

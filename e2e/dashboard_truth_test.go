@@ -247,14 +247,14 @@ func pageRefreshesGarden(t *testing.T, b *tab) {
 	b.ask("refresh-garden", false, "Reloaded the Garden")
 	b.lacks("#findings")
 
-	// Under autoApply and with no state, there is no cache to write, and a reload would be an apply.
+	// Under autoApply and with no guard, a reload could be an apply.
 	held := rig.New(t)
 	writeGardenConfig(held, "initRoot: .", "autoApply: true")
 	held.Write("main.tf", "")
 	garden = held.Garden()
 	b.visit(held.Watch())
 	b.ask("refresh-garden", true, "autoApply")
-	b.shows(`.finding[data-code="garden.not-reloaded"]`, "terraform plan")
+	b.shows(`.finding[data-code="garden.not-reloaded"]`, "unwilt guard")
 	if len(garden.Reloads()) > 0 {
 		t.Error("it was reloaded")
 	}

@@ -99,3 +99,36 @@ func BenchmarkCorrectionAgainstEviction(b *testing.B) {
 	b.ReportMetric(float64(own.applies)/float64(own.count), "applies/deploy")
 	b.ReportMetric(float64(peer.plans)/float64(peer.count), "peer-plans/deploy")
 }
+
+// The peer is the runs of Terraform that the guard makes, one after the other, with nothing around them.
+func BenchmarkGuardAgainstBareTerraform(b *testing.B) {
+	for name, lay := range map[string]func(*rig.Sandbox) (refresh string){
+		"a stack with a token": func(s *rig.Sandbox) string {
+			s.GKEAuth(rig.Stack{})
+			return "-refresh=true"
+		},
+		"a stack with no diff": func(s *rig.Sandbox) string {
+			writeGardenConfig(s, "initRoot: .", "version: null", "autoApply: true")
+			s.Write("main.tf", conformanceCode+"resource \"null_resource\" \"a\" {}\n")
+			s.Init(rig.Terraform, ".").Apply()
+			return "-refresh=false"
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			s := rig.New(b)
+			refresh, plan := lay(s), filepath.Join(s.Root, "plan")
+			var own, peer samples
+			for b.Loop() {
+				for range 30 {
+					own.run(b, s.Command("unwilt", "guard", "--env", "dev"))
+					peer.run(b, s.Command("terraform", "plan", "-lock=false", "-input=false", refresh, "-out="+plan),
+						s.Command("terraform", "show", "-json", plan))
+				}
+			}
+			if calls := len(s.TerraformCalls()); calls != 4*len(own.seconds) {
+				b.Fatalf("%d rounds took %d runs of Terraform, so the guard's are not the peer's", len(own.seconds), calls)
+			}
+			compareTimes(b, own, peer)
+		})
+	}
+}

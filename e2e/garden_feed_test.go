@@ -48,6 +48,7 @@ func newFeedProject(t *testing.T, code string, settings []string, outputs ...str
 	}
 	writeGardenConfig(s, append([]string{"initRoot: infra"}, settings...)...)
 	s.Write("infra/main.tf", code)
+	rig.Binary(t) // so that what the guard runs is not counted as Garden's
 	return &feedProject{Sandbox: s, t: t, root: s.Init(rig.Terraform, "infra"), garden: s.GardenProject(outputs...)}
 }
 
@@ -83,14 +84,6 @@ func (p *feedProject) wantQuietDeploy(deploy func(string) rig.Deployment, want r
 	return d.Outputs
 }
 
-// wantAdditionApplied checks that the next deploy applies feedAddition.
-func (p *feedProject) wantAdditionApplied(deploy func(string) rig.Deployment) {
-	p.t.Helper()
-	if d := deploy("dev"); d.Applies != 1 || !strings.Contains(p.state(), `"added"`) {
-		p.t.Fatalf("the new resource did not reach Garden's apply\n%s", rig.JSON(p.Timeline()))
-	}
-}
-
 // feedSettled waits until the service has seen all that happened before now, and has no repair left to make.
 func feedSettled(t *testing.T, s *rig.Sandbox, service *rig.Service) report.Report {
 	t.Helper()
@@ -102,7 +95,7 @@ func feedSettled(t *testing.T, s *rig.Sandbox, service *rig.Service) report.Repo
 	}()
 	rig.Eventually(t, "the service to finish its repairs", func() bool {
 		r = service.Report()
-		return !slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Automatic }) &&
+		return !slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Automatic && !f.RepairFailed }) &&
 			!strings.Contains(rig.JSON(r.Unchecked), "no plan has been made yet")
 	})
 	return r
@@ -186,7 +179,7 @@ func TestGardenKeepsAnApplyThatWasMadeWithAVariable(t *testing.T) {
 		p := newAppliedFeed(t, feedCode)
 		look := way(p)
 		p.root.Apply("-var=engine=16")
-		wantWording(t, feedUntil(t, look, report.TerraformCheckoutBehind), "replace terraform_data.db")
+		wantWording(t, feedUntil(t, look, report.TerraformCheckoutBehind), "replaces terraform_data.db")
 		p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"engine": "16"})
 
 		p.Edit("infra/main.tf", `"15"`, `"16"`)
@@ -231,37 +224,24 @@ func TestGardenGetsEachKindOfEditByTheTable(t *testing.T) {
 		wantTrouble(t, look())
 		p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"url": "two"})
 
+		dated := p.garden.ReadCache().ResolvedAt
 		p.Write("infra/added.tf", feedAddition)
-		wantTrouble(t, look())
-		if p.Exists(rig.TerraformCache) {
-			t.Fatalf("a harmless edit is held: %s", rig.JSON(p.Timeline()))
-		}
+		waiting := wantTrouble(t, look(), report.GardenApplyWaiting)[0]
+		wantWording(t, waiting, "creates terraform_data.added")
 		p.Edit("infra/main.tf", `"15"`, `"16"`)
-		wantWording(t, wantTrouble(t, look(), report.TerraformPendingReplacement)[0], "replace terraform_data.db")
+		wantWording(t, wantTrouble(t, look(), report.GardenApplyWaiting)[0], "replaces terraform_data.db")
 		p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"engine": "15", "url": "two"})
+		if now := p.garden.ReadCache().ResolvedAt; !now.Equal(dated) {
+			t.Fatalf("the file's time went from %s to %s", dated, now)
+		}
 
 		p.Edit("infra/main.tf", `"16"`, `"15"`)
-		wantTrouble(t, look())
-		p.wantAdditionApplied(p.garden.Deploy)
+		p.Sh(waiting.Run).OK()
+		if d := p.garden.Deploy("dev"); d.Applies != 1 || !strings.Contains(p.state(), `"added"`) {
+			t.Fatalf("the new resource did not reach Garden's apply\n%s", rig.JSON(p.Timeline()))
+		}
 		wantTrouble(t, look())
 	})
-}
-
-func TestGardenFileOfAnotherEnvironmentIsPutBackToo(t *testing.T) {
-	t.Parallel()
-	p := newFeedProject(t, feedCode, []string{"autoApply: true", "workspace: ${environment.name}"})
-	p.garden.Deploy("prod")
-	p.Remove(".garden/logs") // as if that was long ago
-	p.Write("infra/added.tf", feedAddition)
-	p.Unwilt("fix")
-	if p.Exists(rig.TerraformCache) {
-		t.Fatalf("a harmless edit is held: %s", rig.JSON(p.Timeline()))
-	}
-	p.Edit("infra/main.tf", `"15"`, `"16"`)
-	p.Unwilt("fix").Says(string(report.TerraformPendingReplacement))
-	if d := p.garden.Deploy("prod"); d.Applies > 0 {
-		t.Error("Garden replaced prod's database")
-	}
 }
 
 func TestGardenGetsWhatATargetedApplyChangedAndNotWhatItLeftOut(t *testing.T) {
@@ -270,7 +250,7 @@ func TestGardenGetsWhatATargetedApplyChangedAndNotWhatItLeftOut(t *testing.T) {
 	p.Edit("infra/main.tf", `"15"`, `"16"`)
 	p.Edit("infra/main.tf", `"3"`, `"5"`)
 	p.root.Apply("-target=terraform_data.pool")
-	wantWording(t, wantTrouble(t, p.Report("fix"), report.TerraformPendingReplacement)[0], "replace terraform_data.db")
+	wantWording(t, wantTrouble(t, p.Report("fix"), report.GardenApplyWaiting)[0], "replaces terraform_data.db")
 	p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"engine": "15", "nodes": "5"})
 }
 
@@ -282,56 +262,6 @@ func TestGardenKeepsAnOutputFromAnOutsideApplyWhenThatOutputIsEdited(t *testing.
 	p.Edit("infra/main.tf", "http:", "https:")
 	wantTrouble(t, p.Report("fix"), report.TerraformCheckoutBehind)
 	p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"url": "http://new"})
-}
-
-func TestGardenIsHeldWhereOnlyARefreshShowsTheReplacement(t *testing.T) {
-	t.Parallel()
-	p := newAppliedFeed(t, `resource "local_file" "seed" {
-  filename = "seed.txt"
-  content  = "seed"
-}
-resource "terraform_data" "db" { triggers_replace = [local_file.seed.id] }
-output "id" { value = terraform_data.db.id }
-`)
-	p.Remove("infra/seed.txt")
-	p.Write("infra/added.tf", feedAddition)
-	wantWording(t, wantTrouble(t, p.Report("fix"), report.TerraformPendingReplacement)[0], "replace terraform_data.db")
-	p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"id": p.root.Outputs()["id"]})
-
-	wantTrouble(t, p.Report("fix", "--allow-apply"))
-	p.wantAdditionApplied(p.garden.Deploy)
-}
-
-func TestGardenThatRunsGetsAFileBeforeItsReload(t *testing.T) {
-	t.Parallel()
-	feedEachWay(t, func(t *testing.T, way feedWay) {
-		p := newFeedProject(t, feedCode, []string{"autoApply: true"})
-		running := p.garden.Serve()
-		running.Deploy("dev")
-		p.Remove(rig.TerraformCache)
-		look := way(p)
-		p.root.Apply("-var=engine=16")
-		feedUntil(t, look, report.TerraformCheckoutBehind)
-		running.WaitForReloads(1)
-
-		// It resolves on its next command, however late that is.
-		p.Remove(rig.TerraformCache)
-		look()
-		rig.Eventually(t, "the file to be back", func() bool { return p.Exists(rig.TerraformCache) })
-		p.wantQuietDeploy(running.Deploy, rig.Outputs{"engine": "16"})
-	})
-}
-
-func TestGardenThatRunsAppliesAHarmlessEdit(t *testing.T) {
-	t.Parallel()
-	p := newFeedProject(t, feedCode, []string{"autoApply: true"})
-	running := p.garden.Serve()
-	running.Deploy("dev")
-	look := feedByService(p)
-	p.Write("infra/added.tf", feedAddition)
-	running.WaitForReloads(1)
-	p.wantAdditionApplied(running.Deploy)
-	wantTrouble(t, look())
 }
 
 func TestGardenCacheThatCannotBeWrittenIsKeptUnderAutoApply(t *testing.T) {

@@ -44,29 +44,26 @@ func TestGardenKeepsAnApplyByCIToSharedState(t *testing.T) {
 			p := newAppliedFeed(t, feedCode+newStateServer(t).block())
 			look := way(p)
 			p.colleague().Apply("-var=nodes=10")
-			wantWording(t, feedUntil(t, look, report.TerraformCheckoutBehind), "update terraform_data.pool")
+			wantWording(t, feedUntil(t, look, report.TerraformCheckoutBehind), "updates terraform_data.pool")
 			p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"nodes": "10"})
 		})
 	}
 }
 
-// The eviction was approved for the state of that moment, so the service must go on reading it.
-func TestGardenKeepsAnApplyByCIThatFollowsAnEviction(t *testing.T) {
+func TestGardenKeepsAnApplyByCIThatFollowsAnEdit(t *testing.T) {
 	t.Parallel()
-	p := newAppliedFeed(t, feedCode+newStateServer(t).block())
+	p := newGuardedFeed(t, feedCode+newStateServer(t).block())
 	ci := p.colleague()
-	p.Remove("record-outputs.garden.yml") // an output that is used would be a reason of its own to read state
-	p.Write("unwilt.yaml", "pullInterval: 2s\n")
-	service := p.Watch()
-	p.WaitForEvents(report.PlanChecked, 1)
-	waitForLaterPass(t, p.Sandbox, service) // only a pass that sees plan and code together takes the checkout as level
+	wantTrouble(t, p.Report("fix"))
 	p.Write("infra/added.tf", feedAddition)
-	p.WaitForEvents(report.GardenEvicted, 1)
+	wantTrouble(t, p.Report("fix"), report.GardenApplyWaiting)
 
-	ci.Apply("-var=nodes=10")
-	service.WaitForFinding(report.TerraformCheckoutBehind)
-	p.garden = p.GardenProject()
-	p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"nodes": "10"})
+	ci.Apply("-var=engine=16")
+	p.wantQuietDeploy(p.garden.Deploy, nil) // before unwilt has seen it
+	wantTrouble(t, p.Report("fix"), report.TerraformCheckoutBehind, report.GardenApplyWaiting)
+	p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"engine": "16"})
+	p.runOut()
+	p.wantStop(p.garden.TryDeploy("dev"), "replaces terraform_data.db")
 }
 
 func TestServiceCorrectsAtOnceWhatItsPlanFindsInState(t *testing.T) {
@@ -74,7 +71,7 @@ func TestServiceCorrectsAtOnceWhatItsPlanFindsInState(t *testing.T) {
 	p := newAppliedFeed(t, feedCode+newStateServer(t).block())
 	p.Write("unwilt.yaml", "pullInterval: 1h\n")
 	p.applyAsNextPlanStarts(p.colleague(), "-var=nodes=10")
-	wantWording(t, feedUntil(t, feedByService(p), report.TerraformCheckoutBehind), "update terraform_data.pool")
+	wantWording(t, feedUntil(t, feedByService(p), report.TerraformCheckoutBehind), "updates terraform_data.pool")
 	p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"nodes": "10"})
 }
 
@@ -84,9 +81,7 @@ func TestGardenKeepsAnApplyByCIThatLandsWhileAnEditIsPlanned(t *testing.T) {
 	wantTrouble(t, p.Report("fix"))
 	p.applyAsNextPlanStarts(p.colleague(), "-var=nodes=10")
 	p.Write("infra/added.tf", feedAddition)
-	p.Report("fix")
-	r := p.Report("fix") // what the first one has learned must not approve the edit later
+	r := p.Report("fix")
 	p.wantQuietDeploy(p.garden.Deploy, rig.Outputs{"nodes": "10"})
-	held := wantTrouble(t, r, report.TerraformPendingReplacement, report.TerraformCheckoutBehind)[0]
-	wantWording(t, held, "undoes an earlier apply")
+	wantWording(t, wantTrouble(t, r, report.TerraformCheckoutBehind, report.GardenApplyWaiting)[1], "updates terraform_data.pool")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig"
 )
@@ -19,6 +20,11 @@ const kubernetesCacheFile = ".garden/cache/provider-statuses/kubernetes.json"
 func writeGardenConfig(s *rig.Sandbox, settings ...string) {
 	s.Write("project.garden.yml", "apiVersion: garden.io/v2\nkind: Project\nname: demo\nenvironments: [{name: dev}, {name: prod}]\n"+
 		"providers:\n  - "+strings.Join(append([]string{"name: terraform"}, settings...), "\n    ")+"\n")
+}
+
+// addGuard puts the guard beside autoApply, in a project whose environments share one config.
+func addGuard(s *rig.Sandbox) {
+	s.Edit("project.garden.yml", "autoApply: true", "autoApply: true\n    "+gardenbridge.GuardByArguments.Setting())
 }
 
 // newCachedProject is a Garden project with hand-written state, whose output url is "one" there and in the cache.
@@ -76,6 +82,7 @@ func TestGardenIsRefreshedWhenAnApplyChangesAnOutput(t *testing.T) {
 			rig.EachTool(t, func(t *testing.T, tool rig.Tool) {
 				s := rig.New(t)
 				writeGardenConfig(s, "initRoot: infra", "autoApply: true")
+				addGuard(s)
 				s.Write("infra/main.tf", "variable \"url\" { default = \"one\" }\nresource \"terraform_data\" \"a\" { input = var.url }\noutput \"url\" { value = terraform_data.a.output }\n")
 				root := s.Init(tool, "infra")
 				root.Apply()
@@ -228,6 +235,7 @@ func TestGardenIsRefreshedForAnEditedOutputButNotForAReplacement(t *testing.T) {
 		stack := s.GKEAuth(rig.Stack{Tool: tool, Unapplied: true})
 		// Otherwise every plan would replace the provisioner's resource.
 		s.Edit("main.tf", "{ token = module.gke_auth.token }", "{}")
+		addGuard(s)
 		stack.Apply()
 		state, cache := stack.State(), stack.Cache()
 		garden, service := s.Garden(), s.Watch()
@@ -239,9 +247,9 @@ func TestGardenIsRefreshedForAnEditedOutputButNotForAReplacement(t *testing.T) {
 		}
 
 		stack.SetVar("generation", 2)
-		held := service.WaitForFinding(report.TerraformPendingReplacement)
-		wantWording(t, held, "replace terraform_data.cluster", "triggers_replace", "--allow-apply")
-		s.Unwilt("fix").Exits(1).Says("terraform.pending-replacement")
+		held := service.WaitForFinding(report.GardenApplyWaiting)
+		wantWording(t, held, "replaces terraform_data.cluster", "triggers_replace", "--allow-apply")
+		s.Unwilt("fix").OK().Says("garden.apply-waiting")
 		if !s.Exists(cache) || len(garden.Reloads()) != 1 || len(s.Timeline(report.PlanChecked)) != 2 {
 			t.Fatalf("want the refresh held, after one plan for each edit: %s", rig.JSON(s.Timeline()))
 		}
@@ -256,16 +264,16 @@ func TestGardenIsRefreshedForAnEditedOutputButNotForAReplacement(t *testing.T) {
 	})
 }
 
-func TestGardenGuardOnAnEditOfTenMinuteOldCode(t *testing.T) {
+func TestGardenIsToldOfAnEditOfTenMinuteOldCode(t *testing.T) {
 	t.Parallel()
 	const code = "resource \"terraform_data\" \"cluster\" {}\noutput \"url\" { value = \"one\" }\n"
 	const withoutCluster = "output \"url\" { value = \"one\" }\n"
-	for name, c := range map[string]struct{ autoApply, edited, held string }{
+	for name, c := range map[string]struct{ autoApply, edited, waits string }{
 		"without autoApply even a deletion is not planned": {"false", withoutCluster, ""},
 		"an edited output needs no eviction":               {"true", strings.Replace(code, "one", "two", 1), ""},
-		"a deletion holds":                                 {"true", withoutCluster, "delete terraform_data.cluster"},
-		"an autoApply that is not known counts as true":    {`"${secrets.apply}"`, withoutCluster, "delete terraform_data.cluster"},
-		"a plan that fails holds":                          {"true", code + "output \"b\" { value = var.nope }\n", "main.tf:3"},
+		"a deletion waits":                                 {"true", withoutCluster, "destroys terraform_data.cluster"},
+		"an autoApply that is not known counts as true":    {`"${secrets.apply}"`, withoutCluster, "destroys terraform_data.cluster"},
+		"so does a plan that fails":                        {"true", code + "output \"b\" { value = var.nope }\n", "main.tf:3"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -278,16 +286,16 @@ func TestGardenGuardOnAnEditOfTenMinuteOldCode(t *testing.T) {
 			s.WriteCache("terraform", root.Outputs(), time.Now().Add(-10*time.Minute))
 			s.Write("main.tf", c.edited)
 			wantTrouble(t, s.Report("status"), report.GardenConfigChanged)
-			if r := s.Report("fix"); c.held == "" {
+			if r := s.Report("fix"); c.waits == "" {
 				wantTrouble(t, r)
 			} else {
-				wantWording(t, wantTrouble(t, r, report.TerraformPendingReplacement)[0], c.held)
-				wantTrouble(t, s.Report("status"), report.TerraformPendingReplacement)
+				wantWording(t, wantTrouble(t, r, report.GardenApplyWaiting)[0], c.waits)
+				wantTrouble(t, s.Report("status"), report.GardenApplyWaiting)
 			}
 			if s.Exists(rig.TerraformCache) != (c.autoApply != "false") || (len(s.TerraformCalls()) == 0) != (c.autoApply == "false") {
 				t.Errorf("cache there: %v; runs: %v", s.Exists(rig.TerraformCache), s.TerraformCalls())
 			}
-			if c.held != "" {
+			if c.waits != "" {
 				s.Write("main.tf", code)
 				wantTrouble(t, s.Report("fix"))
 			}

@@ -96,9 +96,11 @@ func TestGardenGetsARenewedTokenFromAnOutput(t *testing.T) {
 			client.Issue(rig.Token{Opaque: c.token.Opaque})
 			backdate(t, p.Sandbox, 42*time.Minute, "infra/main.tf", "infra/terraform.tfvars.json")
 			backdate(t, p.Sandbox, 41*time.Minute, "infra/terraform.tfstate")
+			if c.autoApply == "true" { // without a file, Garden's own apply would get the token
+				p.garden.WriteCache("dev", p.root.Outputs(), time.Now())
+			}
 			look := c.way(p)
 			wantTrouble(t, look())
-			p.WaitForEvents(report.GardenCorrected, 1) // under autoApply, no finding shows that the first file is to come
 			if token := p.wantWorkingToken(p.wantQuietDeploy(p.garden.Deploy, nil)); token == p.root.Outputs()["token"] {
 				t.Error("the deploy has the old token")
 			}
@@ -184,8 +186,7 @@ func TestGardenGetsNoTokenThatItDoesNotUseOrCannotBeGiven(t *testing.T) {
 func TestGardenKeepsAnOutputThatARefreshMadeStateForget(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
-	stack := s.GKEAuth(rig.Stack{Dir: "infra", Token: rig.Expired})
-	s.Edit("project.garden.yml", "autoApply: true", "autoApply: false")
+	stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Dir: "infra", Token: rig.Expired})
 	p := &feedProject{Sandbox: s, t: t, root: stack.Root, garden: s.GardenProject("kubeconfig_path")}
 	expired := p.Read(stack.Kubeconfig)
 	wantTrouble(t, p.Report("fix"))

@@ -70,8 +70,8 @@ func TestLongLivedClientsSeeNo401OnTheLiveKubeconfig(t *testing.T) {
 	short := rig.Token{Lifetime: lifetime}
 	served, alone := rig.New(t), rig.New(t)
 	stacks := map[string]*rig.GKEAuth{
-		"with the service":    served.GKEAuth(rig.Stack{Token: short}),
-		"without the service": alone.GKEAuth(rig.Stack{Token: short}),
+		"with the service":    served.GKEAuth(rig.Stack{NoAutoApply: true, Token: short}),
+		"without the service": alone.GKEAuth(rig.Stack{NoAutoApply: true, Token: short}),
 	}
 	for _, stack := range stacks {
 		stack.Client.Issue(short)

@@ -110,7 +110,7 @@ func TestClientIsServedWhileAnApplyRuns(t *testing.T) {
 func TestLeaseIsDroppedWhenTheApplyReplacesTheCluster(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
-	stack := s.GKEAuth(rig.Stack{Token: rig.Expired})
+	stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Token: rig.Expired})
 	stranger, _ := countingServer(t)
 	apply := s.Command(rig.Need(t, rig.Terraform), "apply", "-var=generation=2", "-var=server="+stranger)
 	prompt, err := apply.StdinPipe()
@@ -135,7 +135,7 @@ func TestLeaseIsDroppedWhenTheApplyReplacesTheCluster(t *testing.T) {
 func TestRenderedFilesMayBeLeftAlone(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
-	stack := s.GKEAuth(rig.Stack{Token: rig.Token{Age: 50 * time.Minute}, NoGarden: true})
+	stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Token: rig.Token{Age: 50 * time.Minute}, NoGarden: true})
 	s.Write("unwilt.yaml", "renderedFiles: leave\n")
 	rendered := s.Read(stack.Kubeconfig)
 	wantJust(t, s.Report("fix"), report.KubeconfigReadOnly, report.Warning, "renderedFiles: leave", "unwilt kubeconfig")

@@ -258,7 +258,7 @@ func TestLiveKubeconfigMayBeTheShellsKubeconfig(t *testing.T) {
 func TestCredentialRestoresARenderedFileThatIsMissing(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
-	stack := s.GKEAuth(rig.Stack{Tool: rig.Tofu, Dir: "infra", Token: rig.Expired})
+	stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Tool: rig.Tofu, Dir: "infra", Token: rig.Expired})
 	live := writeLiveKubeconfig(s)
 	s.Remove(stack.Kubeconfig)
 	wantKubectlUser(t, s, live, rig.DefaultSubject)

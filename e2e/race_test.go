@@ -116,6 +116,7 @@ func TestRaceWithAnApplyWritesNothingUntilItEnds(t *testing.T) {
 			t.Parallel()
 			stack := newGatedStack(t, remote, rig.Token{})
 			s := stack.s
+			addGuard(s)
 			cachePulled(t, s, stack.Root)
 			garden, service := s.Garden(), s.Watch()
 			rig.Eventually(t, "the state to be read", func() bool {
@@ -151,6 +152,7 @@ func TestRaceWithAnApplyWritesNothingUntilItEnds(t *testing.T) {
 		t.Run(name+", with a renewal already under way", func(t *testing.T) {
 			t.Parallel()
 			stack := newGatedStack(t, remote, rig.Expired)
+			stack.s.Edit("project.garden.yml", "autoApply: true", "autoApply: false") // the only plan is the renewal's
 			expired, mints, release := stack.CurrentToken(), stack.Client.Counts().Mints, stack.Client.Hold()
 			fix := stack.s.Start("unwilt", "fix")
 			rig.Eventually(t, "the plan to ask for a token", func() bool { return stack.Client.Counts().Mints > mints })

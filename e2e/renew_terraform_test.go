@@ -154,7 +154,7 @@ func TestTerraformRenewsATokenAndTouchesNothingElse(t *testing.T) {
 	t.Parallel()
 	rig.EachTool(t, func(t *testing.T, tool rig.Tool) {
 		s := rig.New(t)
-		stack := s.GKEAuth(rig.Stack{Tool: tool, Dir: "infra", Token: rig.Expired})
+		stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Tool: tool, Dir: "infra", Token: rig.Expired})
 		stack.SetVar("generation", 2)
 		p := tokenStack{Sandbox: s, t: t, root: stack.Root, client: stack.Client, cluster: stack.Cluster}
 		expired := wantTrouble(t, s.Unwilt("status", "--json").Exits(1).Report(), report.CredentialExpired)[0]
@@ -374,7 +374,7 @@ func TestTerraformRenewalNamesAHalfTypedFileAndGoesOnOnceItIsWhole(t *testing.T)
 func TestTerraformRenewalComesBeforeExpiryAndYieldsToAnApply(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)
-	stack := s.GKEAuth(rig.Stack{Token: rig.Token{Age: 45 * time.Minute}})
+	stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Token: rig.Token{Age: 45 * time.Minute}})
 	stack.Cache()
 	old, garden := stack.CurrentToken(), s.Garden()
 	service := s.Watch()

@@ -213,7 +213,7 @@ func TestServiceEndsItsChildrenWhenStopped(t *testing.T) {
 	t.Run("Terraform and its provider, on SIGTERM", func(t *testing.T) {
 		t.Parallel()
 		s := rig.New(t)
-		stack := s.GKEAuth(rig.Stack{Token: rig.Expired})
+		stack := s.GKEAuth(rig.Stack{NoAutoApply: true, Token: rig.Expired})
 		state, kubeconfig := stack.State(), s.Read(stack.Kubeconfig)
 		stack.Client.Hold()
 		watch := s.Start("unwilt", "watch", "--listen", "127.0.0.1:0")

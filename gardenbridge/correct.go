@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
@@ -26,6 +27,7 @@ var errUnknownShape = errors.New("it has a shape that unwilt cannot write back")
 
 // Correct replaces the file in one step, if it still holds the bytes that were read; else it returns
 // ErrOvertaken. It refuses a file that is not Writable. The file keeps its owner, and only the owner can read it.
+// Where s has its ResolvedAt, it keeps its own time too.
 //
 // c goes on describing the old file. Errors give the cause without the path.
 func (c *Cache) Correct(s Status) error {
@@ -36,14 +38,14 @@ func (c *Cache) Correct(s Status) error {
 	if err != nil {
 		return err
 	}
-	err = c.replace(data)
+	err = c.replace(data, s.ResolvedAt.Equal(c.ResolvedAt))
 	if errors.Is(err, fs.ErrNotExist) {
 		return ErrOvertaken
 	}
 	return textfile.Cause(err)
 }
 
-func (c *Cache) replace(data []byte) error {
+func (c *Cache) replace(data []byte, keepTime bool) error {
 	path, err := filepath.EvalSymlinks(c.Path)
 	if err != nil {
 		return err
@@ -57,6 +59,9 @@ func (c *Cache) replace(data []byte) error {
 		return err
 	}
 	defer os.Remove(draft)
+	if keepTime {
+		_ = os.Chtimes(draft, time.Time{}, info.ModTime()) // Garden goes by the time inside, and some mounts set none
+	}
 	current, err := textfile.Read(path, maxCacheSize)
 	if err != nil {
 		return err

@@ -51,7 +51,10 @@ func (p *Project) environment(choice string) *environment {
 			settings = item
 		}
 	}
-	e.variables = e.variables.With(p.config.Field("variables"), e.levelVarfile(p.config, "garden.env"))
+	e.variables = e.variables.With(p.config.Field("variables"), e.levelVarfile(p.config, "garden.env"), p.overrides)
+	if e.name == p.chosenEnvironment {
+		e.namespace = cmp.Or(e.namespace, p.chosenNamespace)
+	}
 	if e.name == p.DefaultEnvironment {
 		e.namespace = cmp.Or(e.namespace, p.defaultNamespace)
 	}
@@ -61,7 +64,8 @@ func (p *Project) environment(choice string) *environment {
 		e.namespace, _ = e.newScope().Text(setting)
 	}
 	if settings != nil {
-		e.variables = e.variables.With(settings.Field("variables"), e.levelVarfile(settings, "garden."+e.name+".env"))
+		varfile := e.levelVarfile(settings, "garden."+e.name+".env")
+		e.variables = e.variables.With(settings.Field("variables"), varfile, p.overrides)
 	}
 	e.addProviders(p.config.Field("providers"), settings.Field("providers")) // the latter is Garden 0.12's
 	e.stacks = e.findStacks()

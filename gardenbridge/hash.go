@@ -6,6 +6,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"slices"
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
 	"github.com/unwilt/unwilt/gardenbridge/internal/stablejson"
@@ -103,4 +105,20 @@ func is[T any](value any) bool {
 func hashOf(config map[string]any) string {
 	sum := sha256.Sum256(stablejson.Append(nil, config))
 	return hex.EncodeToString(sum[:])
+}
+
+// CachedElsewhere reports whether a configHash is this project's from when its folder was at dir or above it. Garden
+// passes such a file over, since the path is a part of the hash.
+func (p *Project) CachedElsewhere(hash, dir string) bool {
+	for ; filepath.IsAbs(dir) && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		for _, e := range p.environments {
+			if e == nil || e.providers["terraform"] == nil || dir == p.paths.Project {
+				continue
+			}
+			if hashes, _ := e.configHashes(dir); slices.Contains(hashes, hash) {
+				return true
+			}
+		}
+	}
+	return false
 }

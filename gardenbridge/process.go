@@ -6,7 +6,9 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	gopsnet "github.com/shirou/gopsutil/v4/net"
 	"github.com/shirou/gopsutil/v4/process"
 
+	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
@@ -39,6 +42,9 @@ type Process struct {
 	LiveKubeconfig string
 	Kubeconfig     string
 	EnvironKnown   bool
+	// GuardState is the state folder that a guard which it runs would use. It is "" unless its PATH is known to lead to
+	// unwilt, without which its preInit skips the guard.
+	GuardState string
 
 	key secret.Value
 }
@@ -50,7 +56,7 @@ func (p Process) Key() secret.Value { return p.key }
 type listing struct {
 	PID                                                     int32
 	StartedAt                                               time.Time
-	Arguments                                               []string
+	Arguments                                               arguments
 	ProjectRoot, EnvironmentName, ServerHost, ServerAuthKey string
 }
 
@@ -103,9 +109,25 @@ func (l listing) verify(project string) (Process, bool) {
 	environ, err := running.Environ()
 	p.EnvironKnown = err == nil
 	p.LiveKubeconfig, p.Kubeconfig = variable(environ, liveKubeconfigVariable), variable(environ, "KUBECONFIG")
-	choice := cmp.Or(l.EnvironmentName, l.option("--env", "-e"), variable(environ, "GARDEN_ENVIRONMENT"))
+	p.GuardState = guardState(p.PID, environ, project)
+	choice := cmp.Or(l.EnvironmentName, l.Arguments.option("--env", "-e"), variable(environ, "GARDEN_ENVIRONMENT"))
 	_, p.Environment = splitEnvironment(choice)
 	return p, true
+}
+
+// guardState looks at the files as that process sees them, since it may be in another container.
+func guardState(pid int, environ []string, project string) string {
+	root := "/"
+	if runtime.GOOS == "linux" {
+		root = "/proc/" + strconv.Itoa(pid) + "/root"
+	}
+	getenv := func(name string) string { return variable(environ, name) }
+	for _, dir := range filepath.SplitList(getenv("PATH")) {
+		if _, err := exec.LookPath(filepath.Join(root, resolve(project, dir), "unwilt")); err == nil {
+			return filepath.Join(root, statedir.Locate(project, getenv("HOME"), getenv).Path)
+		}
+	}
+	return ""
 }
 
 func loopbackPort(address string) (int, bool) {
@@ -119,7 +141,7 @@ func loopbackPort(address string) (int, bool) {
 }
 
 func (l listing) worksOn(project string, running *process.Process) bool {
-	dir := cmp.Or(l.ProjectRoot, l.option("--root"))
+	dir := cmp.Or(l.ProjectRoot, l.Arguments.option("--root"))
 	if !filepath.IsAbs(dir) {
 		cwd, err := running.Cwd()
 		if err != nil || cwd == "" {
@@ -147,23 +169,6 @@ func (l listing) isStill(running *process.Process, port int) bool {
 	return slices.ContainsFunc(sockets, func(s gopsnet.ConnectionStat) bool {
 		return s.Status == "LISTEN" && int(s.Laddr.Port) == port
 	})
-}
-
-// option returns the last value given for a command-line option.
-func (l listing) option(names ...string) (value string) {
-	for i, argument := range l.Arguments {
-		name, attached, hasValue := strings.Cut(argument, "=")
-		switch {
-		case argument == "--":
-			return value
-		case !slices.Contains(names, name):
-		case hasValue:
-			value = attached
-		case i+1 < len(l.Arguments):
-			value = l.Arguments[i+1]
-		}
-	}
-	return value
 }
 
 func variable(environ []string, name string) string {

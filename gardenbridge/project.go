@@ -28,6 +28,14 @@ type Options struct {
 	ConfigFiles []string
 	// Getenv gives local.env, in which an empty variable counts as unset. The default is os.Getenv.
 	Getenv func(string) string
+	Flags  Flags
+}
+
+// Flags are those of one Garden's command line.
+type Flags struct {
+	// Environment is its --env, which may start with a namespace, and Overrides are the values of its --var flags.
+	Environment string
+	Overrides   []string
 }
 
 // Project is a Garden project's configuration. It is immutable and safe for concurrent use.
@@ -47,14 +55,18 @@ type Project struct {
 	paths            report.Paths
 	getenv           func(string) string
 	config           *document.Node
+	overrides        *document.Node
 	dialect          template.Dialect
 	defaultNamespace string // chosen along with DefaultEnvironment
-	actions          []action
-	usedOutputs      map[string][]string // by action; the provider's are under ""
-	usesAllOutputs   map[string]bool     // likewise
-	varfiles         map[string]varfile
-	environments     map[string]*environment
-	loaded           bool // from now on, no varfile is read
+	// chosenNamespace is the one that Garden's --env gives to chosenEnvironment.
+	chosenNamespace, chosenEnvironment string
+
+	actions        []action
+	usedOutputs    map[string][]string // by action; the provider's are under ""
+	usesAllOutputs map[string]bool     // likewise
+	varfiles       map[string]varfile
+	environments   map[string]*environment
+	loaded         bool // from now on, no varfile is read
 }
 
 var (
@@ -71,6 +83,7 @@ func Load(options Options) *Project {
 		paths:          options.Paths,
 		getenv:         options.Getenv,
 		config:         document.Unknown(errNoProject),
+		overrides:      document.ParseOverrides(options.Flags.Overrides),
 		usedOutputs:    map[string][]string{},
 		usesAllOutputs: map[string]bool{},
 		varfiles:       map[string]varfile{},
@@ -85,6 +98,7 @@ func Load(options Options) *Project {
 	}
 	p.listEnvironments()
 	p.chooseEnvironment()
+	p.chosenNamespace, p.chosenEnvironment = splitEnvironment(options.Flags.Environment)
 	for _, name := range append(slices.Clone(p.Environments), p.DefaultEnvironment) {
 		if p.environments[name] == nil {
 			p.environments[name] = p.environment(name)
@@ -199,6 +213,22 @@ func readSettings[T any](path string, settings *T) error {
 	}
 	return err
 }
+
+// DecidesProviders reports whether one of Inputs is the project's own config or a varfile.
+func (p *Project) DecidesProviders(path string) bool {
+	_, isVarfile := p.varfiles[path]
+	return isVarfile || path == p.File
+}
+
+// MayHideProviders reports whether an environment may have providers that cannot be worked out.
+func (p *Project) MayHideProviders(env string) bool {
+	e := p.environment(env)
+	return e == nil || e.hidden != nil
+}
+
+// TakesPreInit reports whether the project is for a Garden whose providers may have a preInit. One that takes an
+// apiVersion before garden.io/v2 refuses that key.
+func (p *Project) TakesPreInit() bool { return p.dialect != template.Legacy }
 
 func splitEnvironment(choice string) (namespace, name string) {
 	if namespace, name, found := strings.Cut(choice, "."); found {

@@ -31,10 +31,17 @@ type Stack struct {
 	Version string
 	// AutoApply is true also when it is unresolved.
 	AutoApply bool
+	// AutoApplyVaries and StateVaries say that Garden's --var or its shell may give another autoApply, or another root or
+	// workspace.
+	AutoApplyVaries, StateVaries bool
+	// Guard is what the provider's preInit does about `unwilt guard`.
+	Guard Guard
 	// Variables is a JSON object of those `variables` that resolve; empty if none does.
 	Variables secret.Value
 	// HasVariables says that it declares some, resolved or not.
 	HasVariables bool
+	// VariablesUnknown names one that does not resolve.
+	VariablesUnknown error
 	// BackendConfig holds those entries of `backendConfig` that resolve.
 	BackendConfig map[string]secret.Value
 	// BackendUnresolved says that `backendConfig` has, or may have, further entries.
@@ -49,8 +56,8 @@ type Stack struct {
 	// UsesAllOutputs says that some config takes the outputs as a whole, or picks one by a computed name.
 	UsesAllOutputs bool
 
-	DirUnresolved, WorkspaceUnresolved bool
-	Findings                           []report.Finding
+	DirUnresolved, WorkspaceUnresolved, AutoApplyUnresolved bool
+	Findings                                                []report.Finding
 }
 
 var errStaged = errors.New("with `build`, Garden runs it in that build's folder")
@@ -78,6 +85,9 @@ func (e *environment) findStacks() []Stack {
 		}
 		reader.readSettings()
 		reader.readVersion()
+		provider.Guard = GuardIn(scope.Get(settings, "preInit", "runScript").Written())
+		provider.AutoApplyVaries = varies(settings, "autoApply")
+		provider.StateVaries = varies(settings, "initRoot", "workspace")
 		provider.ConfigHashes, provider.HashUnknown = e.configHashes(e.paths.Project)
 		stacks = append(stacks, provider)
 	}
@@ -92,6 +102,16 @@ func (e *environment) findStacks() []Stack {
 	return stacks
 }
 
+// varies reports whether one of some settings refers to a variable of Garden's or of the shell's.
+func varies(settings *document.Node, keys ...string) (found bool) {
+	for _, key := range keys {
+		settings.Field(key).References(func(path []string) {
+			found = found || len(path) > 1 && (path[0] == "var" || path[0] == "variables" || path[1] == "env")
+		})
+	}
+	return found
+}
+
 // actionStack passes on the provider's autoApply and Terraform. Garden's schema says that it passes on the
 // provider's variables too, but its code does not.
 func (e *environment) actionStack(a action, scope document.Scope, provider Stack) Stack {
@@ -101,6 +121,8 @@ func (e *environment) actionStack(a action, scope document.Scope, provider Stack
 		AutoApply: provider.AutoApply,
 		Binary:    provider.Binary,
 		Version:   provider.Version,
+
+		AutoApplyUnresolved: provider.AutoApplyUnresolved,
 	}
 	reader := stackReader{&stack, e, scope, a.file, a.settings, a.String()}
 	dir, dirErr := a.sourceDir(scope)
@@ -172,7 +194,7 @@ func (r stackReader) readAutoApply() {
 		autoApply = true
 		r.giveUp("autoApply", err, "Nothing to do: it is taken to be true, which is the careful choice.")
 	}
-	r.AutoApply = autoApply
+	r.AutoApply, r.AutoApplyUnresolved = autoApply, err != nil
 }
 
 func (r stackReader) readVersion() {
@@ -190,10 +212,17 @@ func (r stackReader) readVersion() {
 func (r stackReader) readVariables() {
 	declared := r.scope.Open(r.settings.Field("variables"))
 	r.HasVariables = len(declared.Keys()) > 0 || declared.Err() != nil
+	if declared.Err() != nil {
+		r.VariablesUnknown = fmt.Errorf("the variables of %s cannot be worked out: %w", r.owner, declared.Err())
+	}
 	resolved := map[string]any{}
 	for _, name := range declared.Keys() {
 		variable := r.scope.Open(declared.Field(name))
-		if value, err := r.scope.Value(variable); err == nil && variable != nil {
+		switch value, err := r.scope.Value(variable); {
+		case err != nil:
+			r.VariablesUnknown = fmt.Errorf("variable %s of %s cannot be worked out: %w",
+				report.Printable(name), r.owner, err)
+		case variable != nil:
 			resolved[name] = value
 		}
 	}
@@ -273,8 +302,7 @@ func (e *environment) nameUsedOutputs() {
 // if none has the provider.
 func (p *Project) missingProvider() []report.Finding {
 	mayHave := func(name string) bool {
-		e := p.environments[name]
-		return e == nil || e.hidden != nil || e.providers["terraform"] != nil
+		return p.MayHideProviders(name) || p.environments[name].providers["terraform"] != nil
 	}
 	candidates := []string{p.DefaultEnvironment}
 	if !slices.ContainsFunc(p.Environments, mayHave) {

@@ -17,6 +17,7 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/output/term"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/guard"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/sidecar"
@@ -36,10 +37,11 @@ func (a *app) init() *cobra.Command {
 		Use:   "init",
 		Short: "Set a project up",
 		Long: `Say what was found, add the commands "garden unwilt-status" and "garden unwilt-fix" to a Garden project, and
-print the lines for devcontainer.json and for the live kubeconfig.
+print the lines for devcontainer.json, the live kubeconfig and the guard.
 
-With --write, make the edits instead, after showing them: Garden's kubernetes providers, devcontainer.json and
-unwilt.yaml, with the gateway on. Each edited line is marked, every other byte stays, and --undo takes them out.`,
+With --write, make the edits instead, after showing them: the live kubeconfig for Garden's kubernetes providers, the
+guard for a terraform provider with autoApply, devcontainer.json, and unwilt.yaml with the gateway on. Each edited line
+is marked, every other byte stays, and --undo takes them out.`,
 		Example: `  unwilt init --write
   unwilt init --undo`,
 		Args: cobra.NoArgs,
@@ -62,6 +64,10 @@ unwilt.yaml, with the gateway on. Each edited line is marked, every other byte s
 			a.section("To start unwilt with the container, add to devcontainer.json:", devContainerLines)
 			if snippet := liveSnippet(pass.Snapshot); isGarden && snippet != "" {
 				a.section("So that `garden dev` outlives its token, give the provider the live kubeconfig:", snippet)
+			}
+			if lacksGuard(pass.Snapshot) {
+				a.section("So that autoApply destroys nothing unasked, give the terraform provider the guard:",
+					pass.Snapshot.Project.GuardToAdd().Setting())
 			}
 			a.section("For kubectl, k9s and other clients that run for long:", `export KUBECONFIG="$(unwilt kubeconfig)"`)
 			return nil
@@ -96,6 +102,12 @@ func (a *app) writeCommands(p *project.Project) error {
 	}
 	a.out.Say("Wrote " + commandsFile + ", which adds `garden unwilt-status` and `garden unwilt-fix`.")
 	return nil
+}
+
+func lacksGuard(s *snapshot.Snapshot) bool {
+	return slices.ContainsFunc(s.Stacks, func(stack *snapshot.Stack) bool {
+		return stack.MayApplyOnMiss() && guard.GapIn(s, stack) == guard.NotSetUp
+	})
 }
 
 // liveSnippet returns the config for the active environment's first provider that does not have it yet.

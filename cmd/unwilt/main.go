@@ -22,7 +22,7 @@ const (
 	exitFailed    = 2
 )
 
-// errUnhealthy ends a command whose report, already printed, has an error finding.
+// errUnhealthy ends a command whose report, already printed, has an error finding, and a guard that has said no.
 var errUnhealthy = errors.New("there are error findings")
 
 // app is what every command shares.
@@ -70,7 +70,7 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Check and repair:", []*cobra.Command{a.status(), a.fix(), a.doctor(), a.explain(), a.timeline()}},
+		{"Check and repair:", []*cobra.Command{a.status(), a.fix(), a.doctor(), a.explain(), a.timeline(), a.guard()}},
 		{"The service:", []*cobra.Command{
 			a.up(), a.down(), a.restart(), a.watch(), a.logs(), a.open(), a.pause(), a.resume(),
 		}},

@@ -23,8 +23,9 @@ func (a *app) setUp(ctx context.Context, p *project.Project, undo, yes bool) err
 	if err != nil {
 		return err
 	}
+	garden := pass.Snapshot.Project
 	target := setup.Project{
-		Paths: p.Paths, GardenFile: pass.Snapshot.Project.File,
+		Paths: p.Paths, GardenFile: garden.File, TakesPreInit: garden.TakesPreInit(), Guard: garden.GuardToAdd(),
 		CommandsFile: filepath.Join(p.Paths.Project, commandsFile), Commands: gardenCommands,
 	}
 	plan, done := target.Write(), `Done. Start the service with: unwilt up
@@ -33,7 +34,7 @@ Then, in each shell outside a dev container: export UNWILT_KUBECONFIG="$(unwilt 
 		plan, done = target.Undo(), "Done. Stop the service with: unwilt down"
 	}
 	if target.GardenFile == "" {
-		a.out.Findings(pass.Snapshot.Project.Findings)
+		a.out.Findings(garden.Findings)
 	}
 	a.showPlan(plan)
 	if len(plan.Changes) == 0 {
@@ -63,6 +64,10 @@ func (a *app) showPlan(plan setup.Plan) {
 	for _, item := range plan.ByHand {
 		a.out.Say(item.Name + " needs your hand: " + item.Why + ".")
 		a.out.Block("    ", term.Cyan, item.Lines)
+		a.out.Line()
+	}
+	for _, note := range plan.Notes {
+		a.out.Say(note)
 		a.out.Line()
 	}
 }

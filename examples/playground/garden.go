@@ -5,9 +5,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
+	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
+	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/rig/fakegarden"
 )
 
@@ -21,6 +25,25 @@ providers:
     initRoot: infra
     version: null
 `
+
+var guardedApply = "    autoApply: true\n    " + gardenbridge.GuardByName.Setting() + "\n"
+
+// findUnwiltOnPath starts the playground anew if it must. It is Garden's process too, and under autoApply unwilt
+// reloads only a Garden that was started with a PATH on which it finds the guard.
+func findUnwiltOnPath(binary string) error {
+	dir, err := filepath.Abs(filepath.Dir(binary))
+	if err != nil || strings.HasSuffix(os.Getenv("PATH"), dir) {
+		return err
+	}
+	self, err := os.Executable()
+	if err == nil {
+		err = os.Setenv("PATH", os.Getenv("PATH")+string(filepath.ListSeparator)+dir)
+	}
+	if err != nil {
+		return err
+	}
+	return syscall.Exec(self, os.Args, os.Environ())
+}
 
 // garden stands in for `garden dev`. Like the real one, it keeps its outputs until it is told to reload, and
 // then reads state again only if its cache file is gone, too old or another config's.
@@ -53,7 +76,7 @@ func (g *garden) runCommand() error {
 }
 
 func (g *garden) resolve() error {
-	environment, err := fakegarden.Load(g.ground.project, "", os.Environ())
+	environment, err := fakegarden.Load(g.ground.project, fakegarden.Choice{}, os.Environ())
 	if err != nil {
 		return err
 	}

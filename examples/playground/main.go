@@ -51,6 +51,9 @@ func main() {
 }
 
 func play(ctx context.Context, o options) error {
+	if err := findUnwiltOnPath(o.unwilt); err != nil {
+		return err
+	}
 	ground, err := newGround(o)
 	if err != nil {
 		return err

@@ -66,7 +66,7 @@ func (s *terraformStack) create(ctx context.Context) error {
 	variables := fmt.Sprintf(`{"cloud_file": %s, "mint": %s}`, toJSON(s.cloudFile()), toJSON(g.mintCommand("json")))
 	if err := errors.Join(
 		g.write("infra/main.tf", mainTF), g.write("infra/terraform.tfvars.json", variables),
-		g.write("project.garden.yml", gardenProject+"    autoApply: true\n"), g.write("unwilt.yaml", gatewayOn),
+		g.write("project.garden.yml", gardenProject+guardedApply), g.write("unwilt.yaml", gatewayOn),
 	); err != nil {
 		return err
 	}

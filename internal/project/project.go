@@ -25,7 +25,9 @@ type Project struct {
 	Paths report.Paths
 	// Environment is the one asked for, or "" to choose as Garden does.
 	Environment string
-	State       statedir.Dir
+	// Garden has the flags of the Garden that runs this process, if one does.
+	Garden gardenbridge.Flags
+	State  statedir.Dir
 	// Environ is the process's environment, and Executable its binary.
 	Environ    []string
 	Executable string

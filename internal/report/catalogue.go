@@ -22,12 +22,19 @@ var Catalogue []Row
 // FixCommand is the command for whatever unwilt can repair by itself.
 const FixCommand = "unwilt fix"
 
+// The person's word on Garden's next apply: have it now, or not yet.
+const (
+	AllowApplyCommand = FixCommand + " --allow-apply"
+	SkipApplyCommand  = FixCommand + " --skip-apply"
+)
+
 const noCommand = ""
 
 // The catalogue. A row is the code, its severity, its command and what it hides.
 var (
 	GardenCacheStale          = row("garden.cache-stale", Error, FixCommand)
 	GardenConfigChanged       = row("garden.config-changed", Error, FixCommand)
+	GardenApplyWaiting        = row("garden.apply-waiting", Warning, AllowApplyCommand)
 	GardenCacheUnreadable     = row("garden.cache-unreadable", Warning, noCommand)
 	GardenProcessStale        = row("garden.process-stale", Error, FixCommand)
 	GardenProcessPinned       = row("garden.process-pinned", Error, noCommand)
@@ -76,7 +83,7 @@ var (
 	StateErrored    = row("state.errored", Error, noCommand)
 
 	TerraformClientCertNotIssued = row("terraform.client-cert-not-issued", Warning, noCommand)
-	TerraformPendingReplacement  = row("terraform.pending-replacement", Error, FixCommand+" --allow-apply")
+	TerraformPendingReplacement  = row("terraform.pending-replacement", Error, noCommand)
 	TerraformContextUserMismatch = row("terraform.context-user-mismatch", Warning, noCommand)
 	TerraformConfigPathMissing   = row("terraform.config-path-missing", Warning, noCommand)
 	TerraformBadHost             = row("terraform.bad-host", Warning, noCommand)

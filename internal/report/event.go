@@ -22,6 +22,8 @@ const (
 	GardenEvicted      EventType = "garden.evicted"
 	GardenReloaded     EventType = "garden.reloaded"
 	GardenReloadFailed EventType = "garden.reload-failed"
+	ApplyStopped       EventType = "garden.apply-stopped" // by the guard
+	ApplyAllowed       EventType = "garden.apply-allowed" // by the person
 	GatewayReplayed    EventType = "gateway.replayed"
 	GatewayMoved       EventType = "gateway.moved" // to another cluster
 	GatewayRehoused    EventType = "gateway.port-changed"
@@ -41,7 +43,7 @@ var EventTypes = []EventType{
 	OutputChanged, OutputRefreshed, CodeChanged, CredentialChanged, CredentialRenewed, CredentialCopied,
 	RenewalDeferred, RenewalFailed, KubeconfigRestored, PlanChecked, GardenEvicted, GardenReloaded,
 	GardenReloadFailed, RepairFailed, FindingOpened, FindingResolved, RepairsPaused, RepairsResumed,
-	HookReceived, WebhookFailed, OutputRenewed, GardenCorrected,
+	HookReceived, WebhookFailed, OutputRenewed, GardenCorrected, ApplyStopped, ApplyAllowed,
 	GatewayReplayed, GatewayMoved, GatewayRehoused, ServiceStarted, ServiceStopped,
 }
 

@@ -26,10 +26,24 @@ const TerraformCache = ".garden/cache/provider-statuses/terraform.json"
 // would not use it; [GardenProject.WriteCache] writes one that it would.
 func (s *Sandbox) WriteCache(provider string, outputs Outputs, resolvedAt time.Time) string {
 	s.t.Helper()
+	s.nextFileTime()
 	check(s.t, fakegarden.WriteCache(s.Project, provider, outputs, resolvedAt))
 	path := fakegarden.CacheFile(s.Project, provider)
 	backdate(s.t, path, resolvedAt)
 	return path
+}
+
+// nextFileTime returns once the file system's clock has ticked. Garden runs Terraform before it writes its file, so
+// that is never of the same time as the code or the state from before.
+func (s *Sandbox) nextFileTime() {
+	s.t.Helper()
+	now := func() time.Time {
+		info, err := os.Stat(s.Write(filepath.Join(s.Root, "clock"), "tick"))
+		check(s.t, err)
+		return info.ModTime()
+	}
+	start := now()
+	poll(func() bool { return now().After(start) })
 }
 
 // backdate gives a status file the time at which Garden would have written it.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -44,6 +45,8 @@ type GardenProject struct {
 	s *Sandbox
 	// private holds what Garden's runs leave for the test, outside the project.
 	private string
+	// flags are given to each deploy, and to `garden serve`.
+	flags []string
 }
 
 // GardenProject adds to the Garden project in the working folder an action that refers to these Terraform outputs
@@ -53,6 +56,7 @@ func (s *Sandbox) GardenProject(outputs ...string) *GardenProject {
 	s.t.Helper()
 	Need(s.t, Terraform)
 	p := &GardenProject{s: s, private: filepath.Join(s.Root, "garden-"+rand.Text())}
+	check(s.t, os.Mkdir(p.private, 0o755))
 	// Garden works only in a repository.
 	s.Tool("git", "init", "--quiet").OK()
 	// What unwilt runs from a preInit script is not counted as Garden's.
@@ -78,7 +82,12 @@ func (s *Sandbox) GardenProject(outputs ...string) *GardenProject {
 
 // With returns a view of the project whose Garden gets further variables, each "NAME=VALUE".
 func (p *GardenProject) With(variables ...string) *GardenProject {
-	return &GardenProject{s: p.s.With(variables...), private: p.private}
+	return &GardenProject{s: p.s.With(variables...), private: p.private, flags: p.flags}
+}
+
+// WithVariable returns a view of the project whose Garden is given `--var NAME=VALUE`.
+func (p *GardenProject) WithVariable(pair string) *GardenProject {
+	return &GardenProject{s: p.s, private: p.private, flags: slices.Concat(p.flags, []string{"--var", pair})}
 }
 
 // Deployment is what one deploy did.
@@ -101,10 +110,11 @@ func (p *GardenProject) Deploy(environment string) Deployment {
 // TryDeploy is Deploy for a deploy that may fail.
 func (p *GardenProject) TryDeploy(environment string) Deployment {
 	p.s.t.Helper()
-	args := []string{"deploy", outputsAction}
+	args := append([]string{"deploy"}, p.flags...)
 	if environment != "" {
-		args = []string{"deploy", "--env", environment, outputsAction}
+		args = append(args, "--env", environment)
 	}
+	args = append(args, outputsAction)
 	return p.observe(environment, func() (string, bool) {
 		result := p.start(args...).Wait()
 		return result.String(), result.Code == 0
@@ -199,9 +209,26 @@ func (p *GardenProject) ReadCache() CacheStatus {
 func (p *GardenProject) WriteCache(environment string, outputs Outputs, resolvedAt time.Time) string {
 	p.s.t.Helper()
 	status := CacheStatus{Outputs: outputs, ResolvedAt: resolvedAt, ConfigHash: p.ConfigHash(environment)}
+	p.s.nextFileTime()
 	check(p.s.t, status.Write(p.CacheFile()))
 	backdate(p.s.t, p.CacheFile(), resolvedAt)
 	return p.CacheFile()
+}
+
+// AgeCache dates the status file back, if there is one, as if that much time had passed for it.
+func (p *GardenProject) AgeCache(by time.Duration) {
+	p.s.t.Helper()
+	if !exists(p.CacheFile()) {
+		return
+	}
+	info, err := os.Stat(p.CacheFile())
+	check(p.s.t, err)
+	status := p.ReadCache()
+	status.ResolvedAt = status.ResolvedAt.Add(-by)
+	check(p.s.t, status.Write(p.CacheFile()+".new"))
+	// The code and the state keep their times, so the file must too, or they would seem to be newer.
+	check(p.s.t, os.Chtimes(p.CacheFile()+".new", info.ModTime(), info.ModTime()))
+	check(p.s.t, os.Rename(p.CacheFile()+".new", p.CacheFile()))
 }
 
 // ConfigHash returns the configHash that Garden expects for the environment.
@@ -213,7 +240,7 @@ func (p *GardenProject) ConfigHash(environment string) string {
 }
 
 func (p *GardenProject) provider(environment string) (*fakegarden.Provider, error) {
-	loaded, err := fakegarden.Load(p.s.dir, environment, p.s.environ())
+	loaded, err := fakegarden.Load(p.s.dir, fakegarden.Choice{Environment: environment}, p.s.environ())
 	if err != nil {
 		return nil, err
 	}

@@ -31,7 +31,7 @@ func (p *GardenProject) Serve() *RunningGarden {
 
 	g := &RunningGarden{URL: "http://localhost:" + port, project: p}
 	// Garden tells of a reload only at this level.
-	g.Process = p.start("serve", "--port", port, "--log-level", "debug")
+	g.Process = p.start(append([]string{"serve", "--port", port, "--log-level", "debug"}, p.flags...)...)
 	Eventually(g.t, "Garden to be listed", func() bool {
 		g.Key = p.s.listedKey(g.URL)
 		return g.Key != "" || g.Ended()

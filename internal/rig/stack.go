@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"embed"
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"time"
@@ -92,6 +93,8 @@ type Stack struct {
 	Token Token
 	// NoGarden leaves project.garden.yml out.
 	NoGarden bool
+	// NoAutoApply is for tests that count or hold plans, since under autoApply there is one of Garden's next apply too.
+	NoAutoApply bool
 	// Unapplied stops after `init`.
 	Unapplied bool
 }
@@ -119,6 +122,7 @@ func (s *Sandbox) GKEAuth(stack Stack) *GKEAuth {
 	if !stack.NoGarden {
 		s.Write("project.garden.yml", read("project.garden.yml"))
 		s.Edit("project.garden.yml", "terraformRoot: .", "terraformRoot: "+dir)
+		s.Edit("project.garden.yml", "autoApply: true", fmt.Sprint("autoApply: ", !stack.NoAutoApply))
 	}
 	g := &GKEAuth{Root: s.Init(tool, dir), Client: NewClient(s.t), Cluster: SharedCluster(s.t)}
 	g.Kubeconfig = g.Path("kubeconfig.yaml")

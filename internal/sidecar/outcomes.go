@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/guard"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
@@ -93,10 +94,10 @@ func whyNotRefreshed(pass Pass) string {
 		}
 	}
 	held := []report.Code{
-		report.TerraformPendingReplacement, report.GardenCacheStale, report.GardenConfigChanged, report.GardenProcessStale,
+		report.GardenApplyWaiting, report.GardenCacheStale, report.GardenConfigChanged, report.GardenProcessStale,
 	}
 	for _, f := range pass.Report.Findings {
-		if slices.Contains(held, f.Code) {
+		if slices.Contains(held, f.Code) && f.Severity != report.Info {
 			return f.Message
 		}
 	}
@@ -147,7 +148,7 @@ func reloadOf(pass Pass, g *snapshot.Garden) reloadResult {
 		return reloadFailed
 	case record.ReloadedAt.Before(pass.ask.Since):
 		return notTried
-	case record.NeedsFile:
+	case record.Reloaded:
 		return reloaded
 	default:
 		return notRunning
@@ -163,7 +164,7 @@ func notReloaded(pass Pass, g *snapshot.Garden) (f report.Finding, missed bool) 
 		return f.Code == report.GardenProcessStale && f.Where == g.URL
 	})
 	f = report.GardenNotReloaded.Finding(g.URL, "", "")
-	switch result := reloadOf(pass, g); {
+	switch result, gap := reloadOf(pass, g), guard.GapBefore(pass.Snapshot, g); {
 	case result == reloaded || explained:
 		return f, false
 	case result == reloadFailed:
@@ -174,12 +175,12 @@ func notReloaded(pass Pass, g *snapshot.Garden) (f report.Finding, missed bool) 
 		return f.WithSeverity(report.Info).Advise("Start Garden, or correct garden.url in unwilt.yaml.", ""), true
 	case whyNotRefreshed(pass) != "":
 		return f, false
-	case !slices.ContainsFunc(g.Stacks, (*snapshot.Stack).AppliesOnMiss):
+	case gap == guard.Guarded:
 		f.Message = "The Garden at " + g.URL + " was not reloaded, because its cache was being written."
 		return f.Advise("Press Refresh Garden again.", ""), true
 	default:
-		f.Message = "The Garden at " + g.URL + " was not reloaded: unwilt cannot keep a valid cache for it, so it " +
-			"would then apply the checkout (autoApply)."
-		return f.Advise("See what that apply would do with `terraform plan`. To go ahead, restart Garden.", ""), true
+		f.Message = "The Garden at " + g.URL + " was not reloaded, because it might then apply (autoApply), and " +
+			string(gap) + "."
+		return f.Advise("Restart it, if you want it to resolve its providers again.", ""), true
 	}
 }

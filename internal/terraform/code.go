@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unwilt/unwilt/internal/system/textfile"
 	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
@@ -73,3 +74,23 @@ func (f *Folder) Declares(address string) bool {
 }
 
 func (r Root) code() *tfcode.Root { return tfcode.Open(r.Dir, r.installed, r.usesTofu()) }
+
+// Files returns the patterns of the files that the code reads and writes. varFiles are those that may name one.
+func (r Root) Files(varFiles []string, home string) tfcode.Files {
+	given := map[string][]string{}
+	note := func(path string, text []byte) {
+		if file, flaw := tfcode.Parse(path, text, true); flaw == nil {
+			for name, value := range file.Attrs {
+				if text := tfcode.Literal(value); text != "" {
+					given[name] = append(given[name], text)
+				}
+			}
+		}
+	}
+	note(GardenVarFile, []byte(r.Garden.JSON.Reveal()))
+	for _, path := range varFiles {
+		text, _ := textfile.ReadText(path, tfcode.MaxFileBytes) // one that cannot be read has a finding of its own
+		note(path, text)
+	}
+	return r.code().Files(given, home)
+}

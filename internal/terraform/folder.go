@@ -1,5 +1,5 @@
 // Package terraform reads Terraform and OpenTofu roots and their state, and runs the few read-only commands
-// that unwilt is allowed: plan -lock=false, show, state pull and workspace list.
+// that unwilt is allowed: plan -lock=false, show, state pull and workspace list. The guard may also run init.
 package terraform
 
 import (

@@ -195,7 +195,7 @@ func TestTheWaitForThePlanFolderEnds(t *testing.T) {
 
 func TestWhatIsNoWholePlanIsNotReviewed(t *testing.T) {
 	for _, text := range []string{"", "{}", `{"format_version": "2.0"}`, `{"format_version": "1.2", "errored": true}`, `{"format_version": "1.2", "resource_`} {
-		if _, err := reviewPlan(text, nil, tfcode.Open(t.TempDir(), nil, false)); err == nil {
+		if _, err := reviewPlan(text, nil, tfcode.Open(t.TempDir(), nil, false), false); err == nil {
 			t.Errorf("%q was reviewed", text)
 		}
 	}

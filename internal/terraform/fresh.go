@@ -25,6 +25,8 @@ type freshValues struct {
 	finder[freshKind]
 	// old are the tokens that state has.
 	old finder[bool]
+	// anyOwner says that an old token may be another person's.
+	anyOwner bool
 }
 
 // findFresh reads a plan. sources add to the data sources that are known to give tokens.
@@ -161,7 +163,7 @@ func (f freshValues) couldPrecede(old, fresh string) bool {
 	default:
 	}
 	was, now := inspect(old), inspect(fresh)
-	if was.OtherOwner(now) {
+	if !f.anyOwner && was.OtherOwner(now) {
 		return false
 	}
 	if inState := f.old.matches(old, 0); len(inState) > 0 {

@@ -23,7 +23,7 @@ import (
 
 // Plan returns what an apply would do. Without refresh it is the plan that Garden makes.
 func (run Runner) Plan(ctx context.Context, r Root, refresh bool) (*tfjson.Plan, error) {
-	data, err := run.plan(ctx, r, fmt.Sprintf("-refresh=%t", refresh))
+	data, err := run.plan(ctx, r, variablesOnly, fmt.Sprintf("-refresh=%t", refresh))
 	if err != nil {
 		return nil, err
 	}
@@ -35,13 +35,17 @@ func (run Runner) Plan(ctx context.Context, r Root, refresh bool) (*tfjson.Plan,
 }
 
 // plan returns a plan as JSON.
-func (run Runner) plan(ctx context.Context, r Root, flags ...string) ([]byte, error) {
+func (run Runner) plan(ctx context.Context, r Root, inherit inheritance, flags ...string) ([]byte, error) {
 	j, err := run.start(ctx, r)
 	if err != nil {
 		return nil, err
 	}
 	defer j.finish()
 	if err := j.loadVariables(ctx); err != nil {
+		return nil, err
+	}
+	inherited, err := inherit.flags(j.env)
+	if err != nil {
 		return nil, err
 	}
 	workspace, err := j.workspace(ctx)
@@ -51,9 +55,12 @@ func (run Runner) plan(ctx context.Context, r Root, flags ...string) ([]byte, er
 	file := filepath.Join(j.private, "plan")
 	args := slices.Concat([]string{"plan", "-lock=false", "-input=false", "-json", "-out=" + file}, flags, j.varFlags)
 	spec := j.spec(workspace, args...)
+	if len(inherited) > 0 {
+		spec.Env = append(spec.Env, flagsFor("plan", inherited))
+	}
 	messages, err := j.execute(ctx, spec)
 	if targets := wantedTargets(messages); err != nil && len(targets) > 0 {
-		spec = j.spec(workspace, slices.Concat(args, targets)...)
+		spec.Args = slices.Concat(spec.Args, targets)
 		messages, err = j.execute(ctx, spec)
 	}
 	if err != nil {
@@ -106,13 +113,24 @@ func (r Root) varFiles(private string) ([]string, error) {
 		files = append(files, path)
 	}
 	gardens := filepath.Join(r.Dir, GardenVarFile)
-	if _, err := os.Stat(gardens); err == nil && (r.Garden.Declared || !r.Garden.Shared) {
+	if _, err := os.Stat(gardens); err == nil && !r.Garden.Exact && (r.Garden.Declared || !r.Garden.Shared) {
 		files = append(files, gardens)
 	}
 	if r.Garden.Shared {
 		slices.Reverse(files)
 	}
 	return append(files, r.VarFiles...), nil
+}
+
+// checkGardenVariables refuses where a plan would have to guess a variable that Garden passes.
+func (r Root) checkGardenVariables() error {
+	if r.Garden.Unresolved == nil || len(r.VarFiles) > 0 {
+		return nil
+	}
+	if _, err := os.Stat(r.abs(GardenVarFile)); err == nil && !r.Garden.Shared {
+		return nil
+	}
+	return r.Garden.Unresolved
 }
 
 // withDiagnostics names the cause of a failed plan. It takes the errors from -json and leaves their source

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -19,12 +18,13 @@ import (
 // Action is what an apply would do to a resource or an output.
 type Action string
 
-// The actions. Moving, importing and forgetting count as Update.
+// The actions. Moving, importing and forgetting count as Update. Invoke runs one of Terraform's action blocks.
 const (
 	Create  Action = "create"
 	Update  Action = "update"
 	Replace Action = "replace"
 	Delete  Action = "delete"
+	Invoke  Action = "invoke"
 )
 
 // Review is what an apply would change.
@@ -32,6 +32,8 @@ type Review struct {
 	Changes []Change
 	// Outputs are the planned values of the changed outputs, where those are known.
 	Outputs outputs.Set
+	// Differs says that the plan is not empty. One that only reads a data source is not, and has no Changes.
+	Differs bool
 }
 
 // Change is one change in a plan.
@@ -41,31 +43,40 @@ type Change struct {
 	Action          Action
 	// Routine says that every plan of the unedited stack holds it.
 	Routine bool
-	// RendersFile says that it is a local_file or a local_sensitive_file.
-	RendersFile bool
 	// Unknown marks an output whose value is known only after the apply.
 	Unknown bool
+	// ByDefault names a variable whose default is in an output's planned value and nowhere in state. The last apply
+	// may have been given another value, by a shell that unwilt cannot see.
+	ByDefault string `json:",omitempty"`
 	// Forcing are the attributes that force a replacement.
 	Forcing []string
 	// Digest is the same for the same pending change in two plans, whatever their tokens.
 	Digest secret.Fingerprint
 }
 
-// Review plans, and classifies the changes. Without refresh it is the plan that Garden makes. tokens are the
-// sources that state shows.
+// Review plans, and classifies the changes. Without refresh it is the plan that Garden makes, and with it the one that
+// Garden's apply makes. tokens are the sources that state shows.
 func (run Runner) Review(ctx context.Context, r Root, refresh bool, tokens []*Source) (Review, error) {
+	if err := r.checkGardenVariables(); err != nil {
+		return Review{}, err
+	}
+	inherit, flags := likePlan, []string{"-refresh=false"}
+	if refresh {
+		inherit, flags = likeApply, nil
+	}
 	code := r.code()
-	plan, err := run.plan(ctx, r, fmt.Sprintf("-refresh=%t", refresh))
+	plan, err := run.plan(ctx, r, inherit, flags...)
 	if err != nil {
 		return Review{}, err
 	}
-	return reviewPlan(string(plan), tokens, code)
+	return reviewPlan(string(plan), tokens, code, r.Backend != LocalBackend)
 }
 
 var errPlanFormat = errors.New("the plan's JSON is in a format that unwilt does not know")
 
-// reviewPlan classifies what `show -json` printed. It needs the code because that JSON has no locals.
-func reviewPlan(text string, tokens []*Source, code *tfcode.Root) (Review, error) {
+// reviewPlan classifies what `show -json` printed. It needs the code because that JSON has no locals. In a shared
+// state, the old tokens are those of whoever applied last.
+func reviewPlan(text string, tokens []*Source, code *tfcode.Root, shared bool) (Review, error) {
 	plan := gjson.Parse(text)
 	major, _, _ := strings.Cut(plan.Get("format_version").Str, ".")
 	if !json.Valid([]byte(text)) || major != "0" && major != "1" {
@@ -75,10 +86,11 @@ func reviewPlan(text string, tokens []*Source, code *tfcode.Root) (Review, error
 		return Review{}, errors.New("the plan stopped at an error, so it may not show every change")
 	}
 	r := reviewer{
-		Review: Review{Outputs: outputs.Set{}}, code: code, fresh: findFresh(plan, tokens, code),
+		Review: Review{Outputs: outputs.Set{}}, plan: plan, code: code, fresh: findFresh(plan, tokens, code),
 		arguments: map[string]gjson.Result{}, lostFiles: map[string]any{},
 		pending: map[string]bool{}, deferred: map[string]bool{}, allRoutine: true,
 	}
+	r.fresh.anyOwner = shared
 	r.readArguments("", plan.Get("configuration.root_module"))
 	for _, drift := range plan.Get("resource_drift").Array() {
 		if rendersFile(drift.Get("type").Str) && actionOf(drift.Get("change")) == Delete {
@@ -88,15 +100,20 @@ func reviewPlan(text string, tokens []*Source, code *tfcode.Root) (Review, error
 	for _, resource := range plan.Get("resource_changes").Array() {
 		r.addResource(resource)
 	}
+	for _, invocation := range plan.Get("action_invocations").Array() {
+		r.addInvocation(invocation)
+	}
 	for name, change := range plan.Get("output_changes").ForEach {
 		r.addOutput(strings.Clone(name.Str), change)
 	}
+	r.Differs = r.Differs || len(r.Changes) > 0
 	return r.Review, nil
 }
 
 // reviewer classifies one plan: the resources, and then the outputs.
 type reviewer struct {
 	Review
+	plan  gjson.Result
 	code  *tfcode.Root
 	fresh freshValues
 	// arguments are the expressions in each resource's code, by its address without instance keys.
@@ -148,11 +165,13 @@ func actionOf(change gjson.Result) Action {
 func (r *reviewer) addResource(resource gjson.Result) {
 	address, change := strings.Clone(resource.Get("address").Str), resource.Get("change")
 	bare := tfcode.WithoutKeys(address)
-	if resource.Get("mode").Str == "data" {
+	// OpenTofu also lists each ephemeral resource, which every run opens and none stores.
+	if mode := resource.Get("mode").Str; mode == "data" || mode == "ephemeral" {
 		r.deferred[bare] = r.deferred[bare] || verbs(change) == "read"
+		r.Differs = r.Differs || r.deferred[bare]
 		return
 	}
-	c := Change{Address: address, Action: actionOf(change), RendersFile: rendersFile(resource.Get("type").Str)}
+	c := Change{Address: address, Action: actionOf(change)}
 	cause := otherCause(resource)
 	if c.Action == "" && cause == "" {
 		return
@@ -179,6 +198,14 @@ func (r *reviewer) addResource(resource gjson.Result) {
 	r.pending[bare] = c.Routine && (routineSoFar || !seen)
 	r.allRoutine = r.allRoutine && c.Routine
 	r.Changes = append(r.Changes, c)
+}
+
+func (r *reviewer) addInvocation(invocation gjson.Result) {
+	address := strings.Clone(invocation.Get("address").Str)
+	trigger := invocation.Get("lifecycle_action_trigger.triggering_resource_address").Str
+	settings := encode(r.fresh.mask(decode(invocation.Get("config_values").Raw)))
+	digest := secret.Digest(address, string(Invoke), trigger, string(settings))
+	r.Changes = append(r.Changes, Change{Address: address, Action: Invoke, Digest: digest})
 }
 
 // otherCause describes a reason for a change that is not in the resource's values, or returns "".
@@ -261,7 +288,27 @@ func (r *reviewer) addOutput(name string, change gjson.Result) {
 	c.Routine = c.Action == Update && len(d.edits) == 0 && (d.renewed || c.Unknown) &&
 		!slices.ContainsFunc(d.unknown, func(path []string) bool { return !r.unknownByRoutine(name, path) })
 	c.Digest = d.digest(c.Address, string(c.Action))
+	if !c.Routine {
+		c.ByDefault = r.unprovenDefault(name, change.Get("after").Raw)
+	}
 	r.Changes = append(r.Changes, c)
+}
+
+// unprovenDefault returns the name for Change.ByDefault, or "".
+func (r *reviewer) unprovenDefault(output, planned string) string {
+	for name, variable := range r.plan.Get("configuration.root_module.variables").ForEach {
+		value := variable.Get("default")
+		text := strings.Trim(value.Raw, `"`)
+		if value.Str == "" || !strings.Contains(planned, text) ||
+			r.plan.Get("variables."+gjson.Escape(name.Str)+".value").Str != value.Str {
+			continue
+		}
+		inState := r.plan.Get("resource_changes.#.change.before").Raw + r.plan.Get("output_changes.@values.#.before").Raw
+		if !strings.Contains(inState, text) && r.code.Uses(output).Variables {
+			return strings.Clone(name.Str)
+		}
+	}
+	return ""
 }
 
 // unknownByRoutine reports whether a part of an output waits for routine changes, and for nothing else.

@@ -1,9 +1,11 @@
 package terraform_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/unwilt/unwilt/internal/rig"
@@ -66,7 +68,7 @@ func TestTheGKEAuthStackIsRoutineUntilItIsEdited(t *testing.T) {
 		const install, file = "routine replace terraform_data.install", "routine replace local_file.kubeconfig"
 		first := p.review(false)
 		wantChanges(t, first, install, file)
-		if c := first.Changes[0]; !c.RendersFile || !slices.Equal(c.Forcing, []string{"content"}) {
+		if c := first.Changes[0]; !slices.Equal(c.Forcing, []string{"content"}) {
 			t.Errorf("got %+v", c)
 		}
 
@@ -252,4 +254,87 @@ func kubernetesProvider(t *testing.T) string {
 	cluster := rig.SharedCluster(t)
 	return fmt.Sprintf("provider \"kubernetes\" {\n  host = %q\n  cluster_ca_certificate = file(%q)\n  token = %q\n}\n",
 		cluster.Server, cluster.CAFile, rig.NewClient(t).Mint(rig.Token{}))
+}
+
+func TestAnEphemeralResourceIsNoChange(t *testing.T) {
+	t.Parallel()
+	rig.EachTool(t, func(t *testing.T, tool rig.Tool) {
+		p := newStack(t, rig.New(t), tool, "ephemeral \"local_command\" \"e\" { command = \"true\" }\n")
+		if review := p.review(false); len(review.Changes) > 0 || review.Differs {
+			t.Errorf("got %q", summary(review))
+		}
+	})
+}
+
+func TestAnActionThatAnApplyWouldInvokeIsNamed(t *testing.T) {
+	t.Parallel()
+	p := newStack(t, rig.New(t), rig.Terraform, `action "local_command" "wipe" {
+  config { command = "true" }
+}
+resource "terraform_data" "db" {
+  input = "v1"
+  lifecycle {
+    action_trigger {
+      events  = [before_update]
+      actions = [action.local_command.wipe]
+    }
+  }
+}
+`)
+	wantChanges(t, p.review(true))
+	p.Edit("main.tf", "v1", "v2")
+	wantChanges(t, p.review(true), "update terraform_data.db", "invoke action.local_command.wipe")
+}
+
+func TestAReviewGetsTheVariablesThatGardensTerraformGets(t *testing.T) {
+	t.Parallel()
+	const code = "variable \"env\" { default = \"prod\" }\noutput \"url\" { value = \"https://${var.env}\" }\n"
+	leftOver := func(p stack) { p.Write(terraform.GardenVarFile, `{"env": "old"}`) }
+	shell := func(pairs ...string) func(stack) {
+		return func(p stack) {
+			p.Write("my vars.tfvars", `env = "dev"`)
+			maps.Copy(p.Env, p.With(pairs...).Env)
+		}
+	}
+	unknown := errors.New("it is a secret")
+	for name, c := range map[string]struct {
+		given   func(stack)
+		garden  terraform.GardenVariables
+		refresh bool
+		want    string
+	}{
+		"a file from the shell":         {given: shell(`TF_CLI_ARGS_plan=-lock=true -var-file "my vars.tfvars"`), want: `"dev"`},
+		"a value from the shell":        {given: shell(`TF_CLI_ARGS=--var 'env=it''s dev' -out=x`), want: `"its dev"`},
+		"an apply has flags of its own": {given: shell("TF_CLI_ARGS_plan=-var=env=a", "TF_CLI_ARGS_apply=-var=env=b"), refresh: true, want: `"b"`},
+		"flags that cannot be split":    {given: shell(`TF_CLI_ARGS_plan=-var 'env`), want: "TF_CLI_ARGS_plan cannot be split"},
+		"a default that no apply used":  {given: shell(), want: `"prod" by the default of env`},
+		"Garden's file, if left over, is not passed": {
+			given: leftOver, garden: terraform.GardenVariables{JSON: secret.New(`{"env":"new"}`), Declared: true, Exact: true}, want: `"new"`,
+		},
+		"but is for what the config does not show": {
+			given: leftOver, garden: terraform.GardenVariables{Declared: true, Unresolved: unknown}, want: `"old"`,
+		},
+		"unless it may be another environment's": {
+			given: leftOver, garden: terraform.GardenVariables{Declared: true, Shared: true, Unresolved: unknown}, want: "it is a secret",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := newStack(t, rig.New(t), rig.Terraform, code, "-var=env=dev")
+			p.Edit("main.tf", "https://", "")
+			c.given(p)
+			root := p.root()
+			root.Garden = c.garden
+			review, err := p.runner().Review(t.Context(), root, c.refresh, nil)
+			got := review.Outputs["url"].Reveal()
+			if err != nil {
+				got, _, _ = strings.Cut(err.Error(), " into")
+			} else if name := review.Changes[0].ByDefault; name != "" {
+				got += " by the default of " + name
+			}
+			if got != c.want || p.Exists("x") {
+				t.Errorf("got %s, want %s", got, c.want)
+			}
+		})
+	}
 }

@@ -44,6 +44,10 @@ type GardenVariables struct {
 	Shared bool
 	// Declared says that this environment passes any.
 	Declared bool
+	// Exact says that JSON is all that Garden passes, so whatever else GardenVarFile holds is left over.
+	Exact bool
+	// Unresolved says why JSON is not all that the config declares; it is nil if it is.
+	Unresolved error
 }
 
 // Key identifies the root and its workspace, and its backend if BackendID is set.
@@ -60,6 +64,8 @@ type Runner struct {
 	Filter *secret.Filter
 	// Run runs a program; the default is command.Run.
 	Run func(context.Context, command.Spec) ([]byte, error)
+	// MayRenew is for runs that no renewal waits for; see command.Spec.
+	MayRenew bool
 	// Admit, if set, is called before each plan or pull, and its release after it.
 	Admit func(context.Context) (release func(), err error)
 }
@@ -116,11 +122,7 @@ func (run Runner) binary(r Root) (string, error) {
 
 // onPath also looks on the PATH of the root's env file.
 func (run Runner) onPath(r Root, tool Tool) bool {
-	var env []string
-	for _, pair := range r.Env {
-		env = append(env, pair.Reveal())
-	}
-	_, found := command.LookPath(string(tool), env, r.Dir)
+	_, found := command.LookPath(string(tool), r.environ(nil), r.Dir)
 	_, err := exec.LookPath(string(tool))
 	return found || err == nil
 }
@@ -155,11 +157,16 @@ func (run Runner) start(ctx context.Context, r Root) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	env := slices.Clone(run.Environ)
+	return &job{Runner: run, root: r, binary: binary, env: r.environ(run.Environ), cleanUp: []func(){release}}, nil
+}
+
+// environ returns an environment with the root's env file laid over it.
+func (r Root) environ(base []string) []string {
+	env := slices.Clone(base)
 	for _, pair := range r.Env {
 		env = append(env, pair.Reveal())
 	}
-	return &job{Runner: run, root: r, binary: binary, env: env, cleanUp: []func(){release}}, nil
+	return env
 }
 
 func (j *job) finish() {
@@ -170,7 +177,7 @@ func (j *job) finish() {
 
 // unsafeVariables start the names of variables that no run inherits. TF_CLI_ARGS can turn a plan into a destroy,
 // TF_LOG writes tokens to a file, and TF_WORKSPACE creates a workspace.
-var unsafeVariables = []string{"TF_CLI_ARGS", "TF_LOG", "TF_TEMP_LOG_PATH=", "TF_WORKSPACE="}
+var unsafeVariables = []string{flagsVariable, "TF_LOG", "TF_TEMP_LOG_PATH=", "TF_WORKSPACE="}
 
 func without(env, starts []string) []string {
 	return slices.DeleteFunc(slices.Clone(env), func(pair string) bool {
@@ -188,8 +195,8 @@ func (j *job) spec(workspace string, args ...string) command.Spec {
 	}
 	return command.Spec{
 		Args: append([]string{j.binary}, args...), Dir: j.root.Dir, Env: env,
-		Timeout: j.Timeout, MaxOutput: maxStateSize, Filter: j.Filter,
-		Known: sync.OnceValue(func() []secret.Value { return j.root.Secrets(env) }),
+		Timeout: j.Timeout, MaxOutput: maxStateSize, Filter: j.Filter, MayRenew: j.MayRenew,
+		Known: sync.OnceValue(func() []secret.Value { return j.root.Secrets(j.env) }),
 	}
 }
 
@@ -249,13 +256,14 @@ func timedOut(err error) bool {
 func (r Root) Secrets(environ []string) []secret.Value {
 	sources := r.Sources()
 	found := tfcode.NewSecrets(sources.Code)
-	found.AddEnviron(environ)
+	shellFiles, shellPairs := r.ShellVariables(environ)
+	found.AddEnviron(slices.Concat(environ, shellPairs))
 	for _, pair := range r.Env {
 		_, value, _ := strings.Cut(pair.Reveal(), "=")
 		found.Values = append(found.Values, secret.New(value))
 	}
 	found.AddFile(GardenVarFile, []byte(r.Garden.JSON.Reveal()))
-	for _, path := range slices.Concat(sources.Variables, r.VarFiles, []string{filepath.Join(r.Dir, GardenVarFile)}) {
+	for _, path := range slices.Concat(sources.Variables, r.VarFiles, shellFiles, []string{r.abs(GardenVarFile)}) {
 		text, _ := textfile.ReadText(path, maxRecordSize) // what Terraform cannot read, it cannot echo
 		found.AddFile(path, text)
 	}

@@ -75,3 +75,27 @@ func parseDotenv(text []byte) (*Node, error) {
 	}
 	return n, nil
 }
+
+// An override ends at a comma that is not between double quotes.
+var override = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:"[^"]*"|[^,])+`) })
+
+// ParseOverrides reads the values of Garden's --var flags. A name with dots sets both the variable of that name and
+// the one at that path.
+func ParseOverrides(flags []string) *Node {
+	var lines []string
+	for _, flag := range flags {
+		lines = append(lines, override().FindAllString(flag, -1)...)
+	}
+	n, _ := parseDotenv([]byte(strings.Join(lines, "\n"))) // an argument holds no NUL
+	for _, name := range n.Keys() {
+		parent, path := n, strings.Split(name, ".")
+		for _, key := range path[:len(path)-1] {
+			if !parent.Field(key).IsMapping() {
+				parent.set(key, &Node{shape: mapping})
+			}
+			parent = parent.Field(key)
+		}
+		parent.set(path[len(path)-1], n.Field(name))
+	}
+	return n
+}

@@ -3,6 +3,7 @@
 package action
 
 import (
+	"slices"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/pass/memory"
@@ -78,7 +79,7 @@ func (s *Spec) Last(m *memory.Memory) memory.Attempt {
 }
 
 // Intents returns the events that the repairs among some actions would give, for a dry run.
-func Intents(s *snapshot.Snapshot, actions []Action) []report.Event {
+func Intents(s *snapshot.Snapshot, actions []Action, mayReload func(*snapshot.Garden) bool) []report.Event {
 	var specs []*Spec
 	var refresh *Spec
 	for _, a := range actions {
@@ -92,7 +93,8 @@ func Intents(s *snapshot.Snapshot, actions []Action) []report.Event {
 	}
 	// A reload becomes due only once the cache is right.
 	for _, g := range s.Gardens {
-		if refresh != nil {
+		listed := slices.ContainsFunc(specs, func(spec *Spec) bool { return spec.Key() == Key(KindReload, g.URL) })
+		if refresh != nil && !listed && mayReload(g) {
 			reload := NewReload(s, g, "")
 			reload.Code, reload.Cause = refresh.Code, refresh.Cause
 			specs = append(specs, reload.About())

@@ -25,35 +25,36 @@ type Correct struct {
 	Spec
 	Feed    *snapshot.Feed
 	Outputs outputs.Set
+	// Hash is the configHash to write.
+	Hash string
+	// Redate gives the file a whole lifetime from now. Otherwise it must be there, and keeps its time.
+	Redate bool
 }
 
 // NewCorrect returns the action. occasion tells it from an earlier one that wrote the same outputs.
 func NewCorrect(s *snapshot.Snapshot, f *snapshot.Feed, right outputs.Set, occasion string) *Correct {
 	version := f.Root.Version()
-	return &Correct{Feed: f, Outputs: right, Spec: Spec{
+	return &Correct{Feed: f, Outputs: right, Hash: f.Hash, Spec: Spec{
 		Kind: KindCorrect, Subject: s.Paths.Show(f.Path), Lock: gardenLock(s, f.Path), ForGarden: true,
 		Inputs: secret.Digest(string(right.Fingerprint()), string(version.Code), string(version.State), occasion),
 		Event:  report.GardenCorrected, Verb: "write the right outputs into",
 	}}
 }
 
-// Evict deletes a cache file. Feed is nil for a kubernetes provider's.
+// Evict deletes a cache file.
 type Evict struct {
 	Spec
 	Cache *snapshot.Cache
-	Feed  *snapshot.Feed
+	// Gardens are those that go on with what the file held, until they are reloaded.
+	Gardens []*snapshot.Garden
 }
 
-// NewEvict returns the action. Where it leads to an apply, it goes by the very latest state.
-func NewEvict(s *snapshot.Snapshot, c *snapshot.Cache, f *snapshot.Feed) *Evict {
-	a := &Evict{Cache: c, Feed: f, Spec: Spec{
+// NewEvict returns the action.
+func NewEvict(s *snapshot.Snapshot, c *snapshot.Cache, gardens []*snapshot.Garden) *Evict {
+	return &Evict{Cache: c, Gardens: gardens, Spec: Spec{
 		Kind: KindEvict, Subject: s.Paths.Show(c.Path), For: secret.Digest(c.ModTime.String()), ForGarden: true,
 		Event: report.GardenEvicted, Verb: "delete",
 	}}
-	if f != nil && f.AutoApply {
-		a.Lock, a.State = gardenLock(s, c.Path), f.Root
-	}
-	return a
 }
 
 // Reload has a running Garden resolve its providers again.
@@ -71,22 +72,18 @@ func NewReload(s *snapshot.Snapshot, g *snapshot.Garden, inputs secret.Fingerpri
 	}}
 }
 
-// CheckPlan learns what Garden's next apply would do, by the plan that Garden makes or by one that refreshes too.
+// CheckPlan learns what Garden's next apply would do, by the plan that Garden makes.
 type CheckPlan struct {
 	Spec
-	Feed    *snapshot.Feed
-	Refresh bool
+	Feed *snapshot.Feed
 }
 
 // NewCheckPlan returns the action.
-func NewCheckPlan(s *snapshot.Snapshot, f *snapshot.Feed, refresh bool) *CheckPlan {
-	version, how := f.Root.Version(), "plain"
-	if refresh {
-		how = "refreshing"
-	}
-	return &CheckPlan{Feed: f, Refresh: refresh, Spec: Spec{
+func NewCheckPlan(s *snapshot.Snapshot, f *snapshot.Feed) *CheckPlan {
+	version := f.Version()
+	return &CheckPlan{Feed: f, Spec: Spec{
 		Kind: KindCheckPlan, Subject: f.Root.Name, Lock: gardenLock(s, "plan "+f.Key), ForGarden: true,
-		Inputs: secret.Digest(f.Key, string(version.Code), string(version.State), how),
+		Inputs: secret.Digest(f.Key, string(version.Code), string(version.State)),
 		Cause:  "Garden applies by itself (autoApply), and the code or the state has changed.",
 		Event:  report.PlanChecked, Verb: "make a read-only plan, to see what Garden's next apply would do, in",
 		Doing: "Planning",

@@ -59,16 +59,11 @@ type Answered struct {
 }
 
 // CacheChanging says that a cache file is about to be corrected or deleted. It is noted beforehand, so that the
-// reload follows, and the file is put back, even if this process dies in between.
-type CacheChanging struct {
-	Gardens []string
-	// Feed and Evicted are set for a deletion that leads to an apply.
-	Feed    string
-	Evicted memory.Version
-}
+// reload follows even if this process dies in between.
+type CacheChanging struct{ Gardens []string }
 
-// CacheWritten says that a feed has a file of unwilt's own.
-type CacheWritten struct{ Feed string }
+// Reloading says that a Garden is about to be reloaded. It is noted beforehand, for the guard.
+type Reloading struct{ Garden string }
 
 // Reloaded says that a running Garden has been told to resolve again, or that none listens.
 type Reloaded struct {
@@ -78,14 +73,24 @@ type Reloaded struct {
 	// Outputs are those that it will find, by root.
 	Outputs map[string]secret.Fingerprint
 	Running bool
+	// NoFile says that its next command may apply.
+	NoFile bool
 }
 
 // Planned is the result of a CheckPlan.
 type Planned struct {
-	Feed    string
-	Plan    memory.Plan
-	Refresh bool
+	Feed string
+	Plan memory.Plan
 }
+
+// Stopped is an apply that the guard has stopped.
+type Stopped struct {
+	Environment string
+	Apply       memory.Apply
+}
+
+// Allowed is an apply that the person has allowed.
+type Allowed Stopped
 
 // LoggingIn is a device login that waits for the user, or with nil its end.
 type LoggingIn struct {
@@ -97,7 +102,9 @@ func (Claimed) fact()       {}
 func (Wrote) fact()         {}
 func (Answered) fact()      {}
 func (CacheChanging) fact() {}
-func (CacheWritten) fact()  {}
+func (Reloading) fact()     {}
+func (Stopped) fact()       {}
+func (Allowed) fact()       {}
 func (Reloaded) fact()      {}
 func (Planned) fact()       {}
 func (LoggingIn) fact()     {}

@@ -101,7 +101,7 @@ func (d *diagnosis) doubted(g *snapshot.Garden, c report.Copy) report.Copy {
 		c.Note += "; its last reload failed"
 	case failed:
 		c.Status, c.Note = report.Unchecked, "its last reload failed"
-	case c.Status == report.Stale || g.PID != 0 || record.NeedsFile:
+	case c.Status == report.Stale || g.PID != 0 || record.Reloaded:
 	case record.ReloadedAt.IsZero():
 		c.Status, c.Note = report.Unchecked, "not contacted yet"
 	default:
@@ -195,9 +195,12 @@ func (d *diagnosis) tokenNotes(r *snapshot.Root) map[string]report.Copy {
 			continue
 		}
 		for _, name := range t.Names {
-			if t.Judge(d.Time).Ended {
+			switch ended := t.Judge(d.Time).Ended; {
+			case ended && d.applierOf(t) != nil:
+				notes[name] = report.Copy{Status: report.Idle, Note: "expired; Garden's next apply renews it"}
+			case ended:
 				notes[name] = report.Copy{Status: report.Stale, Note: "expired"}
-			} else if !t.Token.Equal(t.InState.Token) {
+			case !t.Token.Equal(t.InState.Token):
 				notes[name] = report.Copy{Status: report.Idle, Note: "from the last apply; renewed since"}
 			}
 		}
@@ -240,6 +243,11 @@ func (d *diagnosis) outputsInProcesses(r *snapshot.Root) map[string][]report.Cop
 		var changed map[string]bool
 		if behind {
 			changed = d.changedSinceRead(g, r)
+		} else if t := d.dueTokenIn(g); t != nil && t.Root == r && t.Judge(d.Time).Ended {
+			changed = map[string]bool{}
+			for _, name := range t.Names {
+				changed[name] = true
+			}
 		}
 		for _, name := range r.State.Outputs.Names() {
 			c := report.Copy{Place: report.InProcess, Where: g.URL, Status: report.Fresh}

@@ -13,6 +13,8 @@ import (
 
 // This file writes the commands that findings advise. Each works as printed, from the project's folder.
 
+const setUpCommand = "unwilt init --write"
+
 // inRoot returns a Terraform command for people to run in r. It returns "" for an apply that would lack some of the
 // root's variables, or get another environment's, since that could change anything.
 func (d *diagnosis) inRoot(r *snapshot.Root, args string) string {
@@ -67,21 +69,32 @@ func (d *diagnosis) nameEnvironment() {
 	if d.Project == nil || d.Environment == d.Project.DefaultEnvironment {
 		return
 	}
-	named := func(command string) string {
-		ours := strings.HasPrefix(command, "unwilt ") || strings.HasSuffix(command, " && "+report.FixCommand)
-		if !ours || strings.Contains(command, " --env ") {
-			return command
-		}
-		return command + " --env " + report.ShellWord(d.Environment)
-	}
 	for i, f := range d.findings {
 		if f.Run != "" {
-			d.findings[i] = f.Advise(f.Words(), named(f.Run))
+			d.findings[i] = f.Advise(f.Words(), d.inEnvironment(f.Run, d.Environment))
 		}
 	}
 	for i, u := range d.unchecked {
-		d.unchecked[i].Command = named(u.Command)
+		d.unchecked[i].Command = d.inEnvironment(u.Command, d.Environment)
 	}
+}
+
+// inEnvironment has one of unwilt's own commands run in an environment. Any other command stays as it is.
+func (d *diagnosis) inEnvironment(command, env string) string {
+	ours := strings.HasPrefix(command, "unwilt ") || strings.HasSuffix(command, " && "+report.FixCommand)
+	implied := env == "" || env == d.Environment && (d.Project == nil || env == d.Project.DefaultEnvironment)
+	if !ours || implied || strings.Contains(command, " --env ") {
+		return command
+	}
+	return command + " --env " + report.ShellWord(env)
+}
+
+// initCommand returns the command for a run that failed for want of `init`, or "" for any other cause.
+func (d *diagnosis) initCommand(r *snapshot.Root, cause string) string {
+	if r == nil || !terraform.NeedsInit(cause) {
+		return ""
+	}
+	return d.inRoot(r, "init") + " && " + report.FixCommand
 }
 
 // kubectl returns a command that reads just these files, whatever KUBECONFIG says in the user's shell.

@@ -23,8 +23,8 @@ type Ask struct {
 	Since time.Time
 	// ByPerson says that it was a person who asked, and not a client.
 	ByPerson bool
-	// AllowApply lets an eviction go ahead whatever Garden's next apply would do.
-	AllowApply bool
+	// Apply is the person's word on Garden's next apply, in the environment that was asked for.
+	Apply ApplyWord
 	// AcceptMoves lets the gateway lead each context to the cluster that it has now, rebuilt or not.
 	AcceptMoves bool
 	// RunPlugins runs every exec plugin in use, and not only those that are known never to prompt.
@@ -35,6 +35,16 @@ type Ask struct {
 	// RefreshGarden brings Garden's caches up to date and reloads every Garden, although none is stale.
 	RefreshGarden bool
 }
+
+// ApplyWord is what a person says about Garden's next apply under autoApply.
+type ApplyWord int
+
+// The choices.
+const (
+	LeaveApply ApplyWord = iota
+	AllowApply           // Garden's next command is to apply
+	SkipApply            // none is to, for one cache lifetime
+)
 
 // disregards reports whether a try that failed is no answer to the request. For a person that includes one which was
 // under way when they asked: they may have removed its cause while it ran, as when it waited for a network.
@@ -48,6 +58,8 @@ type Result struct {
 	Actions []action.Action
 	// Next is when the passing of time alone will change the result; zero if never.
 	Next time.Time
+	// Unheeded says why the person's word on an apply has not taken effect; it is empty if it has.
+	Unheeded string
 }
 
 // diagnosis is one run of the checks.
@@ -64,7 +76,7 @@ type diagnosis struct {
 	feeds       map[*snapshot.Feed]feedDecision
 	behind      map[*snapshot.Entry]bool
 	nextRenewal map[*snapshot.Entry]time.Time
-	// evicting says that a kubernetes provider's cache is about to be deleted.
+	// evicting says that a cache file is about to be deleted, for another cluster or on the person's word.
 	evicting bool
 }
 
@@ -80,6 +92,7 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	each(s.LostStates, d.lostState)
 	each(s.Logins.Roots, d.rootLogin)
 	each(s.Pulls, d.unreadState)
+	each(s.Caches, d.allowedApply)
 	each(s.Feeds, d.staleOutputs)
 	each(s.Caches, d.staleCluster, d.uncheckedCache)
 	each(s.Tokens, d.dueOutputToken)
@@ -99,7 +112,7 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 		d.again(s.Pause.Until)
 	}
 	r := d.report()
-	return Result{Report: r, Actions: d.actions, Next: d.next}
+	return Result{Report: r, Actions: d.actions, Next: d.next, Unheeded: d.unheeded()}
 }
 
 func each[T any](items []T, checks ...func(T)) {

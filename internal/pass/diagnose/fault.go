@@ -98,6 +98,9 @@ func (d *diagnosis) fault(fault snapshot.Fault) {
 		d.notChecked(fault.Where, fmt.Sprintf("This folder was last initialised with another backend than that of "+
 			"environment %s, so its state does not count. Garden's next command there initialises it again.",
 			fault.Subject), "")
+	case fault.Kind == snapshot.TooManyInputs:
+		d.notChecked(fault.Where, "Its code reads more files than the limit of "+fault.Cause+
+			", so an edit to one of them is not noticed.", "")
 	case fault.Kind == snapshot.ConfigUnreadable && d.ConfigLost:
 		d.find(Worded(fault).Advise(
 			"Correct it. Until then its settings are not used, and Terraform is not asked for plans.", ""))

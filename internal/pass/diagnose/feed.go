@@ -1,12 +1,12 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/pass/action"
-	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/words"
@@ -25,27 +25,24 @@ type feedDecision struct {
 
 // staleOutputs gathers the facts about Garden's cache of a root's outputs, and follows the policies.
 func (d *diagnosis) staleOutputs(f *snapshot.Feed) {
-	if !f.Settled() || d.CacheInFlux || f.AutoApply && f.Root.Errored {
+	if !f.Settled() || d.CacheInFlux || d.evicting || f.AutoApply && f.Root.Errored {
 		return
 	}
-	record := d.Memory.Feeds[f.Key]
 	decision := feedDecision{decided: true, right: f.Right(d.Memory)}
 	if f.Cache != nil {
 		decision.wrong = f.Cache.Outputs.Differences(decision.right)
 	}
-	var checkout review
-	if f.AutoApply && record.Baseline.Code != "" {
-		checkout = d.reviewCheckout(f, record)
-	}
-	facts := d.feedFacts(f, record)
-	facts.differs, facts.edit = len(decision.wrong) > 0, checkout.verdict
+	facts := d.feedFacts(f)
+	facts.differs = len(decision.wrong) > 0
 	decision.step, decision.reason = decide(facts)
 
 	first := !d.judgedFile(f.Cache)
 	d.feeds[f] = decision
 	if first {
-		d.carryOut(f, decision, checkout)
-		d.reportCheckout(f, checkout, decision.step)
+		d.carryOut(f, decision)
+	}
+	if first && f.AutoApply {
+		d.nextApply(f, decision.step)
 	}
 }
 
@@ -59,23 +56,30 @@ func (d *diagnosis) judgedFile(c *snapshot.Cache) bool {
 	return false
 }
 
-func (d *diagnosis) feedFacts(f *snapshot.Feed, record memory.Feed) feedFacts {
+func (d *diagnosis) feedFacts(f *snapshot.Feed) feedFacts {
 	facts := feedFacts{
-		autoApply: f.AutoApply, hasFile: f.Cache != nil, writable: f.Unwritable == "", reconfigured: f.Reconfigured,
-		serving: f.Overlaid || len(record.Edited) > 0, inUse: f.Wanted, allowApply: d.ask.AllowApply,
-		evicted: record.Evicted == f.Root.Version(),
-		gardenNeedsFile: slices.ContainsFunc(f.Gardens, func(g *snapshot.Garden) bool {
-			return d.Memory.Gardens[g.ID].NeedsFile || d.holdsOldValues(g) || d.reloadAsked(g)
+		autoApply: f.AutoApply, hasFile: f.Cache != nil, writable: f.Unwritable == "", serving: f.Overlaid, inUse: f.Wanted,
+		skipApply: d.ask.Apply == SkipApply && f.Stack == d.ProviderOf(d.Environment),
+		deadToken: slices.ContainsFunc(d.Tokens, func(t *snapshot.OutputToken) bool {
+			return t.Root == f.Root && t.Judge(d.Time).Ended
 		}),
 	}
-	facts.evictedEarlier = !facts.evicted && record.Evicted != memory.Version{}
 	if c := f.Cache; c != nil {
 		facts.behindState = len(c.Outputs.Differences(f.Root.State.Outputs)) > 0
 		facts.aging = d.reached(c.ResolvedAt.Add(d.CacheLifetime * 2 / 3))
 		facts.codeChanged = d.codeChangedSince(c, f.Root)
 		facts.asked = d.ask.RefreshGarden && c.ModTime.Before(d.ask.Since)
+		skipped := c.Ours() && !c.ResolvedAt.Before(snapshot.OwnResolvedAt(d.ask.Since)) &&
+			c.ConfigHash == d.hashToSkipWith(f)
+		facts.skipApply = facts.skipApply && !skipped
 	}
 	return facts
+}
+
+// hashToSkipWith prefers the hash of a Garden that the guard has stopped, which knew that Garden's flags and shell.
+func (d *diagnosis) hashToSkipWith(f *snapshot.Feed) string {
+	stopped, _ := d.Recalled(d.Memory.Stopped, d.Environment, f.Root)
+	return cmp.Or(stopped.ConfigHash, f.Hash)
 }
 
 // codeChangedSince goes by content where the code was seen as the cache knew it, else by file time.
@@ -85,47 +89,41 @@ func (d *diagnosis) codeChangedSince(c *snapshot.Cache, r *snapshot.Root) bool {
 	}
 	changedAt := d.Memory.Roots[r.Key()].CodeChangedAt
 	// A file dated in the future would outrank every cache that Garden writes until then.
-	return c.Predates(changedAt) && !changedAt.After(d.Time.Add(time.Minute))
+	return c.MayLack(changedAt) && !changedAt.After(d.Time.Add(time.Minute))
 }
 
 // carryOut reports a decision, and proposes its action.
-func (d *diagnosis) carryOut(f *snapshot.Feed, decision feedDecision, checkout review) {
-	finding := d.feedFinding(f, decision, checkout)
-	switch decision.step {
-	case leave:
-	case hold:
-		d.heldFile(f, decision.reason, finding)
-	case correct:
-		d.correctFile(f, decision, finding)
-	case evict:
-		a := action.NewEvict(d.Snapshot, f.Cache, f)
-		switch decision.reason {
-		case refreshAsked:
-			d.proposeAsked(a)
-		case editIsHarmless:
-			d.mendInPassing(finding, a)
-		default:
-			d.mend(finding, a)
-		}
+func (d *diagnosis) carryOut(f *snapshot.Feed, decision feedDecision) {
+	switch step := decision.step; {
+	case step == leave:
+	case step == hold:
+		d.heldFile(f, decision.reason, d.feedFinding(f, decision))
+	case step != evict:
+		d.writeFile(f, decision)
+	case decision.reason == refreshAsked:
+		d.proposeAsked(action.NewEvict(d.Snapshot, f.Cache, d.Gardens))
+	default:
+		d.mend(d.feedFinding(f, decision), action.NewEvict(d.Snapshot, f.Cache, d.Gardens))
 	}
 }
 
-func (d *diagnosis) correctFile(f *snapshot.Feed, decision feedDecision, finding report.Finding) {
-	occasion := string(decision.reason)
+func (d *diagnosis) writeFile(f *snapshot.Feed, decision feedDecision) {
+	occasion, finding := string(decision.reason), d.feedFinding(f, decision)
 	if decision.reason == fileAging {
 		occasion = f.Cache.ModTime.String()
 	}
 	a := action.NewCorrect(d.Snapshot, f, decision.right, occasion)
+	a.Redate = decision.step == redate
 	fromState := slices.ContainsFunc(decision.wrong, func(name string) bool {
 		return decision.right[name].Equal(f.Root.State.Outputs[name])
 	})
-	if decision.reason == changedSince && !d.lastTry(a).Failure() {
-		d.act(a) // it was unwilt that deleted the last one, and Garden may apply during a wait
-	}
 	switch {
+	case decision.reason == applySkipped:
+		a.Hash = d.hashToSkipWith(f)
+		d.keepUp(finding, a)
 	case fromState:
 		d.mend(finding, a)
-	case decision.reason == fileAging || decision.reason == fileNeeded && f.AutoApply:
+	case decision.reason == fileAging:
 		d.keepUp(finding, a)
 	default:
 		d.mendInPassing(finding, a)
@@ -133,25 +131,30 @@ func (d *diagnosis) correctFile(f *snapshot.Feed, decision feedDecision, finding
 }
 
 // feedFinding words the reason for a decision.
-func (d *diagnosis) feedFinding(f *snapshot.Feed, decision feedDecision, checkout review) report.Finding {
-	finding := report.GardenCacheStale.Finding(d.Paths.Show(f.Path), "", "")
-	switch reason := decision.reason; {
-	case reason == wrongOutputs || reason == applyAllowed && !checkout.verdict.needsApply():
-		finding.Message = wrongOutputsMessage(f, decision)
-	case reason == fileNeeded && f.AutoApply:
-		finding.Message = "Garden has no valid cache, so it would apply " + f.Root.Title() + " to get its outputs."
-	case reason == fileNeeded:
-		finding.Message = "Garden has no valid cache, so it would take outputs from state that are out of date there."
-	case reason == fileAging:
-		finding.Severity, finding.Message = report.Warning, "Garden's cache is about to run out, and Garden relies on it."
-	case reason == changedSince:
-		finding.Code = report.GardenConfigChanged
-		finding.Message = "The code or the state of " + f.Root.Title() +
-			" changed after unwilt deleted Garden's cache, so Garden would apply what no plan has checked."
+func (d *diagnosis) feedFinding(f *snapshot.Feed, decision feedDecision) report.Finding {
+	finding := report.GardenCacheStale.Finding(d.Paths.Show(f.Path), "", d.environmentLabel(f))
+	switch decision.reason {
+	case wrongOutputs:
+		finding.Message += wrongOutputsMessage(f, decision)
+	case applySkipped:
+		finding.Message += "You asked for a cache file in place of Garden's next apply."
+	case fileNeeded:
+		finding.Message += "Garden has no valid cache, so it would take outputs from state that are out of date there."
+	case fileAging:
+		finding.Severity = report.Warning
+		finding.Message += "Garden's cache is about to run out, and Garden relies on it."
 	default:
 		return d.codeChanged(f)
 	}
 	return finding
+}
+
+// environmentLabel starts a message with the environment that it is about, if that could be another.
+func (d *diagnosis) environmentLabel(f *snapshot.Feed) string {
+	if len(d.Environments()) < 2 || f.Guessed {
+		return ""
+	}
+	return f.Stack.Environment + ": "
 }
 
 func wrongOutputsMessage(f *snapshot.Feed, decision feedDecision) string {
@@ -169,23 +172,26 @@ func wrongOutputsMessage(f *snapshot.Feed, decision feedDecision) string {
 }
 
 func (d *diagnosis) codeChanged(f *snapshot.Feed) report.Finding {
-	return report.GardenConfigChanged.Finding(d.Paths.Show(f.Path), "", fmt.Sprintf(
+	return report.GardenConfigChanged.Finding(d.Paths.Show(f.Path), "", d.environmentLabel(f)+fmt.Sprintf(
 		"The Terraform code or variables of %s changed after Garden cached its outputs, so Garden ignores the change.",
 		f.Root.Title()))
 }
 
 // heldFile reports a file that is wrong, and that unwilt may not write.
 func (d *diagnosis) heldFile(f *snapshot.Feed, reason feedReason, finding report.Finding) {
-	if reason == fileAging || reason == fileNeeded && f.AutoApply {
-		return // nothing is stale yet, and a running Garden that is has a finding of its own
+	if reason == fileAging {
+		return // nothing is stale yet
 	}
 	finding.Message += " unwilt does not write this file, because " + f.Unwritable + "."
-	if !f.AutoApply || f.Cache == nil {
+	if !f.AutoApply {
 		d.find(finding.Advise("Apply the stack yourself. Read its plan before you confirm.", d.inRoot(f.Root, "apply")))
 		return
 	}
-	finding.Message += " Nor does it delete it, because Garden would then apply the checkout (autoApply)."
-	d.find(finding.Advise("See what that would do with `"+d.inRoot(f.Root, "plan")+"`. To go ahead,", allowApplyCommand))
+	if reason == wrongOutputs {
+		finding.Message += " Nor does it delete it, because Garden would then apply the checkout (autoApply)."
+	}
+	d.find(finding.Advise("You can see the plan, and have Garden apply it.",
+		d.inEnvironment(report.AllowApplyCommand, f.Stack.Environment)))
 }
 
 // staleCluster finds a kubernetes provider's cache from before its cluster was rebuilt, which makes Garden
@@ -199,7 +205,7 @@ func (d *diagnosis) staleCluster(c *snapshot.Cache) {
 		d.evicting = true
 		f := report.GardenCacheStale.Finding(d.Paths.Show(c.Path), "", fmt.Sprintf("The server or CA of context %s "+
 			"changed after Garden cached its set-up, so Garden would not set the new cluster up.", context.Name))
-		d.mend(f, action.NewEvict(d.Snapshot, c, nil))
+		d.mend(f, action.NewEvict(d.Snapshot, c, d.Gardens))
 		return
 	}
 }

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -41,9 +40,11 @@ func feedNewWorld() *feedWorld {
 	}
 	stack := &snapshot.Stack{
 		Stack: gardenbridge.Stack{Provider: true, AutoApply: true, Dir: root.Dir}, Roots: []*snapshot.Root{root},
+		Environment: "dev",
 	}
 	cache := &snapshot.Cache{
-		Cache: &gardenbridge.Cache{Path: "/p/terraform.json", ResolvedAt: then, ModTime: then, Outputs: feedOutputs("one")},
+		Cache:  &gardenbridge.Cache{Path: "/p/terraform.json", ResolvedAt: then, ModTime: then, Outputs: feedOutputs("one")},
+		Stacks: []*snapshot.Stack{stack},
 	}
 	feed := &snapshot.Feed{
 		Key: "dev", Stack: stack, Root: root, Wanted: true, AutoApply: true, Cache: cache, Path: cache.Path,
@@ -53,9 +54,10 @@ func feedNewWorld() *feedWorld {
 		Snapshot: &snapshot.Snapshot{
 			Time: feedNow, Paths: report.Paths{Project: "/p"}, Memory: memory.New(), CacheLifetime: time.Hour,
 			Roots: []*snapshot.Root{root}, Feeds: []*snapshot.Feed{feed}, Caches: []*snapshot.Cache{cache},
+			Environment: "dev", Stacks: []*snapshot.Stack{stack}, Project: &gardenbridge.Project{DefaultEnvironment: "dev"},
 		},
 		feed: feed, root: root,
-		record: memory.Feed{Baseline: memory.Baseline{Version: root.Version(), Level: true}},
+		record: memory.Feed{Baseline: memory.Baseline{Version: root.Version(), Standing: memory.Level}},
 	}
 }
 
@@ -74,6 +76,7 @@ func (w *feedWorld) check() *diagnosis {
 	d := &diagnosis{
 		Snapshot: w.Snapshot, ask: w.ask, proposed: map[string]bool{}, feeds: map[*snapshot.Feed]feedDecision{},
 	}
+	each(w.Caches, d.allowedApply)
 	each(w.Feeds, d.staleOutputs)
 	each(w.Caches, d.staleCluster)
 	each(w.Tokens, d.dueOutputToken)
@@ -95,15 +98,16 @@ func feedRun(t *testing.T, cases map[string]feedCase) {
 				parts, text = append(parts, string(f.Code)+"/"+string(f.Severity)), append(text, f.Message, f.Fix)
 			}
 			for _, unchecked := range d.unchecked {
-				parts, text = append(parts, "unchecked"), append(text, unchecked.Reason)
+				parts, text = append(parts, "unchecked"), append(text, unchecked.Reason, unchecked.Command)
 			}
 			parts = append(parts, "->")
 			for _, a := range d.actions {
 				parts = append(parts, string(a.About().Kind))
-				if plan, ok := a.(*action.CheckPlan); ok && plan.Refresh {
-					parts = append(parts, "(refreshing)")
+				if write, ok := a.(*action.Correct); ok && write.Redate {
+					parts = append(parts, "(redating)")
 				}
 			}
+			text = append(text, d.unheeded())
 			got, said := strings.Join(parts, " "), strings.Join(text, " ")
 			if got != c.want || !strings.Contains(said, c.says) {
 				t.Errorf("got %q, saying %q; want %q, saying %q", got, said, c.want, c.says)
@@ -116,10 +120,12 @@ func feedManual(w *feedWorld)     { w.feed.AutoApply, w.feed.Stack.AutoApply = f
 func feedNoFile(w *feedWorld)     { w.feed.Cache, w.Caches = nil, nil }
 func feedUnwritable(w *feedWorld) { w.feed.Unwritable = "its shape is unknown" }
 func feedAging(w *feedWorld)      { w.feed.Cache.ResolvedAt = feedNow.Add(-41 * time.Minute) }
-func feedAllowed(w *feedWorld)    { w.ask.AllowApply = true }
+func feedAllowed(w *feedWorld)    { w.ask.Apply, w.ask.Since = AllowApply, feedNow }
+func feedSkipped(w *feedWorld)    { w.ask.Apply, w.ask.Since = SkipApply, feedNow }
+func feedGuarded(w *feedWorld)    { w.feed.Stack.Guard = gardenbridge.GuardByName }
+func feedShared(w *feedWorld)     { w.root.Backend = "s3" }
 func feedInService(w *feedWorld)  { w.ask.Background = true }
 func feedAsked(w *feedWorld)      { w.ask.RefreshGarden, w.ask.Since = true, feedNow }
-func feedEvicted(w *feedWorld)    { feedNoFile(w); w.record.Evicted = w.root.Version() }
 func feedRenewed(w *feedWorld)    { w.feed.Outputs, w.feed.Overlaid = feedOutputs("renewed"), true }
 func feedCorrected(w *feedWorld)  { w.feed.Cache.Outputs = w.feed.Outputs }
 
@@ -161,13 +167,22 @@ func TestWhatIsDoneAboutGardensCacheWithoutAutoApply(t *testing.T) {
 		"a file that was only touched": {feedSteps{feedManual, feedEdited, sameCode}, "->", ""},
 		"the button evicts":            {feedSteps{feedManual, feedAsked}, "-> evict", ""},
 		"a renewed token is written": {
-			feedSteps{feedManual, feedRenewed}, stale + "-> correct", "Terraform now gives",
+			feedSteps{feedManual, feedRenewed}, stale + "-> correct (redating)", "Terraform now gives",
 		},
 		"also where there is no file": {
-			feedSteps{feedManual, feedRenewed, feedNoFile}, stale + "-> correct", "out of date",
+			feedSteps{feedManual, feedRenewed, feedNoFile}, stale + "-> correct (redating)", "out of date",
 		},
 		"and its file is kept valid": {
-			feedSteps{feedManual, feedRenewed, feedCorrected, feedAging}, "-> correct", "",
+			feedSteps{feedManual, feedRenewed, feedCorrected, feedAging}, "-> correct (redating)", "",
+		},
+		"but not with a dead token in it": {
+			feedToken(61, feedManual, feedRenewed, feedCorrected, feedAging), "garden.output-expired/error -> renew-output", "",
+		},
+		"nor is one made for a dead token": {
+			feedToken(61, feedManual, feedRenewed, feedNoFile), "garden.output-expired/error -> renew-output", "",
+		},
+		"nor does a correction then prolong it": {
+			feedToken(61, feedManual, feedRenewed), stale + "garden.output-expired/error -> correct renew-output", "",
 		},
 		"and outlives an edit":        {feedSteps{feedManual, feedRenewed, feedCorrected, feedEdited}, "->", ""},
 		"an unknown shape is evicted": {feedSteps{feedManual, feedApplied, feedUnwritable}, stale + "-> evict", ""},
@@ -181,40 +196,61 @@ func TestWhatIsDoneAboutGardensCacheWithoutAutoApply(t *testing.T) {
 }
 
 func TestWhatIsDoneAboutGardensCacheUnderAutoApply(t *testing.T) {
-	const stale, putBack = "garden.cache-stale/error ", "garden.config-changed/error -> correct"
+	const stale = "garden.cache-stale/error "
 	twice := func(w *feedWorld) { other := *w.feed; w.Feeds = append(w.Feeds, &other) }
-	serving := feedSteps{feedRenewed, feedCorrected, feedAging}
+	busy := func(w *feedWorld) { w.root.Busy = true }
+	inProd := func(w *feedWorld) { w.feed.Stack.Environment = "prod" }
+	redated := func(w *feedWorld) {
+		w.feed.Cache.ResolvedAt, w.feed.Cache.ModTime = snapshot.OwnResolvedAt(feedNow), feedNow
+	}
 	feedRun(t, map[string]feedCase{
 		"a right file is left":       {nil, "->", ""},
 		"the button evicts nothing":  {feedSteps{feedAsked}, "->", ""},
-		"a new state is written":     {feedSteps{feedApplied}, stale + "-> correct", "from Terraform state"},
-		"once, for two environments": {feedSteps{feedApplied, twice}, stale + "-> correct", ""},
+		"a new state is written":     {feedSteps{feedApplied}, stale + "unchecked -> correct", "from Terraform state"},
+		"once, for two environments": {feedSteps{feedApplied, twice}, stale + "unchecked -> correct", ""},
 		"and then planned": {
 			feedSteps{feedApplied, feedCorrected}, "unchecked -> check-plan", "no plan has been made",
 		},
-		"a failed write is told": {feedSteps{feedApplied, feedTried(memory.Failed)}, stale + "->", "it broke"},
+		"a failed write is told": {feedSteps{feedApplied, feedTried(memory.Failed)}, stale + "unchecked ->", "it broke"},
 		"an unknown shape is held": {
 			feedSteps{feedApplied, feedUnwritable}, stale + "unchecked -> check-plan", "--allow-apply",
 		},
-		"unless an apply is allowed": {
-			feedSteps{feedApplied, feedUnwritable, feedAllowed}, stale + "-> evict", "",
-		},
-		"a file that ran out is left":     {feedSteps{feedApplied, feedNoFile}, "->", ""},
-		"unless it has a renewed token":   {feedSteps{feedRenewed, feedNoFile}, "-> correct", ""},
-		"which keeps it from running out": {serving, "-> correct", ""},
-		"and says so if it cannot": {
-			slices.Concat(serving, feedSteps{feedTried(memory.Failed)}), "garden.cache-stale/warning ->", "run out",
-		},
-		"an eviction stands":  {feedSteps{feedRenewed, feedEdited, feedEvicted}, "->", ""},
-		"until the next edit": {feedSteps{feedEdited, feedEvicted, feedEdited}, putBack, "no plan has checked"},
-		"or the next apply":   {feedSteps{feedEdited, feedEvicted, feedApplied}, putBack, ""},
-		"however often that happens": {
-			feedSteps{feedEdited, feedEvicted, feedEdited, feedTried(memory.Done)}, putBack, "",
-		},
+		"a renewed token is written": {feedSteps{feedRenewed}, stale + "-> correct", ""},
+		"but makes no file":          {feedSteps{feedRenewed, feedNoFile}, "->", ""},
+		"and keeps none alive":       {feedSteps{feedRenewed, feedCorrected, feedAging}, "->", ""},
 		"a state that errored is not gone by": {
 			feedSteps{feedApplied, func(w *feedWorld) { w.root.Errored = true }}, "->", "",
 		},
+
+		"--allow-apply deletes the file":  {feedSteps{feedAllowed}, "-> evict", "could not be deleted"},
+		"also one of an unknown shape":    {feedSteps{feedApplied, feedUnwritable, feedAllowed}, "-> evict", ""},
+		"also while Terraform is at work": {feedSteps{busy, feedAllowed}, "-> evict", ""},
+		"but not another environment's":   {feedSteps{inProd, feedAllowed}, "->", ""},
+		"nor the one that the apply wrote": {
+			feedSteps{feedAllowed, func(w *feedWorld) { w.ask.Since = feedNow.Add(-time.Hour) }}, "->", "",
+		},
+		"and none without autoApply": {feedSteps{feedManual, feedAllowed}, "->", ""},
+
+		"--skip-apply makes a file":     {feedSteps{feedNoFile, feedSkipped}, "-> correct (redating)", ""},
+		"or prolongs one":               {feedSteps{feedAging, feedSkipped}, "-> correct (redating)", ""},
+		"once":                          {feedSteps{feedSkipped, redated}, "->", ""},
+		"for its environment alone":     {feedSteps{feedNoFile, inProd, feedSkipped}, "->", ""},
+		"or says why it cannot":         {feedSteps{feedNoFile, feedUnwritable, feedSkipped}, stale + "->", "shape is unknown"},
+		"as with no state to take from": {feedSteps{feedNoFile, busy, feedSkipped}, "->", "no state that can be read"},
 	})
+}
+
+func TestASkippedApplyGetsTheHashOfTheGardenThatWasStopped(t *testing.T) {
+	for want, age := range map[string]time.Duration{"its own": time.Minute, "computed": 2 * time.Hour} {
+		w := feedNewWorld()
+		feedNoFile(w)
+		feedSkipped(w)
+		w.feed.Hash = "computed"
+		w.Memory.Stopped["dev"] = memory.Apply{At: feedNow.Add(-age), State: w.root.Version().State, ConfigHash: "its own"}
+		if got := w.check().actions[0].(*action.Correct).Hash; got != want {
+			t.Errorf("%s after a stop, the hash is %q", age, got)
+		}
+	}
 }
 
 func TestAKubernetesCacheIsEvictedForAnotherCluster(t *testing.T) {

@@ -42,7 +42,11 @@ func LiveSnippet(s *snapshot.Snapshot, provider gardenbridge.Cluster, env string
 	if slices.ContainsFunc(s.StacksOf(env), func(stack *snapshot.Stack) bool { return stack.Provider }) {
 		settings = append(settings, "dependencies: [terraform]")
 	}
-	return strings.Join(append(settings, kube.LiveSetting(fallback), kube.LivePreInit), "\n  ") + "\n"
+	settings = append(settings, kube.LiveSetting(fallback))
+	if s.Project == nil || s.Project.TakesPreInit() {
+		settings = append(settings, kube.LivePreInit)
+	}
+	return strings.Join(settings, "\n  ") + "\n"
 }
 
 // adviseLive adds to a finding how its Garden can get the live kubeconfig, once it is started again.

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/action"
@@ -27,13 +28,33 @@ func (d *diagnosis) dueOutputToken(t *snapshot.OutputToken) {
 	switch why := d.whyNotRenewed(t); {
 	case t.HasCommand() && !t.Root.Errored:
 		d.refreshOutput(t, f)
-	case d.feeds[t.Feed].reason == leftToGarden: // its next command applies, which gets a new token
+	case d.applierOf(t) != nil:
+		if stack := d.applierOf(t); stack.AutoApplyUnresolved && verdict.Ended {
+			d.notChecked(t.Root.Where, f.Message+" Garden gets a new one only if autoApply is on, which is not known.", "")
+		}
 	case why == "":
 		d.renewOutput(t, f)
 	case verdict.Ended || t.Rule != nil:
 		f.Message += " unwilt cannot renew it: " + why + "."
 		d.find(f.Advise("Apply the stack. Read its plan before you confirm.", d.inRoot(t.Root, "apply")))
 	}
+}
+
+// applierOf returns the stack whose next run by Garden applies, and so gets a new token; nil if there is none.
+func (d *diagnosis) applierOf(t *snapshot.OutputToken) *snapshot.Stack {
+	if source := t.InState.Source; source == nil || source.Renewable() != nil {
+		return nil
+	}
+	if t.Feed != nil && t.Feed.AppliesNext() {
+		return t.Feed.Stack
+	}
+	for _, stack := range d.Stacks { // Garden caches nothing of an action
+		if t.Feed == nil && !stack.Provider && stack.AutoApply && d.Uses(stack.Environment) &&
+			slices.Contains(stack.Roots, t.Root) {
+			return stack
+		}
+	}
+	return nil
 }
 
 // whyNotRenewed says what keeps a plan from renewing a token, or returns "".

@@ -47,11 +47,18 @@ func TestWhatIsDoneAboutATokenInAnOutput(t *testing.T) {
 		"a failure backs off": {
 			feedToken(61, feedTried(memory.Failed)), "credential.renewal-failed/error ->", "it broke",
 		},
-		"Garden's own apply gets one": {feedToken(61, feedEvicted), "->", ""},
-		"so does one under way":       {feedToken(61, func(w *feedWorld) { w.root.Busy = true }), "->", ""},
-		"no source, and still alive":  {feedToken(41, source(nil)), "->", ""},
-		"no source":                   {feedToken(61, source(nil)), dead + "->", "does not show a source"},
-		"a token request":             {feedToken(61, source(request)), dead + "->", "only an apply that replaces it"},
+		"Garden's own apply gets one": {feedToken(61, feedNoFile), "->", ""},
+		"if autoApply is really on": {
+			feedToken(61, feedNoFile, func(w *feedWorld) { w.feed.Stack.AutoApplyUnresolved = true }), "unchecked ->", "not known",
+		},
+		"and if an apply reissues it": {feedToken(61, feedNoFile, source(request)), dead + "->", "only an apply that"},
+		"an action's next run gets one": {
+			feedToken(61, func(w *feedWorld) { w.Tokens[0].Feed, w.feed.Stack.Provider = nil, false }), "->", "",
+		},
+		"so does one under way":      {feedToken(61, func(w *feedWorld) { w.root.Busy = true }), "->", ""},
+		"no source, and still alive": {feedToken(41, source(nil)), "->", ""},
+		"no source":                  {feedToken(61, source(nil)), dead + "->", "does not show a source"},
+		"a token request":            {feedToken(61, source(request)), dead + "->", "only an apply that replaces it"},
 		"an action's output": {
 			feedToken(61, func(w *feedWorld) { w.Tokens[0].Feed = nil }), dead + "->", "from state",
 		},

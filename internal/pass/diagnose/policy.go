@@ -11,20 +11,13 @@ type feedFacts struct {
 	hasFile, differs, behindState, aging bool
 	// writable says that unwilt may write the file.
 	writable bool
-	// serving says that the right outputs are not what Garden would find in state, and inUse that anyone needs them.
-	serving, inUse bool
-	// codeChanged says that the code is newer than the file. Under autoApply, edit says what that comes to.
+	// serving says that the right outputs are not what Garden would find in state, inUse that anyone needs them, and
+	// deadToken that a token in them has ended.
+	serving, inUse, deadToken bool
+	// codeChanged says that the code is newer than the file.
 	codeChanged bool
-	edit        editVerdict
-	// reconfigured says that the provider's own config has changed, so that Garden resolves it again by itself.
-	reconfigured bool
-	// evicted says that unwilt deleted the file for the code and state as they are, and evictedEarlier that it did
-	// so for another version.
-	evicted, evictedEarlier bool
-	// gardenNeedsFile says that a running Garden has been reloaded, or is about to be.
-	gardenNeedsFile bool
-	// asked says that the user asked for a refresh, and allowApply that they accept an apply.
-	asked, allowApply bool
+	// asked says that the user asked for a refresh, and skipApply for a file in place of an apply.
+	asked, skipApply bool
 }
 
 // feedStep is what happens to the file.
@@ -32,7 +25,8 @@ type feedStep int
 
 const (
 	leave   feedStep = iota
-	correct          // write the right outputs into it
+	correct          // write the right outputs into it, and keep its time
+	redate           // write them with a whole lifetime, also where there is no file
 	evict            // delete it
 	hold             // it is wrong, and can be neither written nor safely deleted
 )
@@ -41,17 +35,14 @@ const (
 type feedReason string
 
 const (
-	nothingToDo    feedReason = "nothing to do"
-	leftToGarden   feedReason = "left to Garden"
-	wrongOutputs   feedReason = "wrong outputs"
-	fileNeeded     feedReason = "file needed"
-	fileAging      feedReason = "file aging"
-	codeIsNewer    feedReason = "code is newer"
-	refreshAsked   feedReason = "refresh asked"
-	applyAllowed   feedReason = "apply allowed"
-	changedSince   feedReason = "changed since the eviction"
-	editIsHarmless feedReason = "edit is harmless"
-	servingAsItIs  feedReason = "serving as it is"
+	nothingToDo   feedReason = "nothing to do"
+	wrongOutputs  feedReason = "wrong outputs"
+	fileNeeded    feedReason = "file needed"
+	fileAging     feedReason = "file aging"
+	codeIsNewer   feedReason = "code is newer"
+	refreshAsked  feedReason = "refresh asked"
+	applySkipped  feedReason = "apply skipped"
+	servingAsItIs feedReason = "serving as it is"
 )
 
 // policy is one row. The first that applies decides.
@@ -62,33 +53,27 @@ type policy struct {
 }
 
 // withoutAutoApply evicts, which costs Garden a plan and no more. But a miss would bring back state's dead token, so
-// while a renewed one is served the file is corrected instead, and kept valid.
+// while a renewed one is served the file is written instead, and kept valid for as long as that token works.
 var withoutAutoApply = []policy{
-	{wrongOutputs, correct, func(f feedFacts) bool { return f.serving && f.writable && f.differs }},
+	{wrongOutputs, correct, func(f feedFacts) bool { return f.serving && f.writable && f.differs && f.deadToken }},
+	{wrongOutputs, redate, func(f feedFacts) bool { return f.serving && f.writable && f.differs }},
 	{wrongOutputs, evict, func(f feedFacts) bool { return f.behindState && (!f.serving || !f.writable) }},
-	{wrongOutputs, correct, func(f feedFacts) bool { return f.serving && f.inUse && f.differs }},
-	{fileNeeded, correct, func(f feedFacts) bool { return f.serving && f.inUse && !f.hasFile }},
-	{fileAging, correct, func(f feedFacts) bool { return f.serving && f.inUse && f.aging }},
+	{wrongOutputs, hold, func(f feedFacts) bool { return f.serving && f.inUse && f.differs }},
+	{fileNeeded, redate, func(f feedFacts) bool { return f.worthKeeping() && !f.hasFile }},
+	{fileAging, redate, func(f feedFacts) bool { return f.worthKeeping() && f.aging }},
 	{servingAsItIs, leave, func(f feedFacts) bool { return f.serving }},
 	{codeIsNewer, evict, func(f feedFacts) bool { return f.codeChanged }},
 	{refreshAsked, evict, func(f feedFacts) bool { return f.hasFile && f.asked }},
 }
 
-// underAutoApply corrects, because a miss is an apply. It evicts only for the user's own harmless edit, or on
-// their word.
+// underAutoApply changes the values in the file: never its time, and never whether there is one, because a miss is an
+// apply. The exceptions are the person's word, here and in allowedApply.
 var underAutoApply = []policy{
-	{leftToGarden, leave, func(f feedFacts) bool { return !f.hasFile && (f.reconfigured || f.evicted) }},
-	{applyAllowed, evict, func(f feedFacts) bool {
-		return f.allowApply && f.hasFile && (f.edit.needsApply() || f.differs && !f.writable)
-	}},
+	{applySkipped, redate, func(f feedFacts) bool { return f.skipApply }},
 	{wrongOutputs, correct, func(f feedFacts) bool { return f.differs }},
-	{changedSince, correct, func(f feedFacts) bool { return !f.hasFile && f.evictedEarlier }},
-	{fileNeeded, correct, func(f feedFacts) bool { return !f.hasFile && f.needsValidFile() }},
-	{editIsHarmless, evict, func(f feedFacts) bool { return f.hasFile && f.edit == editHarmless }},
-	{fileAging, correct, func(f feedFacts) bool { return f.aging && f.needsValidFile() }},
 }
 
-func (f feedFacts) needsValidFile() bool { return f.serving && f.inUse || f.gardenNeedsFile }
+func (f feedFacts) worthKeeping() bool { return f.serving && f.inUse && !f.deadToken }
 
 // decide returns what to do, and why.
 func decide(f feedFacts) (feedStep, feedReason) {
@@ -100,9 +85,7 @@ func decide(f feedFacts) (feedStep, feedReason) {
 		if !p.applies(f) {
 			continue
 		}
-		// An eviction that leads to an apply needs a file that can be put back, should the code change again.
-		mustWrite := p.step == correct || p.reason == editIsHarmless
-		if mustWrite && !f.writable {
+		if (p.step == correct || p.step == redate) && !f.writable {
 			return hold, p.reason
 		}
 		return p.step, p.reason

@@ -7,7 +7,7 @@ func feedEveryFacts(yield func(feedFacts) bool) {
 	var f feedFacts
 	flags := []*bool{
 		&f.autoApply, &f.hasFile, &f.differs, &f.behindState, &f.aging, &f.writable, &f.serving, &f.inUse, &f.codeChanged,
-		&f.reconfigured, &f.evicted, &f.evictedEarlier, &f.gardenNeedsFile, &f.asked, &f.allowApply,
+		&f.deadToken, &f.asked, &f.skipApply,
 	}
 	for bits := range 1 << len(flags) {
 		for i, flag := range flags {
@@ -16,10 +16,8 @@ func feedEveryFacts(yield func(feedFacts) bool) {
 		if !f.hasFile && (f.differs || f.behindState || f.aging || f.codeChanged || f.asked) {
 			continue
 		}
-		for f.edit = editNone; f.edit <= editHeld; f.edit++ {
-			if !yield(f) {
-				return
-			}
+		if !yield(f) {
+			return
 		}
 	}
 }
@@ -27,13 +25,16 @@ func feedEveryFacts(yield func(feedFacts) bool) {
 func TestNoPolicyBreaksAPromiseAboutGardensCache(t *testing.T) {
 	promises := map[string]func(feedFacts, feedStep) bool{
 		"a file that may not be written is not": func(f feedFacts, step feedStep) bool {
-			return f.writable || step != correct
+			return f.writable || step != correct && step != redate
 		},
-		"only a file that is there is evicted": func(f feedFacts, step feedStep) bool {
-			return f.hasFile || step != evict
+		"only a file that is there is evicted or corrected": func(f feedFacts, step feedStep) bool {
+			return f.hasFile || step != evict && step != correct
 		},
-		"an apply comes forward only when allowed, or for a harmless edit": func(f feedFacts, step feedStep) bool {
-			return !f.autoApply || step != evict || f.allowApply || f.edit == editHarmless && f.writable
+		"under autoApply, no apply is moved but on the person's word": func(f feedFacts, step feedStep) bool {
+			return !f.autoApply || step != evict && (step != redate || f.skipApply)
+		},
+		"no file is kept alive with a dead token in it": func(f feedFacts, step feedStep) bool {
+			return f.autoApply || !f.deadToken || step != redate
 		},
 		"under autoApply, wrong outputs are never left": func(f feedFacts, step feedStep) bool {
 			return !f.autoApply || !f.differs || step != leave

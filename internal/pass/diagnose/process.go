@@ -1,14 +1,18 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
+	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/guard"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/system/words"
 )
 
 func gardenName(g *snapshot.Garden) string {
@@ -30,44 +34,93 @@ func (d *diagnosis) newerOutputs(g *snapshot.Garden, r *snapshot.Root) secret.Fi
 	return ""
 }
 
-// holdsOldValues reports whether a cache file or a state has changed since g resolved its providers.
-func (d *diagnosis) holdsOldValues(g *snapshot.Garden) bool {
-	return !d.Memory.Gardens[g.ID].CacheChangedAt.IsZero() ||
-		slices.ContainsFunc(snapshot.RootsOf(g.Stacks), func(r *snapshot.Root) bool { return d.newerOutputs(g, r) != "" })
+// dueTokenIn returns a token that g holds, that is due, and that with no file only its own apply would renew.
+func (d *diagnosis) dueTokenIn(g *snapshot.Garden) *snapshot.OutputToken {
+	for _, t := range d.Tokens {
+		if t.Feed == nil || t.HasCommand() || d.applierOf(t) == nil || !slices.Contains(d.gardensThatHold(t.Feed), g) {
+			continue
+		}
+		if verdict := t.Judge(d.Time); verdict.Condition == credential.Due || verdict.Ended {
+			return t
+		}
+	}
+	return nil
 }
 
-func (d *diagnosis) reloadAsked(g *snapshot.Garden) bool {
-	return d.ask.RefreshGarden && d.Memory.Gardens[g.ID].ReloadedAt.Before(d.ask.Since)
+// oldValues returns the finding for a Garden that holds something which has changed since it resolved its providers.
+func (d *diagnosis) oldValues(g *snapshot.Garden) (f report.Finding, stale bool) {
+	var names []string
+	for _, r := range snapshot.RootsOf(g.Stacks) {
+		if d.newerOutputs(g, r) != "" {
+			stale, names = true, slices.AppendSeq(names, maps.Keys(d.changedSinceRead(g, r)))
+		}
+	}
+	slices.Sort(names)
+	f = report.GardenProcessStale.Finding(g.URL, "", gardenName(g)+", in "+g.Environment+", still holds ")
+	switch token := d.dueTokenIn(g); {
+	case len(names) > 0:
+		f.Message += "the old " + words.List(slices.Compact(names)) + "."
+	case stale || !d.Memory.Gardens[g.ID].CacheChangedAt.IsZero():
+		f.Message += "what its providers gave before the last change."
+	case token != nil:
+		verdict := token.Judge(d.Time)
+		f.Message += "a token that " + d.ending(token.Info, verdict) + ", from output " + token.Names[0] + "."
+		f.Severity = errorIf(verdict.Ended)
+	default:
+		return f, false
+	}
+	return f, true
+}
+
+// applyAllowed reports whether the person wants this Garden's next command to apply.
+func (d *diagnosis) applyAllowed(g *snapshot.Garden) bool {
+	return d.ask.Apply == AllowApply && g.Environment == d.Environment &&
+		slices.ContainsFunc(g.Stacks, (*snapshot.Stack).AppliesOnMiss)
 }
 
 // staleProcess finds a running Garden with old outputs. It rereads nothing until it is reloaded, and a reload
-// helps only once the cache file is right.
+// helps only once the cache file is right. It then acts as a new command would, so it is reloaded only behind the guard.
 func (d *diagnosis) staleProcess(g *snapshot.Garden) {
-	stale := d.holdsOldValues(g)
-	if !stale && !d.reloadAsked(g) || d.cacheUnsettled(g) {
-		return
-	}
-	changedAt := d.Memory.Gardens[g.ID].CacheChangedAt
-	inputs := []string{g.ID, changedAt.String()}
+	record := d.Memory.Gardens[g.ID]
+	f, stale := d.oldValues(g)
+	inputs := []string{g.ID, record.CacheChangedAt.String()}
 	for _, r := range snapshot.RootsOf(g.Stacks) {
 		inputs = append(inputs, string(d.newerOutputs(g, r)))
 	}
 	a := action.NewReload(d.Snapshot, g, secret.Digest(inputs...))
-	f := report.GardenProcessStale.Finding(g.URL, "",
-		gardenName(g)+" still holds the outputs from before the last change.")
-	switch danger := d.reloadDanger(g); {
-	case danger != "" && stale:
-		f.Message += " It is not reloaded, because it would then apply the checkout (autoApply): unwilt cannot keep " +
-			"a cache for it, since " + danger + "."
-		d.find(f.Advise("See what that apply would do with `terraform plan`. To go ahead,", allowApplyCommand))
-	case danger != "":
+	notYet := record.ReloadedAt.Before(d.ask.Since)
+	switch gap := guard.GapBefore(d.Snapshot, g); {
+	case d.applyAllowed(g) && notYet && !d.evicting:
+		d.proposeAsked(a)
+	case gap != guard.Guarded && stale:
+		d.notReloaded(g, f, gap)
+	case gap != guard.Guarded || !stale && (!d.ask.RefreshGarden || !notYet) || d.cacheUnsettled(g):
 	case !stale:
 		d.proposeAsked(a)
-	case !changedAt.IsZero():
-		d.mendInPassing(f, a) // the second half of a refresh
+	case !record.CacheChangedAt.IsZero() || f.Severity != report.Error:
+		d.mendInPassing(f, a) // the second half of a refresh, or ahead of a token's end
 	default:
 		d.mend(f, a)
 	}
+}
+
+// afterOwnApply is how long Garden may take from the end of its apply to the writing of its file.
+const afterOwnApply = 10 * time.Second
+
+func (d *diagnosis) notReloaded(g *snapshot.Garden, f report.Finding, gap guard.Gap) {
+	for _, feed := range d.feedsOf(g) {
+		changedAt := d.Memory.Roots[feed.Root.Key()].Since
+		if d.Memory.Gardens[g.ID].AwaitsFile && !d.reached(changedAt.Add(afterOwnApply)) {
+			d.notChecked(g.URL, "State has just changed, which may be this Garden's own apply.", "")
+			return
+		}
+	}
+	f.Message += " It is not reloaded, because it might then apply (autoApply), and " + string(gap) + "."
+	if gap == guard.NotSetUp {
+		d.find(f.Advise("Restart it. With the guard, unwilt reloads it for you.", setUpCommand))
+		return
+	}
+	d.find(f.Advise("Restart it.", ""))
 }
 
 func (d *diagnosis) feedsOf(g *snapshot.Garden) []*snapshot.Feed {
@@ -92,22 +145,6 @@ func (d *diagnosis) cacheUnsettled(g *snapshot.Garden) bool {
 			return decision.step != leave
 		}
 	})
-}
-
-// reloadDanger says why a reload of g could set off an apply that nobody has approved, or returns "". Garden resolves
-// its providers on the next command, whenever that is, so there must be a file that can be kept valid until then.
-func (d *diagnosis) reloadDanger(g *snapshot.Garden) string {
-	if d.ask.AllowApply || !slices.ContainsFunc(g.Stacks, (*snapshot.Stack).AppliesOnMiss) {
-		return ""
-	}
-	danger := "it cannot be told which state is that Garden's"
-	for _, f := range d.feedsOf(g) {
-		if d.feeds[f].reason == leftToGarden || f.Cache != nil && f.Unwritable == "" {
-			return ""
-		}
-		danger = cmp.Or(f.Unwritable, "there is no state to take the outputs from")
-	}
-	return danger
 }
 
 // pinnedPart is what a running Garden holds of a context that has since been replaced.

@@ -9,6 +9,7 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
@@ -17,7 +18,7 @@ func feedRunning(then ...func(*feedWorld)) feedSteps {
 	return slices.Concat(feedSteps{func(w *feedWorld) {
 		g := &snapshot.Garden{
 			Process: gardenbridge.Process{PID: 7, URL: "http://localhost:9777", Environment: "dev"},
-			ID:      "7", Stacks: []*snapshot.Stack{w.feed.Stack},
+			ID:      "7", Stacks: []*snapshot.Stack{w.feed.Stack}, FindsUnwilt: true,
 		}
 		w.Gardens, w.feed.Gardens = []*snapshot.Garden{g}, []*snapshot.Garden{g}
 		w.Memory.Gardens[g.ID] = memory.Garden{
@@ -28,38 +29,69 @@ func feedRunning(then ...func(*feedWorld)) feedSteps {
 
 func TestWhenARunningGardenIsReloaded(t *testing.T) {
 	const stale, file = "garden.process-stale/error ", "garden.cache-stale/error "
-	remembers := func(g memory.Garden) func(*feedWorld) { return func(w *feedWorld) { w.Memory.Gardens["7"] = g } }
-	told := remembers(memory.Garden{CacheChangedAt: feedNow})
+	remembers := func(change func(*memory.Garden)) func(*feedWorld) {
+		return func(w *feedWorld) {
+			record := w.Memory.Gardens["7"]
+			change(&record)
+			w.Memory.Gardens["7"] = record
+		}
+	}
+	told := remembers(func(g *memory.Garden) { g.CacheChangedAt = feedNow })
+	awaitsFile := remembers(func(g *memory.Garden) { g.AwaitsFile = true })
+	applied := func(ago time.Duration) func(*feedWorld) {
+		return func(w *feedWorld) {
+			feedApplied(w)
+			feedPlanned()(w)
+			w.Memory.Roots[w.root.Key()] = memory.Root{
+				Since: feedNow.Add(-ago), Outputs: map[string]memory.Output{"url": {ChangedAt: feedNow.Add(-ago)}},
+			}
+		}
+	}
+	guarded := func(steps ...func(*feedWorld)) feedSteps { return feedRunning(append(steps, feedGuarded)...) }
+	unguardedProd := func(w *feedWorld) {
+		w.Stacks = append(w.Stacks, &snapshot.Stack{
+			Stack: gardenbridge.Stack{Provider: true, AutoApply: true, Dir: "/p/prod"}, Environment: "prod",
+		})
+	}
 	feedRun(t, map[string]feedCase{
-		"not while it is right":        {feedRunning(), "->", ""},
-		"unless someone asks":          {feedRunning(feedAsked), "-> reload", ""},
-		"not before the file is right": {feedRunning(feedApplied), file + "-> correct", ""},
-		"but after": {
-			feedRunning(feedApplied, feedCorrected), stale + "unchecked -> check-plan reload", "pid 7",
+		"not while it is right":        {guarded(), "->", ""},
+		"unless someone asks":          {guarded(feedAsked), "-> reload", ""},
+		"not before the file is right": {guarded(applied(0)), file + "-> correct", ""},
+		"but after":                    {guarded(applied(0), feedCorrected), stale + "-> reload", "(pid 7), in dev, still holds the old url"},
+		"with no file, none is made":   {guarded(applied(0), feedNoFile), stale + "-> reload", ""},
+		"the second half of a refresh": {guarded(told, feedInService), "garden.process-stale/info -> reload", ""},
+		"not during an apply":          {guarded(told, func(w *feedWorld) { w.root.Busy = true }), "->", ""},
+		"not with an unread state":     {guarded(told, func(w *feedWorld) { w.root.Unread = true }), "->", ""},
+
+		"a token that only its apply renews": {
+			slices.Concat(guarded(feedNoFile), feedToken(41)), "garden.process-stale/warning -> reload", "from output token",
 		},
-		"with no file, one is written": {feedRunning(feedApplied, feedNoFile), "-> correct", ""},
-		"also before a reload by hand": {feedRunning(feedAsked, feedNoFile), "-> correct", ""},
-		"and kept for a reloaded Garden": {
-			feedRunning(remembers(memory.Garden{NeedsFile: true}), feedAging), "-> correct", "",
+		"once":                     {slices.Concat(guarded(feedNoFile, awaitsFile), feedToken(41)), "->", ""},
+		"and not before it is due": {slices.Concat(guarded(feedNoFile), feedToken(39)), "->", ""},
+
+		"never without the guard": {feedRunning(applied(0), feedCorrected), stale + "->", "unwilt init --write"},
+		"also for one who asks":   {feedRunning(feedAsked), "->", ""},
+		"nor for a dead token":    {slices.Concat(feedRunning(feedNoFile), feedToken(61)), stale + "->", "Restart it"},
+		"nor with the guard off": {
+			guarded(told, func(w *feedWorld) { w.Config.Guard = config.GuardOff }), stale + "->", "guard is off",
 		},
-		"if none can be, it is held": {
-			feedRunning(feedApplied, feedNoFile, feedUnwritable), stale + "->", "not reloaded",
+		"nor where it may not find unwilt": {
+			guarded(told, func(w *feedWorld) { w.Gardens[0].FindsUnwilt = false }), stale + "->", "on its PATH",
 		},
-		"also for one who asks": {feedRunning(feedAsked, feedNoFile, feedUnwritable), "->", ""},
-		"unless an apply is allowed": {
-			feedRunning(feedApplied, feedNoFile, feedUnwritable, feedAllowed), stale + "-> reload", "",
+		"nor while another environment has none": {guarded(told, unguardedProd), stale + "->", "does not run"},
+		"nor where its own flags may turn autoApply on": {
+			feedRunning(feedManual, told, func(w *feedWorld) { w.feed.Stack.AutoApplyVaries = true }), stale + "->", "not reloaded",
 		},
-		"without autoApply it needs none": {feedRunning(feedManual, feedApplied, feedNoFile), stale + "-> reload", ""},
-		"after an approved eviction": {
-			feedRunning(feedEdited, feedEvicted, told, feedInService), "garden.process-stale/info -> reload", "",
+		"its own apply is no change that it missed": {
+			feedRunning(applied(time.Second), feedNoFile, awaitsFile), "unchecked ->", "own apply",
 		},
-		"not during an apply":      {feedRunning(told, func(w *feedWorld) { w.root.Busy = true }), "->", ""},
-		"not with an unread state": {feedRunning(told, func(w *feedWorld) { w.root.Unread = true }), "->", ""},
-		"not for an unknown stack": {
-			feedRunning(told, func(w *feedWorld) { w.Feeds = nil }), stale + "->", "cannot be told",
-		},
+		"unless no file follows": {feedRunning(applied(time.Minute), feedNoFile, awaitsFile), stale + "->", "old url"},
+
+		"an allowed apply deletes the file first": {feedRunning(feedAllowed), "-> evict", ""},
+		"and then reloads, with no guard too":     {feedRunning(feedNoFile, feedAllowed), "-> reload", ""},
+		"without autoApply it needs no guard":     {feedRunning(feedManual, feedApplied, feedNoFile), stale + "-> reload", ""},
 		"one known by its address": {
-			feedRunning(told, func(w *feedWorld) { w.Gardens[0].PID = 0 }), stale + "-> reload", "The Garden at http",
+			feedRunning(feedManual, told, func(w *feedWorld) { w.Gardens[0].PID = 0 }), stale + "-> reload", "The Garden at http",
 		},
 	})
 }

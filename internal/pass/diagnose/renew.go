@@ -112,5 +112,8 @@ func (d *diagnosis) failedRenewal(
 	if advice != "" {
 		return f.Advise(advice, "")
 	}
+	if command := d.initCommand(root, last.Cause); command != "" {
+		return f.Advise("Initialise the root, so that it can be planned.", command)
+	}
 	return f.Advise("Once that cause is gone, to try at once,", report.FixCommand)
 }

@@ -23,10 +23,16 @@ func Facts(m *memory.Memory, now time.Time, facts ...action.Fact) {
 			recordProbe(m, fact)
 		case action.CacheChanging:
 			recordCacheChange(m, fact, now)
-		case action.CacheWritten:
-			changeFeed(m, fact.Feed, now, func(f *memory.Feed) { f.Evicted = memory.Version{} })
 		case action.Planned:
-			changeFeed(m, fact.Feed, now, func(f *memory.Feed) { recordPlan(f, fact) })
+			recordPlan(m, fact, now)
+		case action.Stopped:
+			m.Stopped[fact.Environment] = fact.Apply
+		case action.Allowed:
+			m.Allowed[fact.Environment] = fact.Apply
+		case action.Reloading:
+			record := m.Gardens[fact.Garden]
+			record.Reloaded = true
+			m.Gardens[fact.Garden] = record
 		case action.Reloaded:
 			recordReload(m, fact, now)
 		case action.LoggingIn:
@@ -102,26 +108,15 @@ func recordCacheChange(m *memory.Memory, change action.CacheChanging, now time.T
 			m.Gardens[id] = record
 		}
 	}
-	if change.Feed != "" {
-		changeFeed(m, change.Feed, now, func(f *memory.Feed) { f.Evicted = change.Evicted })
-	}
 }
 
-func changeFeed(m *memory.Memory, key string, now time.Time, change func(*memory.Feed)) {
-	record, known := m.Feeds[key]
+func recordPlan(m *memory.Memory, planned action.Planned, now time.Time) {
+	record, known := m.Feeds[planned.Feed]
 	if !known {
 		record.Since = now
 	}
-	change(&record)
-	m.Feeds[key] = record
-}
-
-func recordPlan(f *memory.Feed, planned action.Planned) {
-	if planned.Refresh {
-		f.Refreshed = planned.Plan
-		return
-	}
-	f.Plan, f.Refreshed = planned.Plan, memory.Plan{}
+	record.Plan = planned.Plan
+	m.Feeds[planned.Feed] = record
 }
 
 func recordReload(m *memory.Memory, reload action.Reloaded, now time.Time) {
@@ -129,7 +124,7 @@ func recordReload(m *memory.Memory, reload action.Reloaded, now time.Time) {
 	if record.CacheChangedAt.Equal(reload.CacheChangedAt) {
 		record.CacheChangedAt = time.Time{}
 	}
-	record.ReloadedAt, record.NeedsFile = now, reload.Running
+	record.ReloadedAt, record.Reloaded, record.AwaitsFile = now, reload.Running, reload.NoFile
 	if record.Outputs == nil {
 		record.Outputs = map[string]secret.Fingerprint{}
 	}

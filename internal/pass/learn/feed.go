@@ -1,7 +1,7 @@
 package learn
 
 import (
-	"slices"
+	"cmp"
 
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
@@ -12,15 +12,12 @@ import (
 // feed notes a feed's file and, under autoApply, how its checkout stands to its state.
 func (u *update) feed(f *snapshot.Feed) {
 	record, known := u.m.Feeds[f.Key]
-	if !known && f.Cache == nil || u.s.Time.Before(record.Since) {
+	if !known && f.Cache == nil && !f.AutoApply || u.s.Time.Before(record.Since) {
 		return // there is nothing to know, or another process has seen a later version
 	}
 	before := record
 	if f.Cache != nil && !f.Guessed {
 		record.File = memory.FeedFile{Path: f.Path, Hash: f.Hash, Config: f.Config()}
-	}
-	if f.Cache == nil && slices.ContainsFunc(u.s.Caches, func(c *snapshot.Cache) bool { return c.Path == f.Path }) {
-		record.Evicted = memory.Version{} // another environment's file would have taken its place anyway
 	}
 	switch {
 	case !f.AutoApply:
@@ -37,14 +34,16 @@ func (u *update) feed(f *snapshot.Feed) {
 
 // startBaseline begins anew with each file that Garden writes, for Garden has then applied, or found nothing to do.
 func (u *update) startBaseline(f *snapshot.Feed, record *memory.Feed) {
-	c, now := f.Cache, f.Root.Version()
+	c, now := cmp.Or(f.Cache, f.Expired), f.Version()
+	codeChangedAt := u.m.Roots[f.Root.Key()].CodeChangedAt
 	switch {
-	case c == nil:
-	case !c.Ours() && !record.ResolvedAt.Equal(c.ModTime):
-		base := memory.Baseline{Level: !f.Guessed, Outputs: fingerprints(c.Outputs)}
-		base.Code = memory.Earlier
-		if code, seen := u.m.Caches[c.Path].Code[f.Root.Key()]; seen {
-			base.Code = code
+	case c != nil && !c.Ours() && !record.ResolvedAt.Equal(c.ModTime):
+		base := memory.Baseline{Version: memory.Version{Code: now.Code}, Outputs: fingerprints(c.Outputs)}
+		if !f.Guessed {
+			base.Standing = memory.Level
+		}
+		if c.MayLack(codeChangedAt) {
+			base.Code = memory.Earlier
 		}
 		switch {
 		case len(c.Outputs.Differences(f.Root.State.Outputs)) > 0 || c.Predates(f.Root.WrittenAt):
@@ -57,7 +56,7 @@ func (u *update) startBaseline(f *snapshot.Feed, record *memory.Feed) {
 		// Garden was never seen to resolve, so nothing is known but whether the code is newer than a local state.
 		record.Baseline = memory.Baseline{Outputs: fingerprints(f.Root.State.Outputs)}
 		record.Baseline.Code = now.Code
-		if !f.Root.Shared() && u.m.Roots[f.Root.Key()].CodeChangedAt.After(f.Root.WrittenAt) {
+		if !f.Root.Shared() && !codeChangedAt.Before(f.Root.WrittenAt) {
 			record.Baseline.Code = memory.Earlier
 		}
 	}
@@ -65,7 +64,7 @@ func (u *update) startBaseline(f *snapshot.Feed, record *memory.Feed) {
 
 // settle draws what follows from a plan of the present version.
 func settle(f *snapshot.Feed, record *memory.Feed) {
-	now := f.Root.Version()
+	now := f.Version()
 	if record.Baseline.Code == now.Code {
 		record.Edit, record.Edited = memory.Edit{}, nil
 	}
@@ -82,8 +81,7 @@ func settle(f *snapshot.Feed, record *memory.Feed) {
 	}
 	// No resource waits for an apply, so the baseline moves on to this state, and unless outputs do, to this code.
 	base := memory.Baseline{
-		Version: now, Level: len(pending.Behind) == 0, Pending: pending.Behind,
-		Outputs: fingerprints(f.Root.State.Outputs),
+		Version: now, Standing: pending.Standing, Pending: pending.Others, Outputs: fingerprints(f.Root.State.Outputs),
 	}
 	record.Edit = memory.Edit{}
 	if len(pending.Edit) > 0 {

@@ -31,7 +31,8 @@ func feedOutputs(url string) outputs.Set { return outputs.Set{"url": secret.New(
 func feedNewStory() *feedStory {
 	root := &snapshot.Root{
 		Root: terraform.Root{Folder: &terraform.Folder{Dir: "/p", Backend: terraform.LocalBackend}},
-		Code: snapshot.Code{Digest: "first"}, State: &terraform.State{Outputs: feedOutputs("one")}, WrittenAt: feedStart,
+		Code: snapshot.Code{Digest: "first"}, State: &terraform.State{Outputs: feedOutputs("one")},
+		WrittenAt: feedStart.Add(-time.Second),
 	}
 	stack := &snapshot.Stack{
 		Stack: gardenbridge.Stack{Provider: true, AutoApply: true, Dir: "/p"}, Roots: []*snapshot.Root{root},
@@ -106,11 +107,10 @@ func feedSummary(w *feedStory) string {
 		holds bool
 		words string
 	}{
-		{base.Level, "level"},
-		{len(base.Pending) > 0, "behind: " + base.Pending.Words()},
+		{base.Standing != memory.Unexplained, string(base.Standing)},
+		{len(base.Pending) > 0, "an apply " + base.Pending.Words()},
 		{len(record.Edit.Changes) > 0, "edit: " + record.Edit.Changes.Words()},
 		{len(record.Edited) > 0, "serving " + string(record.Edited["url"].Value)},
-		{record.Evicted != memory.Version{}, "evicted"},
 	} {
 		if part.holds {
 			parts = append(parts, part.words)
@@ -129,12 +129,14 @@ func TestHowACheckoutIsSeenToStandToItsState(t *testing.T) {
 	}
 	edited, again := feedEdited("second"), feedEdited("third")
 	remote := func(w *feedStory) { w.root.Backend, w.root.WrittenAt = "s3", time.Time{} }
-	evicted := func(w *feedStory) {
-		record := w.m.Feeds[w.f.Key]
-		record.Evicted, w.f.Cache, w.s.Caches = w.root.Version(), nil, nil
-		w.m.Feeds[w.f.Key] = record
+	ranOut := func(w *feedStory) { w.f.Expired, w.f.Cache, w.s.Caches = w.f.Cache, nil, nil }
+	noFile := func(w *feedStory) { w.f.Cache, w.s.Caches = nil, nil }
+	editedWithTheFile := func(w *feedStory) { feedCached(w); edited(w) }
+	editedDuringTheApply := func(w *feedStory) {
+		feedCached(w)
+		w.f.Cache.CommandStartedAt = w.s.Time.Add(-90 * time.Second)
 	}
-	othersFile := func(w *feedStory) { feedCached(w); w.f.Cache = nil }
+	keptItsTime := func(w *feedStory) { w.f.Cache.Outputs = feedOutputs("served") }
 	for name, c := range map[string]struct {
 		story feedSteps
 		want  string
@@ -153,34 +155,38 @@ func TestHowACheckoutIsSeenToStandToItsState(t *testing.T) {
 			feedSteps{feedSeen, edited, feedPlanned()}, "second code, this state, level",
 		},
 		"an outside apply leaves it behind": {
-			feedSteps{feedSeen, feedApplied, feedPlanned(pool)}, "first code, this state, behind: update a.pool",
+			feedSteps{feedSeen, feedApplied, feedPlanned(pool)}, "first code, this state, behind, an apply updates a.pool",
 		},
 		"and a comment does not hide that": {
 			feedSteps{feedSeen, feedApplied, feedPlanned(pool), edited, feedPlanned(pool)},
-			"second code, this state, behind: update a.pool",
+			"second code, this state, behind, an apply updates a.pool",
 		},
 		"Garden's next apply ends it": {feedSteps{feedSeen, feedApplied, feedPlanned(pool), feedCached}, level},
 		"an edit of a resource waits": {
-			feedSteps{feedSeen, edited, feedPlanned(pool)}, level + ", edit: update a.pool",
+			feedSteps{feedSeen, edited, feedPlanned(pool)}, level + ", edit: updates a.pool",
 		},
 		"an edited output is served": {
-			feedSteps{feedSeen, edited, feedPlanned(url("new"))}, level + ", edit: update url, serving new",
+			feedSteps{feedSeen, edited, feedPlanned(url("new"))}, level + ", edit: updates url, serving new",
 		},
 		"until the edit is undone": {feedSteps{feedSeen, edited, feedPlanned(url("new")), feedEdited("first")}, level},
 		"also beside a later edit that waits": {
 			feedSteps{feedSeen, edited, feedPlanned(url("new")), again, feedPlanned(url("new"), pool)},
-			level + ", edit: update url and update a.pool, serving new",
+			level + ", edit: updates a.pool and updates url, serving new",
 		},
 		"but not as a part of one": {
-			feedSteps{feedSeen, edited, feedPlanned(url("new"), pool)}, level + ", edit: update url and update a.pool",
+			feedSteps{feedSeen, edited, feedPlanned(url("new"), pool)}, level + ", edit: updates a.pool and updates url",
 		},
 		"nor over a value from an outside apply": {
 			feedSteps{feedSeen, feedApplied, feedPlanned(url("old")), edited, feedPlanned(url("old, edited"))},
-			"second code, this state, behind: update url",
+			"second code, this state, behind, an apply updates url",
 		},
-		"an eviction is remembered":       {feedSteps{feedSeen, evicted}, level + ", evicted"},
-		"until Garden writes a file":      {feedSteps{feedSeen, evicted, feedCached}, level},
-		"even if for another environment": {feedSteps{feedSeen, evicted, othersFile}, level},
+		"a file that has run out shows as much":     {feedSteps{ranOut}, level},
+		"also of an apply since":                    {feedSteps{ranOut, feedApplied, feedPlanned(pool)}, "first code, this state, behind, an apply updates a.pool"},
+		"with no file, a difference is unexplained": {feedSteps{remote, noFile, feedPlanned(pool)}, "first code, this state, an apply updates a.pool"},
+		"so is one that state was not seen to make": {feedSteps{remote, feedPlanned(pool)}, "first code, this state, an apply updates a.pool"},
+		"code of the file's own time may be newer":  {feedSteps{editedWithTheFile}, "earlier code, this state, level"},
+		"so may code from during the apply":         {feedSteps{edited, editedDuringTheApply}, "earlier code, this state, level"},
+		"a correction starts nothing anew":          {feedSteps{feedSeen, keptItsTime}, level},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := feedNewStory()

@@ -68,9 +68,7 @@ func findingEvents(s *snapshot.Snapshot) func(report.EventType, report.Finding) 
 }
 
 func fromCodeChecks(code report.Code) bool {
-	fromPasses := []report.Code{
-		report.TerraformPendingReplacement, report.TerraformCheckoutBehind, report.TerraformFileForgotten,
-	}
+	fromPasses := []report.Code{report.TerraformCheckoutBehind, report.TerraformFileForgotten}
 	return code == report.GardenKubeconfigInSources ||
 		strings.HasPrefix(string(code), "terraform.") && !slices.Contains(fromPasses, code)
 }

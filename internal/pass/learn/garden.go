@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
@@ -24,7 +25,7 @@ func (u *update) cache(c *snapshot.Cache) {
 		if r.Known() && len(c.Outputs.Differences(r.State.Outputs)) == 0 {
 			owners = append(owners, r.Key())
 		}
-		if !c.Predates(u.m.Roots[r.Key()].CodeChangedAt) {
+		if !c.MayLack(u.m.Roots[r.Key()].CodeChangedAt) {
 			record.Code = withDefault(record.Code, r.Key(), r.Code.Digest)
 		}
 	}
@@ -65,6 +66,7 @@ func withDefault[V any](m map[string]V, key string, value V) map[string]V {
 func (u *update) garden(g *snapshot.Garden) {
 	record, known := u.m.Gardens[g.ID]
 	readAt, cached := u.resolvedAt(g)
+	u.ownApply(g, &record, known)
 	for _, r := range snapshot.RootsOf(g.Stacks) {
 		if _, noted := record.Outputs[r.Key()]; !noted && r.Known() {
 			record.Outputs = withDefault(record.Outputs, r.Key(), u.outputsHeld(g, r, known, readAt))
@@ -85,6 +87,43 @@ func (u *update) garden(g *snapshot.Garden) {
 	}
 	record.Resolved = record.Resolved || resolved
 	u.m.Gardens[g.ID] = record
+}
+
+// ownApply keeps a Garden's own apply from passing for a change that it has missed.
+func (u *update) ownApply(g *snapshot.Garden, record *memory.Garden, known bool) {
+	i := slices.IndexFunc(u.s.Feeds, func(f *snapshot.Feed) bool { return f.AutoApply && slices.Contains(f.Gardens, g) })
+	if i < 0 {
+		return
+	}
+	f, since := u.s.Feeds[i], slices.MaxFunc([]time.Time{g.StartedAt, record.ReloadedAt}, time.Time.Compare)
+	writtenSince := f.Replaces != nil && !f.Replaces.ModTime.Before(since)
+	switch {
+	case !known && f.Expired != nil && u.wasValid(f.Expired.Cache, since):
+		record.Outputs = withDefault(record.Outputs, f.Root.Key(), f.Expired.Outputs.Fingerprint())
+	case !known:
+		record.AwaitsFile = f.Cache == nil && !writtenSince && !u.mayHaveResolved(f, since)
+	case record.AwaitsFile && f.Cache != nil:
+		delete(record.Outputs, f.Root.Key())
+		record.Outputs = withDefault(record.Outputs, f.Root.Key(), f.Cache.Outputs.Fingerprint())
+		record.AwaitsFile = false
+	case writtenSince:
+		record.AwaitsFile = false
+	}
+}
+
+func (u *update) wasValid(c *gardenbridge.Cache, then time.Time) bool {
+	return c.ResolvedAt.Add(u.s.CacheLifetime).After(then)
+}
+
+// mayHaveResolved is for a Garden that is first seen with no file of its environment, nor any newer than its start.
+func (u *update) mayHaveResolved(f *snapshot.Feed, startedAt time.Time) bool {
+	if f.Replaces == nil { // it may have written one that has been deleted since
+		return u.s.Time.Sub(startedAt) > startUp || f.Root.WrittenAt.After(startedAt)
+	}
+	// A file that is no environment's may have been valid for this Garden's own flags.
+	return u.wasValid(f.Replaces, startedAt) && !slices.ContainsFunc(u.s.Stacks, func(s *snapshot.Stack) bool {
+		return slices.Contains(s.ConfigHashes, f.Replaces.ConfigHash)
+	})
 }
 
 func appliesARoot(s *snapshot.Stack) bool { return s.AppliesOnMiss() && len(s.Roots) > 0 }

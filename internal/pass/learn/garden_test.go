@@ -47,6 +47,47 @@ func TestWhichOutputsARunningGardenIsTakenToHold(t *testing.T) {
 	}
 }
 
+func TestAGardensOwnApplyIsNoChangeThatItMissed(t *testing.T) {
+	noFile := func(w *feedStory) { w.f.Cache, w.f.Replaces, w.s.Caches = nil, nil, nil }
+	cached := func(w *feedStory) { feedCached(w); w.f.Replaces, w.f.Expired = w.f.Cache.Cache, nil }
+	ranOut := func(w *feedStory) { w.f.Expired, w.f.Replaces, w.f.Cache = w.f.Cache, w.f.Cache.Cache, nil }
+	foreign := func(w *feedStory) { cached(w); w.f.Cache = nil }
+	anothers := func(w *feedStory) {
+		foreign(w)
+		w.f.Replaces.ConfigHash = "prod"
+		w.s.Stacks = []*snapshot.Stack{{Stack: gardenbridge.Stack{ConfigHashes: []string{"prod"}}}}
+	}
+	aged := func(w *feedStory) { w.s.Time = w.s.Time.Add(2 * time.Hour) }
+	started := func(w *feedStory) {
+		g := feedGarden(w)
+		g.StartedAt = w.s.Time
+		w.f.Gardens, w.s.Feeds, w.s.CacheLifetime = []*snapshot.Garden{g}, []*snapshot.Feed{w.f}, time.Hour
+	}
+	seen := func(w *feedStory) { w.f.Outputs = w.root.State.Outputs; w.garden(w.f.Gardens[0]) }
+	for name, c := range map[string]struct {
+		story feedSteps
+		want  string
+	}{
+		"it starts with no file":             {feedSteps{noFile, started, seen}, "two"},
+		"or with one that has run out":       {feedSteps{aged, ranOut, started, seen}, "two"},
+		"or with another environment's":      {feedSteps{anothers, started, seen}, "two"},
+		"but not with a valid one":           {feedSteps{cached, started, seen}, "one"},
+		"nor one that its flags may fit":     {feedSteps{foreign, started, seen}, "one"},
+		"nor one that was valid back then":   {feedSteps{started, aged, ranOut, seen}, "one"},
+		"nor if another has come since":      {feedSteps{noFile, started, anothers, seen}, "one"},
+		"also after its first sight":         {feedSteps{noFile, started, seen, anothers, seen}, "one"},
+		"nor if its file may have been lost": {feedSteps{noFile, started, aged, seen}, "one"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := feedNewStory()
+			w.play(append(c.story, feedApplied, cached, seen))
+			if w.m.Gardens["7"].Outputs[w.root.Key()] != feedOutputs(c.want).Fingerprint() {
+				t.Errorf("want the outputs with %q", c.want)
+			}
+		})
+	}
+}
+
 func TestWhichTokenARunningGardenIsTakenToHold(t *testing.T) {
 	sees := func(token string, issuedAt time.Time) func(*feedStory) {
 		return func(w *feedStory) {

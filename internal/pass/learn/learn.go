@@ -124,6 +124,9 @@ func (u *update) forgetOld() {
 	maps.DeleteFunc(m.Attempts, func(_ string, a memory.Attempt) bool { return u.old(a.Next) })
 	maps.DeleteFunc(m.Writes, func(_ string, w memory.Write) bool { return u.old(w.At) })
 	maps.DeleteFunc(m.Probes, func(_ string, p memory.Probe) bool { return u.old(p.At) })
+	for _, applies := range []map[string]memory.Apply{m.Stopped, m.Allowed} {
+		maps.DeleteFunc(applies, func(_ string, a memory.Apply) bool { return !a.Counts(u.s.Time) })
+	}
 	maps.DeleteFunc(m.Logins, func(_ string, login report.Login) bool { return u.s.Time.After(login.ExpiresAt) })
 	maps.DeleteFunc(m.Caches, func(path string, _ memory.Cache) bool {
 		return !slices.ContainsFunc(u.s.Caches, func(c *snapshot.Cache) bool { return c.Path == path })

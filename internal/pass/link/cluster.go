@@ -109,13 +109,13 @@ func leadsElsewhere(c *snapshot.Context, meant []snapshot.StateCluster) bool {
 	return true
 }
 
-// guardFeeds keeps a cache from being written for an environment whose kubeconfig leads elsewhere. Without the file,
-// Garden's own apply may render the right one.
-func guardFeeds(s *snapshot.Snapshot) {
+// withholdMisdirected keeps a cache from being made for an environment whose kubeconfig leads elsewhere. Without the
+// file, Garden's own apply may render the right one.
+func withholdMisdirected(s *snapshot.Snapshot) {
 	for _, c := range s.Contexts {
 		for _, wrong := range c.Misdirected {
 			for _, f := range s.Feeds {
-				if f.Root == wrong.Meant.Root && f.AutoApply && f.Cache == nil && f.Unwritable == "" {
+				if f.Root == wrong.Meant.Root && f.AppliesNext() && f.Unwritable == "" {
 					f.Unwritable = "its kubeconfig now leads to another cluster"
 				}
 			}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/gardenbridge"
-	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 )
 
@@ -13,7 +12,7 @@ import (
 const shortestCacheLifetime = 3 * time.Second
 
 // resolveFeeds makes a feed for each cache file of the terraform provider whose owner can be told, and for each
-// environment that is active, has a running Garden, or may need its file back.
+// environment that is in use or has a running Garden.
 func resolveFeeds(s *snapshot.Snapshot) {
 	all := possibleFeeds(s)
 	for _, c := range s.Caches {
@@ -22,30 +21,14 @@ func resolveFeeds(s *snapshot.Snapshot) {
 		}
 	}
 	s.Feeds = where(all, func(f *snapshot.Feed) bool {
-		return f.Cache != nil || (f.Wanted || latelyEvicted(s, f)) && len(f.Stack.Roots) == 1
+		return f.Cache != nil || f.Wanted && len(f.Stack.Roots) == 1
 	})
+	reconfigured := map[*snapshot.Feed]bool{}
 	for _, f := range s.Feeds {
-		locateFile(s, f)
+		reconfigured[f] = locateFile(s, f)
 	}
 	for _, f := range s.Feeds {
-		f.Unwritable = whyUnwritable(s, f)
-	}
-}
-
-// latelyEvicted reports whether Garden's next apply is one that unwilt has brought forward: it deleted the file, and
-// the last that Garden wrote may not have run out yet.
-func latelyEvicted(s *snapshot.Snapshot, f *snapshot.Feed) bool {
-	record := s.Memory.Feeds[f.Key]
-	since := s.Time.Add(-s.CacheLifetime)
-	return record.Evicted != memory.Version{} && (record.ResolvedAt.After(since) || record.Plan.At.After(since))
-}
-
-// forEvictions keeps current the states for which an apply has been approved, because a change ends that approval.
-func (p pulls) forEvictions() {
-	for _, f := range p.Feeds {
-		if latelyEvicted(p.Snapshot, f) {
-			p.keepCurrent(f.Root)
-		}
+		f.Unwritable = whyUnwritable(s, f, reconfigured[f])
 	}
 }
 
@@ -102,14 +85,24 @@ func attribute(s *snapshot.Snapshot, c *snapshot.Cache, all []*snapshot.Feed) {
 		})
 	})
 	owners, sure := candidates, true
-	if len(candidates) > 1 || len(c.Stacks) > 1 && len(byHash) == 0 {
+	// A hash that is no environment's may be that of a Garden with flags or a shell of its own.
+	foreign := len(byHash) == 0
+	if len(candidates) > 1 || foreign && (len(c.Stacks) > 1 || mayBeAnotherStates(s, candidates)) {
 		owners, sure = ownersByOutputs(s, c, candidates)
 	}
 	c.Undecided = len(owners) == 0 && len(candidates) > 0
 	for _, f := range owners {
 		f.Cache, f.Guessed = c, !sure
-		f.AutoApply = f.AutoApply || !sure && slices.ContainsFunc(c.Stacks, (*snapshot.Stack).AppliesOnMiss)
+		f.AutoApply = f.AutoApply || foreign && f.Stack.AutoApplyVaries ||
+			!sure && slices.ContainsFunc(c.Stacks, (*snapshot.Stack).AppliesOnMiss)
 	}
+}
+
+// mayBeAnotherStates reports whether Garden's flags or shell can choose the state, and there are others to choose.
+func mayBeAnotherStates(s *snapshot.Snapshot, feeds []*snapshot.Feed) bool {
+	return slices.ContainsFunc(feeds, func(f *snapshot.Feed) bool {
+		return f.Stack.StateVaries && (len(s.Roots) > 1 || f.Root.Shared() && f.Stack.Workspace != "")
+	})
 }
 
 // ownersByOutputs returns the feeds that a file may be of, and whether that is sure enough to write it. It returns
@@ -154,24 +147,35 @@ func holds(c *snapshot.Cache, r *snapshot.Root) bool {
 }
 
 // locateFile says where a feed's file belongs, with which hash, and what is there now. A hash that has been seen
-// in the feed's file counts for more than a computed one, which may be for another version of Garden.
-func locateFile(s *snapshot.Snapshot, f *snapshot.Feed) {
+// in the feed's file counts for more than a computed one, which may be for another version of Garden. It reports
+// whether the provider's config has changed since its last file, which Garden notices by itself.
+func locateFile(s *snapshot.Snapshot, f *snapshot.Feed) (reconfigured bool) {
 	last := s.Memory.Feeds[f.Key].File
-	f.Reconfigured = last.Config != "" && last.Config != f.Config() &&
+	reconfigured = last.Config != "" && last.Config != f.Config() &&
 		(f.Cache == nil || f.Cache.ConfigHash == last.Hash && !slices.Contains(f.Stack.ConfigHashes, last.Hash))
-	if f.Reconfigured && len(f.Stack.ConfigHashes) > 0 {
+	if reconfigured && len(f.Stack.ConfigHashes) > 0 {
 		f.Cache = nil // Garden will pass it over
 	}
 	f.Path = gardenbridge.CachePath(s.Paths.Project, snapshot.TerraformProvider)
 	switch {
 	case f.Cache != nil:
-		f.Path, f.Hash, f.Reconfigured = f.Cache.Path, f.Cache.ConfigHash, false
-	case last.Hash != "" && !f.Reconfigured:
+		f.Path, f.Hash, reconfigured = f.Cache.Path, f.Cache.ConfigHash, false
+	case last.Hash != "" && !reconfigured:
 		f.Path, f.Hash = last.Path, last.Hash
 	case len(f.Stack.ConfigHashes) == 1:
 		f.Hash = f.Stack.ConfigHashes[0]
 	}
-	f.Replaces = s.OtherCaches[f.Path]
+	noteFileAtPath(s, f)
+	return reconfigured
+}
+
+func noteFileAtPath(s *snapshot.Snapshot, f *snapshot.Feed) {
+	if old := s.OtherCaches[f.Path]; old != nil {
+		f.Replaces = old.Cache
+		if f.Hash != "" && old.ConfigHash == f.Hash {
+			f.Expired = old
+		}
+	}
 	for _, c := range s.Caches {
 		if c.Path == f.Path {
 			f.Replaces = c.Cache
@@ -179,7 +183,7 @@ func locateFile(s *snapshot.Snapshot, f *snapshot.Feed) {
 	}
 }
 
-func whyUnwritable(s *snapshot.Snapshot, f *snapshot.Feed) string {
+func whyUnwritable(s *snapshot.Snapshot, f *snapshot.Feed, reconfigured bool) string {
 	_, exists := s.OtherCaches[f.Path]
 	switch {
 	case f.Replaces == nil && exists:
@@ -194,7 +198,7 @@ func whyUnwritable(s *snapshot.Snapshot, f *snapshot.Feed) string {
 		return "it cannot be told which environment that file belongs to"
 	case s.CacheLifetime < shortestCacheLifetime:
 		return "with this GARDEN_CACHE_TTL, Garden would not use it"
-	case f.Cache == nil && neededByAnother(s, f):
+	case neededByAnother(s, f, reconfigured):
 		return "that file now holds another environment's outputs"
 	}
 	if err := gardenbridge.CheckCacheable(f.Outputs); err != nil {
@@ -204,14 +208,18 @@ func whyUnwritable(s *snapshot.Snapshot, f *snapshot.Feed) string {
 }
 
 // neededByAnother reports whether the file at a feed's path is valid for an environment that would suffer from a
-// miss: by an apply, or by losing what unwilt gives it.
-func neededByAnother(s *snapshot.Snapshot, f *snapshot.Feed) bool {
+// miss: by an apply, or by losing what unwilt gives it. Under autoApply a file is made only on the person's word, in
+// place of the one that Garden's command would have written.
+func neededByAnother(s *snapshot.Snapshot, f *snapshot.Feed, reconfigured bool) bool {
+	if f.Cache != nil || f.AutoApply {
+		return false
+	}
 	for _, other := range s.Feeds {
 		if other != f && other.Cache != nil && other.Path == f.Path {
 			return other.AutoApply || other.Wanted && other.Cache.Ours()
 		}
 	}
-	return !f.Reconfigured && slices.ContainsFunc(s.Caches, func(c *snapshot.Cache) bool {
+	return !reconfigured && slices.ContainsFunc(s.Caches, func(c *snapshot.Cache) bool {
 		return c.Path == f.Path && (c.Undecided || slices.ContainsFunc(c.Stacks, (*snapshot.Stack).AppliesOnMiss))
 	})
 }

@@ -32,7 +32,7 @@ func feedText(text string) secret.Value { return secret.New(strconv.Quote(text))
 func feedNewWorld(steps feedSteps) feedWorld {
 	s := &snapshot.Snapshot{
 		Time: feedNow, Paths: report.Paths{Project: "/p"}, Environment: "dev", Memory: memory.New(),
-		CacheLifetime: time.Hour, OtherCaches: map[string]*gardenbridge.Cache{},
+		CacheLifetime: time.Hour, OtherCaches: map[string]*snapshot.Cache{},
 	}
 	for _, env := range []string{"dev", "prod"} {
 		root := &snapshot.Root{
@@ -93,6 +93,8 @@ func TestWhoseACacheFileIsAndWhetherItMayBeWritten(t *testing.T) {
 			})
 		}
 	}
+	manual := func(w feedWorld) { w.dev.AutoApply = false }
+	onlyDev := func(w feedWorld) { w.Stacks = w.Stacks[:1] }
 	ours := func(w feedWorld) { w.Caches[0].ResolvedAt = snapshot.OwnResolvedAt(feedNow) }
 	prodsBackup := func(w feedWorld) {
 		w.prod.Roots[0].ReadBackup = func() *terraform.State { return &terraform.State{Outputs: w.Caches[0].Outputs} }
@@ -101,22 +103,23 @@ func TestWhoseACacheFileIsAndWhetherItMayBeWritten(t *testing.T) {
 		given feedSteps
 		want  string
 	}{
-		"with none, the hash is computed": {nil, "dev lacks #dev"},
-		"unless one has been seen":        {feedSteps{lastFile("seen", "dev")}, "dev lacks #seen"},
-		"for the config of today":         {feedSteps{lastFile("seen", "before")}, "dev lacks #dev"},
-		"the hash outranks the outputs":   {feedSteps{feedFile("dev", "prod")}, "dev has #dev"},
-		"prod's file is not written over": {feedSteps{feedFile("prod", "dev")}, taken + "; prod has #prod"},
+		"with none, the hash is computed":    {nil, "dev lacks #dev"},
+		"unless one has been seen":           {feedSteps{lastFile("seen", "dev")}, "dev lacks #seen"},
+		"for the config of today":            {feedSteps{lastFile("seen", "before")}, "dev lacks #dev"},
+		"the hash outranks the outputs":      {feedSteps{feedFile("dev", "prod")}, "dev has #dev"},
+		"prod's file is not written over":    {feedSteps{manual, feedFile("prod", "dev")}, taken + "; prod has #prod"},
+		"but where Garden's own apply would": {feedSteps{feedFile("prod", "dev")}, "dev lacks #dev; prod has #prod"},
 		"unless a miss is harmless there": {
-			feedSteps{feedFile("prod", "x"), func(w feedWorld) { w.prod.AutoApply = false }},
+			feedSteps{manual, feedFile("prod", "x"), func(w feedWorld) { w.prod.AutoApply = false }},
 			"dev lacks #dev; prod has #prod",
 		},
 		"an unknown hash goes by outputs": {feedSteps{feedFile("odd", "dev")}, "dev has #odd"},
-		"or by the backup's":              {feedSteps{feedFile("odd", "x"), prodsBackup}, taken + "; prod has #odd"},
+		"or by the backup's":              {feedSteps{manual, feedFile("odd", "x"), prodsBackup}, taken + "; prod has #odd"},
 		"or by memory": {
 			feedSteps{feedFile("odd", "prod"), ours, lastFile("odd", "dev")}, "dev has #odd",
 		},
 		"or waits for a state": {
-			feedSteps{feedFile("odd", "x"), func(w feedWorld) { w.prod.Roots[0].Unread = true }}, taken,
+			feedSteps{manual, feedFile("odd", "x"), func(w feedWorld) { w.prod.Roots[0].Unread = true }}, taken,
 		},
 		"a file of the old config is none": {
 			feedSteps{feedFile("old", "dev"), lastFile("old", "before")}, "dev lacks #dev",
@@ -161,9 +164,10 @@ func TestWhoseACacheFileIsAndWhetherItMayBeWritten(t *testing.T) {
 			feedSteps{func(w feedWorld) { w.Gardens = []*snapshot.Garden{{Stacks: []*snapshot.Stack{w.prod}}} }},
 			"dev lacks #dev; prod lacks #prod",
 		},
-		"so has an environment whose file was evicted": {
-			feedSteps{func(w feedWorld) { feedRemembers(w.prod, w.Memory, feedEvicted(time.Minute)) }},
-			"dev lacks #dev; prod lacks #prod",
+		"an only environment has any file": {feedSteps{onlyDev, feedFile("odd", "x")}, "dev has #odd"},
+		"unless --var may have chosen another state": {
+			feedSteps{onlyDev, feedFile("odd", "x"), func(w feedWorld) { w.dev.StateVaries = true }},
+			"dev has #odd (it cannot be told which environment that file belongs to)",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -174,26 +178,23 @@ func TestWhoseACacheFileIsAndWhetherItMayBeWritten(t *testing.T) {
 	}
 }
 
-func feedEvicted(ago time.Duration) memory.Feed {
-	return memory.Feed{Evicted: memory.Version{Code: "edited"}, ResolvedAt: feedNow.Add(-ago)}
+func TestAFileOfAGardenWithItsOwnFlagsMayBeUnderAutoApply(t *testing.T) {
+	for hash, want := range map[string]bool{"dev": false, "odd": true} {
+		w := feedNewWorld(feedSteps{feedFile(hash, "dev"), func(w feedWorld) {
+			w.Stacks, w.dev.AutoApply, w.dev.AutoApplyVaries = w.Stacks[:1], false, true
+		}})
+		if got := w.Feeds[0].AutoApply; got != want {
+			t.Errorf("with the hash %s, autoApply is taken to be %t", hash, got)
+		}
+	}
 }
 
-func TestARemoteStateIsKeptCurrentAfterAnEviction(t *testing.T) {
-	for name, c := range map[string]struct {
-		record memory.Feed
-		want   bool
-	}{
-		"with none":                         {memory.Feed{ResolvedAt: feedNow}, false},
-		"while the file would be valid":     {feedEvicted(time.Minute), true},
-		"once Garden would apply by itself": {feedEvicted(2 * time.Hour), false},
-	} {
-		w := feedNewWorld(feedSteps{func(w feedWorld) {
-			w.dev.Roots[0].Pulled = true
-			feedRemembers(w.dev, w.Memory, c.record)
-		}})
+func TestARemoteStateThatGardenMayApplyToIsKeptCurrentWithNoFile(t *testing.T) {
+	for _, autoApply := range []bool{true, false} {
+		w := feedNewWorld(feedSteps{func(w feedWorld) { w.dev.Roots[0].Pulled, w.dev.AutoApply = true, autoApply }})
 		choosePulls(w.Snapshot, false)
-		if kept := len(w.Pulls) == 1 && w.Pulls[0].KeepCurrent; kept != c.want {
-			t.Errorf("%s: got the pulls %+v", name, w.Pulls)
+		if kept := len(w.Pulls) == 1 && w.Pulls[0].KeepCurrent; kept != autoApply {
+			t.Errorf("with autoApply %t, the pulls are %+v", autoApply, w.Pulls)
 		}
 	}
 }

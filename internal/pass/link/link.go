@@ -20,7 +20,7 @@ func Resolve(s *snapshot.Snapshot, m *memory.Memory) {
 	attachContexts(s)
 	resolveClusters(s)
 	resolveFeeds(s)
-	guardFeeds(s)
+	withholdMisdirected(s)
 	resolveTokens(s)
 	planLives(s)
 	choosePulls(s, byDefault)

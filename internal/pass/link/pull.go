@@ -16,7 +16,7 @@ type pulls struct {
 func choosePulls(s *snapshot.Snapshot, byDefault bool) {
 	p := pulls{Snapshot: s, index: map[*snapshot.Root]int{}}
 	p.forCaches()
-	p.forEvictions()
+	p.forNextApply()
 	p.forGardenConfig()
 	p.forOutputRules()
 	p.forKubeconfigs(byDefault)
@@ -58,6 +58,15 @@ func (p pulls) forCaches() {
 	}
 	for _, g := range p.Gardens {
 		p.keepCurrent(snapshot.RootsOf(g.Stacks)...)
+	}
+}
+
+// forNextApply keeps current the states that Garden's next command may apply to, with a file or without.
+func (p pulls) forNextApply() {
+	for _, f := range p.Feeds {
+		if f.AutoApply && f.Wanted {
+			p.keepCurrent(f.Root)
+		}
 	}
 }
 

@@ -23,6 +23,9 @@ type Memory struct {
 	Roots  map[string]Root  `json:"roots"`
 	// Feeds are keyed by snapshot.Feed.Key.
 	Feeds map[string]Feed `json:"feeds"`
+	// Stopped are the applies that the guard last stopped, and Allowed those that the person has allowed, by environment.
+	Stopped map[string]Apply `json:"stopped,omitempty"`
+	Allowed map[string]Apply `json:"allowed,omitempty"`
 	// Caches are keyed by path, and Gardens by pid and start time.
 	Caches  map[string]Cache        `json:"caches"`
 	Gardens map[string]Garden       `json:"gardens"`
@@ -48,6 +51,8 @@ func (m *Memory) makeMaps() {
 	ensure(&m.Probes)
 	ensure(&m.Roots)
 	ensure(&m.Feeds)
+	ensure(&m.Stopped)
+	ensure(&m.Allowed)
 	ensure(&m.Caches)
 	ensure(&m.Gardens)
 	ensure(&m.Logins)
@@ -108,8 +113,11 @@ type Garden struct {
 	// CacheChangedAt is when a cache file was corrected or deleted that it has not been told about.
 	CacheChangedAt time.Time `json:"evictedAt,omitzero"`
 	ReloadedAt     time.Time `json:"reloadedAt,omitzero"`
-	// NeedsFile says that unwilt has reloaded it, so it may resolve its providers at any time.
-	NeedsFile bool `json:"needsFile,omitempty"`
+	// Reloaded says that unwilt has sent it a reload, so it may resolve its providers at any time.
+	Reloaded bool `json:"needsFile,omitempty"`
+	// AwaitsFile says that under autoApply it had no file to read when it started or was last reloaded. The next one
+	// is taken to come from its own apply.
+	AwaitsFile bool `json:"awaitsFile,omitempty"`
 	// Pinned is by context ID.
 	Pinned map[string]Pinned `json:"held,omitempty"`
 	// Resolved says that it has been seen to resolve its providers, after which it reads no kubeconfig again.

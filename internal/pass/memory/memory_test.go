@@ -1,6 +1,8 @@
 package memory
 
 import (
+	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"sync"
@@ -52,5 +54,21 @@ func TestBackoffGrowsFromASecondToFiveMinutesWithJitter(t *testing.T) {
 		if len(seen) < 2 {
 			t.Errorf("failure %d has no jitter", n)
 		}
+	}
+}
+
+// Release 24158bd wrote the file, for a stack that an outside apply had left behind, and one with an edit.
+func TestTheSecondFormatOfTheFileOpensWhole(t *testing.T) {
+	m := Open(filepath.Join("testdata", "24158bd.json")).Read()
+	got := map[Standing]string{}
+	for _, f := range m.Feeds {
+		got[f.Baseline.Standing] = fmt.Sprintf("%s; %s; serves %d", f.Baseline.Pending.Words(), f.Edit.Changes.Words(), len(f.Edited))
+	}
+	want := map[Standing]string{
+		Unexplained: "replaces terraform_data.db (forced by triggers_replace); changes nothing but tokens; serves 0",
+		Level:       "changes nothing but tokens; updates output.url; serves 1",
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -22,6 +22,7 @@ var kubeconfigWords = []string{"kubeconfig", "kube_config", "kube-config", ".kub
 type codeFile struct {
 	digest             secret.Fingerprint
 	mentionsKubeconfig bool
+	mentionsFiles      bool
 	needsTofu          bool
 	syntax             *report.Finding
 }
@@ -30,11 +31,13 @@ type codeFile struct {
 type codeReader struct {
 	sources memo[terraform.Sources]
 	files   memo[codeFile]
+	inputs  inputReader
 }
 
 func (c *codeReader) read(d draft) {
 	defer c.sources.sweep()
 	defer c.files.sweep()
+	defer c.inputs.sweep()
 	active := activeDirs(d.Roots)
 	for _, r := range d.Roots {
 		c.readRoot(d, r, active[r.Dir])
@@ -55,28 +58,48 @@ func (c *codeReader) readRoot(d draft, r *snapshot.Root, active bool) {
 		return r.Sources(), dirs, nil
 	}).value
 	d.watch(sources.Patterns...)
-	d.watch(r.VarFiles...)
+	shellFiles, _ := r.ShellVariables(d.project.Environ)
+	d.watch(slices.Concat(r.VarFiles, shellFiles)...)
 	gardens := []string{filepath.Join(r.Dir, terraform.GardenVarFile)}
 	r.Code.VarFiles = slices.Concat(sources.Variables, gardens, r.VarFiles)
 
 	// Garden's own variable file is left out: Garden rewrites it on every run, and notices changes to its
 	// variables by itself.
 	var digests []string
+	mentionsFiles := false
 	for _, path := range slices.Concat(sources.Code, sources.Variables, r.VarFiles) {
-		digests = append(digests, path, string(c.readFile(d, r, path, active)))
+		file := c.readFile(d, r, path, active)
+		digests, mentionsFiles = append(digests, path, string(file.digest)), mentionsFiles || file.mentionsFiles
 	}
 	for _, pair := range r.Env {
 		digests = append(digests, pair.Reveal())
 	}
+	r.Code.Inputs = shellFiles
+	if mentionsFiles && isProviderRoot(d, r) {
+		varFiles := slices.Concat(sources.Variables, r.VarFiles, shellFiles)
+		r.Code.Inputs = append(r.Code.Inputs, c.inputs.find(d, r, secret.Digest(digests...), varFiles)...)
+	}
+	for _, path := range r.Code.Inputs {
+		digests = append(digests, path, string(c.inputs.digest(r, path)))
+	}
 	r.Code.Digest = secret.Digest(digests...)
 }
 
-// readFile adds what one file shows to r, and returns its digest.
-func (c *codeReader) readFile(d draft, r *snapshot.Root, path string, active bool) secret.Fingerprint {
-	read := c.files.file(path, func(path string) (codeFile, error) { return loadCode(path, d.Paths.Show(path)) })
-	if written := read.stamps[0]; written.exists() && written.time().After(r.Code.WrittenAt) {
+// isProviderRoot reports whether Garden may cache the root's outputs. No other root's edits are acted on.
+func isProviderRoot(d draft, r *snapshot.Root) bool {
+	return slices.ContainsFunc(d.Stacks, func(s *snapshot.Stack) bool { return s.Provider && slices.Contains(s.Roots, r) })
+}
+
+func noteWritten(r *snapshot.Root, path string, written stamp) {
+	if written.exists() && written.time().After(r.Code.WrittenAt) {
 		r.Code.Newest, r.Code.WrittenAt = path, written.time()
 	}
+}
+
+// readFile adds what one file shows to r.
+func (c *codeReader) readFile(d draft, r *snapshot.Root, path string, active bool) codeFile {
+	read := c.files.file(path, func(path string) (codeFile, error) { return loadCode(path, d.Paths.Show(path)) })
+	noteWritten(r, path, read.stamps[0])
 	if read.err != nil {
 		r.Code.Broken = true
 		kind := snapshot.UnusedCodeUnreadable
@@ -84,7 +107,7 @@ func (c *codeReader) readFile(d draft, r *snapshot.Root, path string, active boo
 			kind = snapshot.CodeUnreadable
 		}
 		d.fault(kind, d.Paths.Show(path), "", read.err.Error())
-		return ""
+		return codeFile{}
 	}
 	file := read.value
 	r.Code.MentionsKubeconfig = r.Code.MentionsKubeconfig || file.mentionsKubeconfig
@@ -99,7 +122,7 @@ func (c *codeReader) readFile(d draft, r *snapshot.Root, path string, active boo
 		}
 		d.Findings = append(d.Findings, finding)
 	}
-	return file.digest
+	return file
 }
 
 func atMostWarning(f report.Finding) report.Finding {
@@ -119,6 +142,7 @@ func loadCode(path, shown string) (codeFile, error) {
 	return codeFile{
 		digest: secret.Digest(string(text)), syntax: tfcheck.Syntax(shown, text),
 		mentionsKubeconfig: slices.ContainsFunc(kubeconfigWords, mentions),
+		mentionsFiles:      mentions("file"),
 		needsTofu:          mentions(`key_provider "`) || strings.Contains(filepath.Base(path), ".tofu"),
 	}, nil
 }

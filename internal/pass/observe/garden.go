@@ -21,6 +21,7 @@ import (
 type gardenReader struct {
 	projects  memo[*gardenbridge.Project]
 	caches    memo[*gardenbridge.Cache]
+	commands  memo[gardenbridge.Command]
 	errorLogs memo[time.Time]
 	// lastGood is the last project whose config could be read.
 	lastGood *gardenbridge.Project
@@ -29,13 +30,15 @@ type gardenReader struct {
 func (g *gardenReader) readProject(d draft) error {
 	defer g.projects.sweep()
 	read := g.projects.get(strings.Join(d.tree.gardenFiles, "\x00"), func() (*gardenbridge.Project, []string, error) {
-		options := gardenbridge.Options{Paths: d.Paths, ConfigFiles: d.tree.gardenFiles, Getenv: d.project.Getenv}
-		loaded := gardenbridge.Load(options)
+		loaded := gardenbridge.Load(gardenbridge.Options{
+			Paths: d.Paths, ConfigFiles: d.tree.gardenFiles, Getenv: d.project.Getenv, Flags: d.project.Garden,
+		})
 		return loaded, loaded.Inputs, nil
 	})
 	d.watch(read.inputs...)
 	d.watch(filepath.Join(d.Paths.Project, "*garden.yml"), filepath.Join(d.Paths.Project, "*garden.yaml"))
 	d.Project = read.value
+	d.ProjectWrittenAt = lastWrite(read, d.Project.DecidesProviders)
 	d.Findings = append(d.Findings, d.Project.Findings...)
 	if d.Project.File != "" {
 		g.lastGood = d.Project
@@ -57,12 +60,23 @@ func (g *gardenReader) readProject(d draft) error {
 	return nil
 }
 
+// lastWrite returns when the newest of some of a reading's inputs was written.
+func lastWrite[T any](read *reading[T], among func(path string) bool) (last time.Time) {
+	for i, written := range read.stamps {
+		if among(read.inputs[i]) && written.exists() && written.time().After(last) {
+			last = written.time()
+		}
+	}
+	return last
+}
+
 func (g *gardenReader) readCaches(d draft) {
 	defer g.caches.sweep()
+	defer g.commands.sweep()
 	dir := gardenbridge.CacheDir(d.Paths.Project)
 	d.watch(filepath.Join(dir, "*.json"))
 	d.CacheLifetime = gardenbridge.CacheLifetime(d.project.Getenv)
-	d.OtherCaches = map[string]*gardenbridge.Cache{}
+	d.OtherCaches = map[string]*snapshot.Cache{}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		provider, _, _ := strings.Cut(entry.Name(), ".")
@@ -76,13 +90,28 @@ func (g *gardenReader) readCaches(d draft) {
 		case read.err != nil:
 			d.OtherCaches[path] = nil
 			noteUnreadableCache(d, path, read)
-		case d.Time.Before(read.value.ResolvedAt.Add(d.CacheLifetime)):
-			d.Caches = append(d.Caches, &snapshot.Cache{Cache: read.value, SeenAt: read.seenAt})
-			d.LookAgain(read.value.ResolvedAt.Add(d.CacheLifetime))
 		default:
-			d.OtherCaches[path] = read.value
+			g.addCache(d, &snapshot.Cache{Cache: read.value, SeenAt: read.seenAt})
 		}
 	}
+}
+
+func (g *gardenReader) addCache(d draft, c *snapshot.Cache) {
+	moved := false
+	if c.Provider == snapshot.TerraformProvider && !c.Ours() {
+		writer := g.commands.get(c.Path+c.ResolvedAt.String(), func() (gardenbridge.Command, []string, error) {
+			return gardenbridge.CommandBehind(d.Paths.Project, c.Cache), nil, nil
+		})
+		c.SeenAt, c.CommandStartedAt = writer.seenAt, writer.value.StartedAt
+		moved = d.Project.CachedElsewhere(c.ConfigHash, writer.value.Root)
+	}
+	end := c.ResolvedAt.Add(d.CacheLifetime)
+	if moved || !d.Time.Before(end) {
+		d.OtherCaches[c.Path] = c
+		return
+	}
+	d.Caches = append(d.Caches, c)
+	d.LookAgain(end)
 }
 
 func noteUnreadableCache(d draft, path string, read *reading[*gardenbridge.Cache]) {
@@ -128,8 +157,18 @@ func addGardens(d draft, processes []gardenbridge.Process) {
 			process.LiveKubeconfig, process.Kubeconfig = liveVariables(d)
 		}
 		id := fmt.Sprintf("%d %d %s", process.PID, process.StartedAt.UnixMilli(), process.URL)
-		d.Gardens = append(d.Gardens, &snapshot.Garden{Process: process, ID: id, Stacks: d.StacksOf(process.Environment)})
+		d.Gardens = append(d.Gardens, &snapshot.Garden{
+			Process: process, ID: id, Stacks: d.StacksOf(process.Environment),
+			FindsUnwilt: process.GuardState != "" && sameFolder(process.GuardState, d.project.State.Path),
+		})
 	}
+}
+
+// sameFolder goes by the name for one that has not been made yet.
+func sameFolder(theirs, ours string) bool {
+	a, _ := os.Stat(theirs)
+	b, err := os.Stat(ours)
+	return os.SameFile(a, b) || errors.Is(err, fs.ErrNotExist) && strings.HasSuffix(theirs, ours)
 }
 
 // readClusterProviders evaluates each environment's kubernetes providers with that environment's outputs.

@@ -55,7 +55,7 @@ func (l *loginReader) read(d draft, pulls *puller) {
 	}
 	l.readPulls(d, pulls)
 	for _, f := range d.Feeds {
-		if plan := d.Memory.Feeds[f.Key].Plan; plan.Failure != "" && plan.Version == f.Root.Version() {
+		if plan := d.Memory.Feeds[f.Key].Plan; plan.Failure != "" && plan.Version == f.Version() {
 			noteRootLogin(d, snapshot.RootLogin{Root: f.Root, Feed: f}, plan.Failure, f.Root.PlanProfile)
 		}
 	}

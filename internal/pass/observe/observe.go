@@ -26,6 +26,8 @@ type Options struct {
 	// MoreClients and BlockedPorts tell of the gateway. They may be nil.
 	MoreClients  func() []snapshot.Client
 	BlockedPorts func() map[string]snapshot.Blockage
+	// AsGarden leaves out what unwilt.yaml says about roots, since Garden's Terraform gets none of it.
+	AsGarden bool
 	// Offline starts no program.
 	Offline bool
 	// Wake is called when background work has something new to show.
@@ -84,6 +86,9 @@ func (o *Observer) Read() (*snapshot.Snapshot, error) {
 	d := draft{Snapshot: s, project: o.project, tree: o.scanner.current(s.Time)}
 
 	o.config.read(d)
+	if o.options.AsGarden {
+		d.Config.Terraform = nil
+	}
 	if err := o.garden.readProject(d); err != nil {
 		return nil, err
 	}

@@ -246,5 +246,8 @@ func gardenVariables(own gardenbridge.Stack, inSameFolder []*snapshot.Stack) ter
 	shared := slices.ContainsFunc(inSameFolder, func(other *snapshot.Stack) bool {
 		return !other.Variables.Equal(own.Variables) || other.HasVariables != own.HasVariables
 	})
-	return terraform.GardenVariables{JSON: own.Variables, Declared: own.HasVariables, Shared: shared}
+	return terraform.GardenVariables{
+		JSON: own.Variables, Declared: own.HasVariables, Shared: shared, Unresolved: own.VariablesUnknown,
+		Exact: own.Dir != "" && !own.HasVariables,
+	}
 }

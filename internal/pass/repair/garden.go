@@ -28,7 +28,10 @@ func (j *job) correct(a *action.Correct) error {
 		j.announce(action.CacheChanging{Gardens: gardenIDs(f.Gardens)})
 	}
 	status := gardenbridge.Status{
-		Outputs: a.Outputs, ConfigHash: f.Hash, ResolvedAt: snapshot.OwnResolvedAt(j.project.Now()),
+		Outputs: a.Outputs, ConfigHash: a.Hash, ResolvedAt: snapshot.OwnResolvedAt(j.project.Now()),
+	}
+	if !a.Redate {
+		status.ResolvedAt = f.Cache.ResolvedAt
 	}
 	var err error
 	if f.Replaces != nil {
@@ -44,7 +47,6 @@ func (j *job) correct(a *action.Correct) error {
 		message = fmt.Sprintf("Corrected %s in %s, with no apply.", words.List(changed), a.Subject)
 	}
 	j.note(report.Event{Type: report.GardenCorrected, Message: message})
-	j.learned(action.CacheWritten{Feed: f.Key})
 	j.outcome.Ending = memory.Done
 	return nil
 }
@@ -62,11 +64,7 @@ func (j *job) evict(a *action.Evict) error {
 	if _, err := os.Lstat(a.Cache.Path); err != nil {
 		return nil // someone else has
 	}
-	changing := action.CacheChanging{Gardens: gardenIDs(j.s.Gardens)}
-	if f := a.Feed; f != nil && f.AutoApply {
-		changing = action.CacheChanging{Gardens: gardenIDs(f.Gardens), Feed: f.Key, Evicted: f.Root.Version()}
-	}
-	j.announce(changing)
+	j.announce(action.CacheChanging{Gardens: gardenIDs(a.Gardens)})
 	removed, err := a.Cache.Evict()
 	if err != nil {
 		return fmt.Errorf("cannot delete it: %w", textfile.Cause(err))
@@ -85,6 +83,7 @@ func (j *job) reload(ctx context.Context, a *action.Reload) error {
 	reloaded := action.Reloaded{
 		Garden: g.ID, CacheChangedAt: j.s.Memory.Gardens[g.ID].CacheChangedAt, Outputs: map[string]secret.Fingerprint{},
 	}
+	j.announce(action.Reloading{Garden: g.ID})
 	switch err := g.Reload(ctx); {
 	case g.PID == 0 && errors.Is(err, syscall.ECONNREFUSED):
 		// Only its address is known, and nothing is there. When it starts, it will read everything anew.
@@ -100,6 +99,9 @@ func (j *job) reload(ctx context.Context, a *action.Reload) error {
 	for _, r := range snapshot.RootsOf(g.Stacks) {
 		if r.Known() {
 			reloaded.Outputs[r.Key()] = j.s.OutputsFor(j.s.Memory, g, r).Fingerprint()
+		}
+		if f := j.s.FeedOf(g, r); f != nil && f.AppliesNext() {
+			reloaded.NoFile = true
 		}
 	}
 	j.learned(reloaded)

@@ -109,8 +109,12 @@ func feedSummary(o action.Outcome) string {
 }
 
 func TestWritingAndDeletingGardensCache(t *testing.T) {
-	correct := func(w *feedWorld) action.Action { return action.NewCorrect(w.Snapshot, w.feed, feedOutputs("two"), "") }
-	evict := func(w *feedWorld) action.Action { return action.NewEvict(w.Snapshot, w.feed.Cache, w.feed) }
+	correct := func(w *feedWorld) action.Action {
+		a := action.NewCorrect(w.Snapshot, w.feed, feedOutputs("two"), "")
+		a.Redate = true
+		return a
+	}
+	evict := func(w *feedWorld) action.Action { return action.NewEvict(w.Snapshot, w.feed.Cache, w.Gardens) }
 	overtaken := func(w *feedWorld) { feedCached(w); w.writeCache("Garden's") }
 	for name, c := range map[string]struct {
 		given     func(*feedWorld)
@@ -149,6 +153,24 @@ func TestWritingAndDeletingGardensCache(t *testing.T) {
 	}
 }
 
+func TestACorrectionKeepsTheFilesTimeAndMakesNoFile(t *testing.T) {
+	w := feedNewWorld(t)
+	feedCached(w)
+	before := w.feed.Cache
+	w.do(action.NewCorrect(w.Snapshot, w.feed, feedOutputs("two"), ""))
+	after, err := gardenbridge.ReadCache(w.feed.Path)
+	w.must(err)
+	if after.Outputs["url"].Reveal() != `"two"` || !after.ResolvedAt.Equal(before.ResolvedAt) || !after.ModTime.Equal(before.ModTime) {
+		t.Errorf("the file went from %+v to %+v", before.Cache, after)
+	}
+
+	w.must(os.Remove(w.feed.Path))
+	o := w.do(action.NewCorrect(w.Snapshot, w.feed, feedOutputs("three"), ""))
+	if _, err := os.Stat(w.feed.Path); err == nil || o.Ending != memory.Overtaken {
+		t.Errorf("a file that Garden had deleted gave %q, and %v", feedSummary(o), err)
+	}
+}
+
 func TestReloadingAGarden(t *testing.T) {
 	for name, c := range map[string]struct {
 		status  int
@@ -174,9 +196,12 @@ func TestReloadingAGarden(t *testing.T) {
 			if got := feedSummary(o); !strings.HasPrefix(got, c.want) || (len(o.Facts) > 0) != c.learned {
 				t.Fatalf("got %q and %v", got, o.Facts)
 			}
+			if !slices.Contains(w.announced, action.Fact(action.Reloading{Garden: "7"})) {
+				t.Error("the guard could not have known of the reload beforehand")
+			}
 			for _, fact := range o.Facts {
 				reloaded, _ := fact.(action.Reloaded)
-				if reloaded.Running != (c.status != 0) || reloaded.Outputs[w.feed.Root.Key()] != w.feed.Outputs.Fingerprint() {
+				if reloaded.Running != (c.status != 0) || !reloaded.NoFile || reloaded.Outputs[w.feed.Root.Key()] != w.feed.Outputs.Fingerprint() {
 					t.Errorf("it learned %+v", fact)
 				}
 			}

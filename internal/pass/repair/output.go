@@ -20,7 +20,7 @@ import (
 // renewOutput gets a new token for outputs, and keeps it for the correction that follows.
 func (j *job) renewOutput(ctx context.Context, a *action.RenewOutput) error {
 	t, source := a.Token, a.Token.InState.Source
-	minted, err := j.renewal(nil).Reread(ctx, t.Root, t.Feed.AsGardenRuns(), source, a.Subject)
+	minted, err := j.renewal(nil).Reread(ctx, t.Root, t.Feed.AsLastApplied(), source, a.Subject)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 	f := a.Feed
 	runner := j.project.Terraform(j.s.Config, j.s.Filter)
-	review, err := runner.Review(ctx, f.AsGardenRuns(), a.Refresh, j.tokenSources(f.Root))
+	review, err := runner.Review(ctx, f.AsNextApplied(), false, j.s.TokenSources(f.Root))
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -29,7 +29,7 @@ func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 		j.outcome.Ending = memory.Overtaken // Terraform may have read either version
 		return nil
 	}
-	plan := memory.Plan{Version: f.Root.Version(), StartedAt: j.outcome.StartedAt, At: j.project.Now()}
+	plan := memory.Plan{Version: f.Version(), StartedAt: j.outcome.StartedAt, At: j.project.Now()}
 	event := report.Event{Type: report.PlanChecked}
 	if err != nil {
 		plan.Failure, event.Severity = j.s.Filter.Hide(err.Error()), report.Error
@@ -38,16 +38,14 @@ func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 			event.Output = failure.Output
 		}
 	} else {
-		plan.Changes, j.outcome.TrueOf = changesOf(review, f.Root), f.Root
-		event.Message = fmt.Sprintf("A read-only plan shows that Garden's next apply of %s would %s.",
+		plan.Changes, j.outcome.TrueOf = f.Root.ChangesIn(review), f.Root
+		event.Message = fmt.Sprintf("A read-only plan shows that Garden's next apply of %s %s.",
 			f.Root.Title(), plan.Changes.BeyondRoutine().Words())
-	}
-	if err == nil && !a.Refresh {
 		if err := j.keepPlanned(ctx, f, plan.Changes, review); err != nil {
 			return err
 		}
 	}
-	j.learned(action.Planned{Feed: f.Key, Plan: plan, Refresh: a.Refresh})
+	j.learned(action.Planned{Feed: f.Key, Plan: plan})
 	j.note(event)
 	return nil
 }
@@ -55,43 +53,11 @@ func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 // editedSince reports whether a file of code or variables has been written since the snapshot.
 func editedSince(r *snapshot.Root) bool {
 	sources := r.Sources()
-	return slices.ContainsFunc(slices.Concat(sources.Code, sources.Variables, r.VarFiles), func(path string) bool {
+	files := slices.Concat(sources.Code, sources.Variables, r.VarFiles, r.Code.Inputs)
+	return slices.ContainsFunc(files, func(path string) bool {
 		info, err := os.Stat(path)
 		return err == nil && info.ModTime().After(r.Code.WrittenAt)
 	})
-}
-
-// tokenSources returns the sources that give a root's tokens. A value with no known end counts as one only if a
-// rule says so.
-func (j *job) tokenSources(r *snapshot.Root) []*terraform.Source {
-	state := r.State
-	var sources []*terraform.Source
-	for _, rendering := range state.Renderings {
-		for _, source := range rendering.Sources {
-			sources = append(sources, source)
-		}
-	}
-	for _, token := range state.OutputTokens {
-		ruled := slices.ContainsFunc(j.s.Tokens, func(t *snapshot.OutputToken) bool { return t.InState == token })
-		if token.Source != nil && (!token.Undated || ruled) {
-			sources = append(sources, token.Source)
-		}
-	}
-	return sources
-}
-
-// changesOf returns a plan's changes. Putting back what state has forgotten counts as routine.
-func changesOf(review terraform.Review, r *snapshot.Root) memory.Changes {
-	var changes memory.Changes
-	for _, c := range review.Changes {
-		forgotten := slices.Contains(r.Forgotten.Outputs, c.Output) ||
-			slices.ContainsFunc(r.Forgotten.Renderings, func(lost *terraform.Rendering) bool {
-				return lost.Name == c.Address
-			})
-		c.Routine = c.Routine || forgotten && c.Action == terraform.Create
-		changes = append(changes, memory.Change{Change: c, Value: review.Outputs[c.Output].Fingerprint()})
-	}
-	return changes
 }
 
 // keepPlanned saves the values that an edit may give to Garden, beside those that an earlier one still does.

@@ -27,7 +27,7 @@ func TestWhatIsKeptOfAPlan(t *testing.T) {
 		"change": {"actions": ["create"], "after": {"filename": "kc"}}}]`)
 	earlier := func(w *feedWorld) {
 		w.plans(url("earlier"))
-		w.do(action.NewCheckPlan(w.Snapshot, w.feed, false))
+		w.do(action.NewCheckPlan(w.Snapshot, w.feed))
 		w.feed.Root.Overlay = w.overlay()
 	}
 	served := func(w *feedWorld) {
@@ -37,19 +37,17 @@ func TestWhatIsKeptOfAPlan(t *testing.T) {
 	}
 	forgot := func(w *feedWorld) { w.feed.Root.Forgotten.Renderings = []*terraform.Rendering{{Name: "local_file.kc"}} }
 	for name, c := range map[string]struct {
-		given   func(*feedWorld)
-		plan    string
-		refresh bool
-		says    string
-		kept    []string
+		given func(*feedWorld)
+		plan  string
+		says  string
+		kept  []string
 	}{
-		"an output's value":                {feedHoldsToken, url("two"), false, "update output.url", []string{`"two"`}},
-		"not that of a refreshing plan":    {nil, url("two"), true, "update output.url", nil},
-		"not an earlier plan's":            {earlier, url("two"), false, "", []string{`"two"`}},
-		"unless Garden is still given it":  {served, url("two"), false, "", []string{`"earlier"`, `"two"`}},
-		"a new file is a change":           {nil, file, false, "create local_file.kc", nil},
-		"one that state forgot is routine": {forgot, file, false, "nothing beyond the routine", nil},
-		"a failure is a result too":        {nil, "", false, "failed: it exited with 1: no network", nil},
+		"an output's value":                {feedHoldsToken, url("two"), "updates output.url", []string{`"two"`}},
+		"not an earlier plan's":            {earlier, url("two"), "", []string{`"two"`}},
+		"unless Garden is still given it":  {served, url("two"), "", []string{`"earlier"`, `"two"`}},
+		"a new file is a change":           {nil, file, "creates local_file.kc", nil},
+		"one that state forgot is routine": {forgot, file, "nothing but tokens", nil},
+		"a failure is a result too":        {nil, "", "failed: it exited with 1: no network", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := feedNewWorld(t)
@@ -57,7 +55,7 @@ func TestWhatIsKeptOfAPlan(t *testing.T) {
 				c.given(w)
 			}
 			w.plans(c.plan)
-			o := w.do(action.NewCheckPlan(w.Snapshot, w.feed, c.refresh))
+			o := w.do(action.NewCheckPlan(w.Snapshot, w.feed))
 			var kept []string
 			for _, value := range w.overlay().Planned {
 				kept = append(kept, value.Reveal())
@@ -66,7 +64,7 @@ func TestWhatIsKeptOfAPlan(t *testing.T) {
 				t.Fatalf("got %q, and kept %v", got, kept)
 			}
 			planned, _ := o.Facts[0].(action.Planned)
-			if planned.Plan.Version != w.feed.Root.Version() || planned.Refresh != c.refresh ||
+			if planned.Plan.Version != w.feed.Root.Version() ||
 				(planned.Plan.Failure != "") != (c.plan == "") {
 				t.Errorf("it learned %+v", planned)
 			}
@@ -81,7 +79,7 @@ func TestAPlanOfCodeThatWasEditedMeanwhileIsDropped(t *testing.T) {
 	w := feedNewWorld(t)
 	w.plans(`{"format_version": "1.2"}`)
 	w.must(os.WriteFile(filepath.Join(w.feed.Root.Dir, "main.tf"), nil, 0o600))
-	if o := w.do(action.NewCheckPlan(w.Snapshot, w.feed, false)); o.Ending != memory.Overtaken || len(o.Facts) > 0 {
+	if o := w.do(action.NewCheckPlan(w.Snapshot, w.feed)); o.Ending != memory.Overtaken || len(o.Facts) > 0 {
 		t.Errorf("got %q and %v", feedSummary(o), o.Facts)
 	}
 }

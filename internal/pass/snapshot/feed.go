@@ -24,6 +24,8 @@ type Feed struct {
 	AutoApply bool
 	// Cache is nil if Garden has no valid file for this environment.
 	Cache *Cache
+	// Expired is this environment's last file, if that has run out and is still there.
+	Expired *Cache
 	// Path is where the file belongs, and Hash the configHash that Garden expects in it.
 	Path, Hash string
 	// Replaces is the file at Path that a write would replace, whoever's it is; nil if there is none.
@@ -32,8 +34,6 @@ type Feed struct {
 	Guessed bool
 	// Unwritable says why unwilt may not write the file; it is empty if it may.
 	Unwritable string
-	// Reconfigured says that the provider's config has changed since its last file, which Garden notices itself.
-	Reconfigured bool
 	// Outputs are state's, with renewed tokens in place. Right adds edited ones.
 	Outputs outputs.Set
 	// Overlaid says that they are not what Garden would find in state.
@@ -48,11 +48,38 @@ func (f *Feed) Settled() bool { return f.Root.Known() && (f.Cache == nil || !f.C
 // Config stands for the provider's config.
 func (f *Feed) Config() secret.Fingerprint { return secret.Digest(f.Stack.ConfigHashes...) }
 
-// AsGardenRuns returns the root with this environment's variables.
-func (f *Feed) AsGardenRuns() terraform.Root {
+// Version is the root's, with the variables that Garden's config gives it as a part of the code.
+func (f *Feed) Version() memory.Version {
+	v := f.Root.Version()
+	if variables := f.Stack.Variables; !variables.Empty() {
+		v.Code = secret.Digest(string(v.Code), variables.Reveal())
+	}
+	return v
+}
+
+// AppliesNext reports whether Garden's next command is one that may apply.
+func (f *Feed) AppliesNext() bool { return f.AutoApply && f.Cache == nil }
+
+// HasForeignFile reports whether its file lacks the config's hash. That is so for another version of Garden, for one
+// with flags or a shell of its own, and for a config that has been edited since.
+func (f *Feed) HasForeignFile() bool {
+	return f.Cache != nil && !slices.Contains(f.Stack.ConfigHashes, f.Cache.ConfigHash)
+}
+
+// AsLastApplied returns the root with this environment's variables. Those that Garden last wrote count for most.
+func (f *Feed) AsLastApplied() terraform.Root {
 	root := f.Root.Root
 	root.Garden = f.Stack.GardenVariables
 	return root
+}
+
+// AsNextApplied returns the root with the variables that Garden's next apply gets. They are the config's, unless the
+// file shows that Garden is run with flags or a shell of its own.
+func (f *Feed) AsNextApplied() terraform.Root {
+	if f.HasForeignFile() {
+		return f.AsLastApplied()
+	}
+	return f.Stack.AsConfigured(f.Root)
 }
 
 // Right returns the outputs that Garden should have. An edited value holds until state has a newer one.
@@ -84,15 +111,14 @@ func (f *Feed) Right(m *memory.Memory) outputs.Set {
 type Pending struct {
 	// Edit is what the user has changed in the code since the baseline.
 	Edit memory.Changes
-	// Behind is what state has and the checkout lacks: an apply would undo it.
-	Behind memory.Changes
-	// WasLevel says that the checkout is known to have been level with state before the edit.
-	WasLevel bool
+	// Others is the rest, and Standing what is known of it. Under memory.Behind, an apply would undo another.
+	Others   memory.Changes
+	Standing memory.Standing
 }
 
 // Pending explains the last plan. It reports false unless that succeeded, for the present code and state.
 func (f *Feed) Pending(record memory.Feed) (Pending, bool) {
-	now, base := f.Root.Version(), record.Baseline
+	now, base := f.Version(), record.Baseline
 	if record.Plan.Version != now || record.Plan.Failure != "" {
 		return Pending{}, false
 	}
@@ -100,20 +126,28 @@ func (f *Feed) Pending(record memory.Feed) (Pending, bool) {
 	var p Pending
 	switch {
 	case base.Code == now.Code:
-		p.Behind = changes
+		p.Others = changes
 	case record.Edit.Code == now.Code:
-		p.Edit, p.Behind = changes.Split(record.Edit.Changes)
-		p.WasLevel = base.Level
+		p.Edit, p.Others = changes.Split(record.Edit.Changes)
 	default:
-		p.Behind, changes = changes.Split(base.Pending)
+		p.Others, changes = changes.Split(base.Pending)
 		for _, c := range changes {
 			if f.newerInState(c.Output, base) {
-				p.Behind = append(p.Behind, c)
+				p.Others = append(p.Others, c)
 			} else {
 				p.Edit = append(p.Edit, c)
 			}
 		}
-		p.WasLevel = base.Level && base.State == now.State
+	}
+	stateChanged := base.State != "" && base.State != now.State ||
+		!maps.EqualFunc(base.Outputs, f.Root.State.Outputs, func(was secret.Fingerprint, is secret.Value) bool {
+			return was == is.Fingerprint()
+		})
+	switch {
+	case len(p.Others) == 0:
+		p.Standing = memory.Level
+	case base.Standing == memory.Behind || base.Standing == memory.Level && stateChanged:
+		p.Standing = memory.Behind
 	}
 	return p, true
 }

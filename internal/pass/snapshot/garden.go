@@ -32,6 +32,29 @@ func (s *Stack) AppliesOnMiss() bool {
 	return s.Provider && s.AutoApply && (s.Dir != "" || s.DirUnresolved)
 }
 
+// MayApplyOnMiss is AppliesOnMiss for a Garden that may have been started with other flags, or in another shell.
+func (s *Stack) MayApplyOnMiss() bool {
+	return s.Provider && (s.AutoApply || s.AutoApplyVaries) && (s.Dir != "" || s.DirUnresolved)
+}
+
+// AsConfigured returns one of its roots with the variables of Garden's config.
+func (s *Stack) AsConfigured(r *Root) terraform.Root {
+	root := r.Root
+	root.Garden = s.GardenVariables
+	root.Garden.Exact = s.VariablesUnknown == nil
+	return root
+}
+
+// ProviderOf returns an environment's terraform provider, or nil.
+func (s *Snapshot) ProviderOf(env string) *Stack {
+	for _, stack := range s.StacksOf(env) {
+		if stack.Provider {
+			return stack
+		}
+	}
+	return nil
+}
+
 // StacksOf returns an environment's stacks, and the one that stands for a config which cannot be read.
 func (s *Snapshot) StacksOf(env string) []*Stack {
 	return slices.DeleteFunc(slices.Clone(s.Stacks), func(stack *Stack) bool {
@@ -67,8 +90,10 @@ func RootsOf(stacks []*Stack) []*Root {
 // Cache is one of Garden's provider-status files that Garden would still use.
 type Cache struct {
 	*gardenbridge.Cache
-	// SeenAt is when this version of the file was first read.
+	// SeenAt is when the file was first read with this date. A correction leaves it as it is.
 	SeenAt time.Time
+	// CommandStartedAt is when the command that wrote it began, if Garden's logs say.
+	CommandStartedAt time.Time
 	// Stacks are those whose outputs it may hold, for the terraform provider.
 	Stacks []*Stack
 	// Undecided says that it cannot be told yet whose they are.
@@ -77,10 +102,14 @@ type Cache struct {
 	Contexts []*Context
 }
 
-// Predates reports whether the cache was written before a file of time t. It goes by its own file's time, which
-// comes from the same clock; where that is too coarse to tell, by the time inside it.
-func (c *Cache) Predates(t time.Time) bool {
-	return t.After(c.ModTime) || t.Equal(c.ModTime) && t.After(c.ResolvedAt)
+// Predates reports whether the cache may have been written before a file of time t. It goes by its own file's time,
+// which comes from the same clock. That ticks only every few milliseconds, so a tie proves nothing.
+func (c *Cache) Predates(t time.Time) bool { return !t.Before(c.ModTime) }
+
+// MayLack reports whether code of time t may be newer than the cache. Terraform reads code when it starts, and Garden
+// writes the cache only when the apply has ended.
+func (c *Cache) MayLack(t time.Time) bool {
+	return c.Predates(t) || !c.CommandStartedAt.IsZero() && t.After(c.CommandStartedAt)
 }
 
 // Outruns reports whether Garden may have applied a remote root, and written this file, since the last pull.
@@ -91,19 +120,19 @@ func (c *Cache) Rootless() bool {
 	return len(c.Outputs) == 0 && slices.ContainsFunc(c.Stacks, func(s *Stack) bool { return s.Dir == "" })
 }
 
-// A file that Garden wrote shows that the checkout was applied, and one that unwilt wrote does not. So that the two
-// can be told apart without memory, unwilt dates its own at this millisecond of a second that has just passed.
+// A file that Garden dated shows that the checkout was applied then, and one that unwilt dated does not. So that the
+// two can be told apart without memory, unwilt uses this millisecond of a second that has just passed.
 const (
 	ownMillisecond = 777 * time.Millisecond
 	ownLag         = 200 * time.Millisecond
 )
 
-// OwnResolvedAt returns the time to put into a cache file that unwilt writes at now.
+// OwnResolvedAt returns the time to put into a cache file that unwilt dates at now.
 func OwnResolvedAt(now time.Time) time.Time {
 	return now.Add(-ownLag - ownMillisecond).Truncate(time.Second).Add(ownMillisecond)
 }
 
-// Ours reports whether unwilt wrote the file.
+// Ours reports whether unwilt dated the file.
 func (c *Cache) Ours() bool {
 	return time.Duration(c.ResolvedAt.Nanosecond()) == ownMillisecond && c.ModTime.Sub(c.ResolvedAt).Abs() > ownLag/2
 }
@@ -114,6 +143,8 @@ type Garden struct {
 	// ID stays the same for the life of the process.
 	ID     string
 	Stacks []*Stack
+	// FindsUnwilt says that its preInit would run a guard, and one that knows what this unwilt has done.
+	FindsUnwilt bool
 	// Pinned are the contexts that it read once, at its start; Live are those it reaches through the live
 	// kubeconfig, of which it keeps only the server and CA.
 	Pinned, Live []*Context

@@ -38,12 +38,15 @@ type Snapshot struct {
 
 	// Project is Garden's config; its File is empty if there is none.
 	Project *gardenbridge.Project
-	Roots   []*Root
-	Stacks  []*Stack
+	// ProjectWrittenAt is when that file, or a varfile, was last written.
+	ProjectWrittenAt time.Time
+
+	Roots  []*Root
+	Stacks []*Stack
 	// Caches are the files that Garden would still use, for CacheLifetime each. OtherCaches are the rest, by path:
-	// those that are too old, and nil for those that cannot be read.
+	// those that are too old or from another folder, and nil for those that cannot be read.
 	Caches        []*Cache
-	OtherCaches   map[string]*gardenbridge.Cache
+	OtherCaches   map[string]*Cache
 	CacheLifetime time.Duration
 	// CacheInFlux says that Garden is writing one of them.
 	CacheInFlux bool
@@ -113,6 +116,14 @@ func (s *Snapshot) Entry(id string) *Entry {
 	return nil
 }
 
+// Root returns the root with this key, or nil.
+func (s *Snapshot) Root(key string) *Root {
+	if i := slices.IndexFunc(s.Roots, func(r *Root) bool { return r.Key() == key }); i >= 0 {
+		return s.Roots[i]
+	}
+	return nil
+}
+
 // Environments returns Garden's environments, the active one first.
 func (s *Snapshot) Environments() []string {
 	if s.Project == nil || s.Project.File == "" {
@@ -156,6 +167,7 @@ const (
 	EnvFileUnreadable
 	CodeUnreadable
 	UnusedCodeUnreadable
+	TooManyInputs // its cause is the limit
 	CacheUnreadable
 	ProcessListUnreadable
 	RootAbsent         // the root that unwilt.yaml names

@@ -138,6 +138,8 @@ type Code struct {
 	WrittenAt time.Time
 	// VarFiles are all variable files that apply, in rising precedence.
 	VarFiles []string
+	// Inputs are the files that the code reads, and the variable files that TF_CLI_ARGS names.
+	Inputs []string
 	// Broken says that a file does not parse.
 	Broken bool
 	// MentionsKubeconfig is the only sign, short of reading its state, that a root may feed a kubeconfig.

@@ -27,6 +27,8 @@ type Config struct {
 	// Gateway has the live kubeconfig lead through the service.
 	Gateway       bool          `yaml:"gateway"`
 	RenderedFiles RenderedFiles `yaml:"renderedFiles"`
+	// Guard says which of Garden's applies `unwilt guard` stops.
+	Guard Guard `yaml:"guard"`
 	// Show names outputs whose values may be shown although they look secret, as NAME or ROOT#NAME.
 	Show []string `yaml:"show"`
 	// Notify is a program and its first arguments. It is run with a line of text when something needs the person.
@@ -44,6 +46,16 @@ type RenderedFiles string
 const (
 	RenewRendered RenderedFiles = "renew"
 	LeaveRendered RenderedFiles = "leave"
+)
+
+// Guard is how much `unwilt guard` stops.
+type Guard string
+
+// The choices. Empty means GuardOn.
+const (
+	GuardOn      Guard = "on"      // replacements, deletions and actions; on shared state, updates too
+	GuardDestroy Guard = "destroy" // the same, but no updates
+	GuardOff     Guard = "off"
 )
 
 // Root adds a Terraform root, or says how to run one that was found.

@@ -49,6 +49,7 @@ func (c Config) validate() *fault {
 		each("dashboard", checkVariable, c.Dashboard.TokenEnv),
 		each("ignore", Ignore.check, c.Ignore...),
 		each("renderedFiles", RenderedFiles.check, c.RenderedFiles),
+		each("guard", Guard.check, c.Guard),
 		each("pullInterval", checkDuration, c.PullInterval),
 		each("commandTimeout", checkDuration, c.CommandTimeout),
 	)
@@ -105,6 +106,10 @@ func Confidential(address string) bool {
 
 func (r RenderedFiles) check() string {
 	return when(r != "" && r != RenewRendered && r != LeaveRendered, "it must be renew or leave")
+}
+
+func (g Guard) check() string {
+	return when(g != "" && g != GuardOn && g != GuardDestroy && g != GuardOff, "it must be on, destroy or off")
 }
 
 func (r Root) check() string {

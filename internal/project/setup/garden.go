@@ -67,7 +67,7 @@ func providersIn(text string) ([]provider, error) {
 
 // editProviders gives each kubernetes provider its environment's live kubeconfig. It goes one by one, since an entry
 // may get the edit of an earlier one through an anchor.
-func editProviders(text string) (string, []ByHand) {
+func editProviders(text string, takesPreInit bool) (string, []ByHand) {
 	providers, err := providersIn(text)
 	if err != nil {
 		return text, []ByHand{{Why: err.Error(), Lines: kube.LiveSetting("") + "\n" + kube.LivePreInit}}
@@ -81,21 +81,25 @@ func editProviders(text string) (string, []ByHand) {
 		}
 		fallback := resolved(p.settings["kubeconfig"]).Value
 		settings := []string{kube.LiveSetting(fallback)}
-		if !p.has("preInit") && !slices.ContainsFunc(providers[:i], p.replacesScriptOf) {
+		if takesPreInit && !p.has("preInit") && !slices.ContainsFunc(providers[:i], p.replacesScriptOf) {
 			settings = append(settings, kube.LivePreInit)
 		}
 		edited, err := editProvider(text, p, settings)
 		if err == nil {
-			err = checkEdit(text, edited, i)
+			err = checkEdit(text, edited, i, provider.offersLive, provider.isCluster)
 		}
 		if err != nil {
-			why := "the " + p.name() + " provider on line " + strconv.Itoa(p.node.Line) + " is left alone, because "
-			left = append(left, ByHand{Why: why + err.Error(), Lines: strings.Join(settings, "\n")})
+			left = append(left, p.leftAlone(err, strings.Join(settings, "\n")))
 			continue
 		}
 		text = edited
 	}
 	return text, left
+}
+
+func (p provider) leftAlone(cause error, lines string) ByHand {
+	why := "the " + p.name() + " provider on line " + strconv.Itoa(p.node.Line) + " is left alone, because "
+	return ByHand{Why: why + cause.Error(), Lines: lines}
 }
 
 // replacesScriptOf reports whether a preInit in p could take the place of the user's own in an earlier entry.
@@ -118,26 +122,32 @@ func editProvider(text string, p provider, settings []string) (string, error) {
 		return "", errors.New("its kubeconfig may come from an operator such as $merge or $if")
 	}
 	edited := linesOf(text, yamlComment)
-	key, value := pairOf(p.node, "kubeconfig")
-	switch {
-	case key != nil && p.node.Style&yaml.FlowStyle != 0:
-		return replacePair(edited, key, value, strings.Join(settings, ", "))
+	switch key, value := pairOf(p.node, "kubeconfig"); {
+	case key == nil:
+		return addSettings(text, p, settings), nil
 	case p.node.Style&yaml.FlowStyle != 0:
-		first := p.node.Content[0]
-		line := []rune(edited.text(first.Line))
-		before, after := string(line[:first.Column-1]), string(line[first.Column-1:])
-		edited.replace(first.Line, before+strings.Join(settings, ", ")+", "+after)
-		return edited.String(), nil
-	case key != nil:
+		return replacePair(edited, key, value, strings.Join(settings, ", "))
+	default:
 		if _, err := replacePair(edited, key, value, settings[0]); err != nil {
 			return "", err
 		}
 		addBelow(edited, key, settings[1:])
-	default:
-		name, _ := pairOf(p.node, "name")
-		addBelow(edited, cmp.Or(name, p.node.Content[0]), settings)
+		return edited.String(), nil
 	}
-	return edited.String(), nil
+}
+
+// addSettings gives an entry, which must be a mapping, keys that it does not have.
+func addSettings(text string, p provider, settings []string) string {
+	edited, first := linesOf(text, yamlComment), p.node.Content[0]
+	if p.node.Style&yaml.FlowStyle != 0 {
+		line := []rune(edited.text(first.Line))
+		before, after := string(line[:first.Column-1]), string(line[first.Column-1:])
+		edited.replace(first.Line, before+strings.Join(settings, ", ")+", "+after)
+	} else {
+		name, _ := pairOf(p.node, "name")
+		addBelow(edited, cmp.Or(name, first), settings)
+	}
+	return edited.String()
 }
 
 // addBelow adds settings after the line of a key, at its column.
@@ -171,16 +181,16 @@ func replacePair(edited *lines, key, value *yaml.Node, text string) (string, err
 
 const quotedScalar = `^'(?:[^']|'')*'|^"(?:[^"\\]|\\.)*"`
 
-// checkEdit reads both texts back, and refuses unless one provider has got the live kubeconfig, and nothing has changed
-// but for kubeconfig and preInit keys, which an anchor may carry to other entries.
-func checkEdit(before, after string, index int) error {
+// checkEdit reads both texts back. It refuses unless one provider has got a setting, none has that may not have it, and
+// nothing has changed but for kubeconfig and preInit keys, which an anchor may carry to other entries.
+func checkEdit(before, after string, index int, hasIt, mayHaveIt func(provider) bool) error {
 	providers, err := providersIn(after)
-	if err != nil || len(providers) <= index || !providers[index].offersLive() ||
+	if err != nil || len(providers) <= index || !hasIt(providers[index]) ||
 		!slices.Equal(skeleton(before), skeleton(after)) || withoutEdits(after) != withoutEdits(before) {
 		return errNotInPlace
 	}
 	for _, p := range providers {
-		if p.offersLive() && !p.isCluster() {
+		if hasIt(p) && !mayHaveIt(p) {
 			return errors.New("another provider shares its settings through an anchor")
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"github.com/google/renameio/v2"
 
+	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
@@ -28,6 +29,9 @@ type Project struct {
 	Paths report.Paths
 	// GardenFile is the path of Garden's project config, or "".
 	GardenFile string
+	// TakesPreInit says that its Garden knows that key, and Guard how the guard is to be run from it.
+	TakesPreInit bool
+	Guard        gardenbridge.Guard
 	// CommandsFile is where Commands, which are Garden's, belong.
 	CommandsFile, Commands string
 }
@@ -45,6 +49,8 @@ type ByHand struct{ Name, Why, Lines string }
 type Plan struct {
 	Changes []Change
 	ByHand  []ByHand
+	// Notes are what the person should know before they agree.
+	Notes []string
 }
 
 // editor returns a file's text with unwilt's lines. What it could not do, it leaves as it was, and lists.
@@ -54,7 +60,16 @@ type editor func(text string) (edited string, left []ByHand)
 func (p Project) Write() Plan {
 	var plan Plan
 	if p.GardenFile != "" {
-		plan.edit(p.Paths, p.GardenFile, editProviders)
+		plan.edit(p.Paths, p.GardenFile, func(text string) (string, []ByHand) {
+			text, left := editProviders(text, p.TakesPreInit)
+			if !p.TakesPreInit {
+				plan.Notes = lostWithoutPreInit(text)
+				return text, left
+			}
+			guarded, unguarded := addGuards(text, p.Guard)
+			plan.noteGuardChange(text, guarded)
+			return guarded, append(left, unguarded...)
+		})
 		plan.create(p.Paths, p.CommandsFile, p.Commands)
 	}
 	if path, workspace := findDevContainer(p.Paths); path != "" {
@@ -73,7 +88,11 @@ func (p Project) Undo() Plan {
 	devContainer, _ := findDevContainer(p.Paths)
 	for _, path := range []string{p.GardenFile, devContainer, settings} {
 		if path != "" {
-			plan.edit(p.Paths, path, func(text string) (string, []ByHand) { return withoutEdits(text), nil })
+			plan.edit(p.Paths, path, func(text string) (string, []ByHand) {
+				undone := withoutEdits(text)
+				plan.noteGuardChange(text, undone)
+				return undone, nil
+			})
 		}
 	}
 	plan.remove(p.Paths, settings, newSettings)

@@ -32,7 +32,7 @@ func roundTrip(t *testing.T, name, content string, check func(p Project, byHand 
 	p := Project{Paths: report.Paths{Project: dir}, CommandsFile: filepath.Join(dir, "unwilt.garden.yml"), Commands: "x: 1\n"}
 	path := filepath.Join(dir, name)
 	if name == "project.garden.yml" {
-		p.GardenFile = path
+		p.GardenFile, p.TakesPreInit, p.Guard = path, strings.Contains(content, "garden.io/v2"), gardenbridge.GuardByName
 	}
 	must := func(err error) {
 		t.Helper()
@@ -65,9 +65,9 @@ func roundTrip(t *testing.T, name, content string, check func(p Project, byHand 
 	}
 }
 
-func clustersIn(p Project, env string) []gardenbridge.Cluster {
+func loaded(p Project) *gardenbridge.Project {
 	options := gardenbridge.Options{Paths: p.Paths, ConfigFiles: []string{p.GardenFile}, Getenv: func(string) string { return "" }}
-	return gardenbridge.Load(options).Clusters(env, nil)
+	return gardenbridge.Load(options)
 }
 
 func TestEachProviderGetsItsEnvironmentsFileAndKeepsItsOwnAsTheFallback(t *testing.T) {
@@ -93,7 +93,7 @@ func TestEachProviderGetsItsEnvironmentsFileAndKeepsItsOwnAsTheFallback(t *testi
 			t.Run(name+", "+way, func(t *testing.T) {
 				roundTrip(t, "project.garden.yml", save(head+c.providers), func(p Project, byHand []ByHand) {
 					for env, fallback := range map[string]string{"dev": c.dev, "prod": c.prod} {
-						got := clustersIn(p, env)
+						got := loaded(p).Clusters(env, nil)
 						if len(got) != 1 || len(byHand) > 0 {
 							t.Fatalf("got %+v, and by hand %+v", got, byHand)
 						}
@@ -179,10 +179,15 @@ func TestTheGatewayIsTurnedOnUnlessTheUserHasSaid(t *testing.T) {
 func FuzzAnEditCanBeTakenOut(f *testing.F) {
 	f.Add(head + "  - &a\n    name: kubernetes # ours\n    kubeconfig: 'kc'\n  - {<<: *a, environments: [dev]}\n")
 	f.Add(head + "- {name: local-kubernetes, kubeconfig: \"kc\"}")
+	f.Add(head + "  - {name: terraform, autoApply: true}\n  - name: terraform\n    autoApply: ${var.a}")
 	f.Add("# mine\r\nshow: [a]\r\n")
 	f.Add("{\n  \"features\": {\"./unwilt\": {}}, // ours\n  \"forwardPorts\": [80,],\n}")
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, edit := range []editor{editProviders, editSettings, devContainer{folder: ".", hasCopy: true}.edit} {
+		providers := func(text string) (string, []ByHand) {
+			text, _ = editProviders(text, true)
+			return addGuards(text, gardenbridge.GuardByName)
+		}
+		for _, edit := range []editor{providers, editSettings, devContainer{folder: ".", hasCopy: true}.edit} {
 			if edited, _ := edit(text); withoutEdits(edited) != withoutEdits(text) {
 				t.Errorf("it became %q", edited)
 			}

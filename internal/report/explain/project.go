@@ -30,7 +30,8 @@ func stateSymptoms() []symptom {
 func projectSymptoms() []symptom {
 	stale := []report.Code{
 		report.TerraformFileForgotten, report.StateMissing, report.GardenCacheStale, report.GardenConfigChanged,
-		report.GardenProcessStale, report.StateErrored, report.StateUnreadable, report.GardenCacheUnreadable,
+		report.GardenApplyWaiting, report.GardenProcessStale, report.StateErrored, report.StateUnreadable,
+		report.GardenCacheUnreadable,
 	}
 	return []symptom{{
 		service: Garden, signs: []string{`unrecognized (?:action|module) type ['"]?terraform`},
@@ -44,11 +45,16 @@ func projectSymptoms() []symptom {
 		advice: "Check the output's name, and that the root has been applied. Garden leaves out an output " +
 			"that is null.",
 	}, {
+		service: Garden, signs: []string{`unwilt stopped garden's apply`},
+		meaning: "unwilt's guard stopped an apply that Garden was about to make. Nothing was applied.",
+		causes:  []report.Code{report.GardenApplyWaiting, report.TerraformCheckoutBehind},
+		advice:  "The message ends with two commands: one lets the apply through, and one deploys without it.",
+	}, {
 		service: Garden, signs: []string{`stack is not up-to-date`}, vague: true,
 		meaning: "Garden's plan of the stack shows a change.",
 		causes: []report.Code{
 			report.TerraformCheckoutBehind, report.GardenConfigChanged, report.TerraformTokenInTrigger,
-			report.TerraformPendingReplacement, report.TerraformTokenOnlyChange,
+			report.GardenApplyWaiting, report.TerraformPendingReplacement, report.TerraformTokenOnlyChange,
 			report.TerraformFileForgotten, report.StateMissing,
 		},
 	}, {
@@ -56,6 +62,7 @@ func projectSymptoms() []symptom {
 		meaning: "The plan would destroy or replace a resource.",
 		causes: []report.Code{
 			report.TerraformPendingReplacement, report.TerraformTokenInTrigger, report.TerraformCheckoutBehind,
+			report.GardenApplyWaiting,
 		},
 		advice: "To see which attribute forces it,", command: doctor + " --plan",
 	}, {

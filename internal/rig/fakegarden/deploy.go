@@ -3,6 +3,8 @@ package fakegarden
 import (
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 )
 
@@ -18,7 +20,7 @@ func (i *instance) deploy(action string, log logFile) error {
 	if err != nil {
 		return err
 	}
-	if err := i.resolveProvider(); err != nil {
+	if err := i.resolveProvider(log); err != nil {
 		return err
 	}
 	index := slices.IndexFunc(i.documents, func(d document) bool {
@@ -48,12 +50,15 @@ func (i *instance) deploy(action string, log logFile) error {
 	return err
 }
 
-func (i *instance) resolveProvider() error {
+func (i *instance) resolveProvider(log logFile) error {
 	if i.outputs != nil {
 		return nil
 	}
 	provider, err := i.Terraform()
 	if err != nil {
+		return err
+	}
+	if err := log.printf("Using Terraform root config at path %s", filepath.Join(i.Root, provider.InitRoot)); err != nil {
 		return err
 	}
 	outputs, err := provider.Resolve()
@@ -62,4 +67,25 @@ func (i *instance) resolveProvider() error {
 	}
 	i.outputs = outputs
 	return nil
+}
+
+// runInRoot is `plugins terraform COMMAND-root`. It applies nothing by itself, and leaves no status file.
+func (i *instance) runInRoot(command string, args []string) error {
+	provider, err := i.Terraform()
+	if err != nil {
+		return err
+	}
+	if _, isHit := provider.Cached(); !isHit {
+		if err := provider.runPreInit(); err != nil {
+			return err
+		}
+	}
+	if err := os.RemoveAll(CacheFile(i.Root, "terraform")); err != nil {
+		return err
+	}
+	varFlags, err := provider.prepare()
+	if err == nil {
+		_, err = provider.terraform(slices.Concat([]string{command}, varFlags, args)...)
+	}
+	return err
 }

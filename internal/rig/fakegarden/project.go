@@ -55,9 +55,16 @@ type Environment struct {
 	scope     scope
 }
 
-// Load reads the project that dir is in. The choice is what --env takes: "", NAME or NAMESPACE.NAME.
-// Templates take local.env from environ.
-func Load(dir, choice string, environ []string) (*Environment, error) {
+// Choice is what Garden's command line says.
+type Choice struct {
+	// Environment is what --env takes: "", NAME or NAMESPACE.NAME.
+	Environment string
+	// Variables are what --var takes: NAME=VALUE.
+	Variables []string
+}
+
+// Load reads the project that dir is in. Templates take local.env from environ.
+func Load(dir string, flags Choice, environ []string) (*Environment, error) {
 	e, err := findProject(dir)
 	if err != nil {
 		return nil, err
@@ -65,7 +72,7 @@ func Load(dir, choice string, environ []string) (*Environment, error) {
 	if len(e.project.Environments) == 0 {
 		return nil, errors.New("the project has no environments")
 	}
-	choice = cmp.Or(choice, e.project.DefaultEnvironment, e.project.Environments[0].Name)
+	choice := cmp.Or(flags.Environment, e.project.DefaultEnvironment, e.project.Environments[0].Name)
 	namespace, name, hasNamespace := strings.Cut(choice, ".")
 	if !hasNamespace {
 		namespace, name = "", choice
@@ -79,6 +86,7 @@ func Load(dir, choice string, environ []string) (*Environment, error) {
 	if err != nil {
 		return nil, err
 	}
+	variables = merge(variables, byName(flags.Variables))
 	e.scope = scope{
 		"var": variables, "variables": variables,
 		"project": object{"name": e.project.Name},

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 )
 
@@ -16,10 +17,8 @@ func (p *Provider) Resolve() (Outputs, error) {
 	if isHit {
 		return outputs, nil
 	}
-	if p.PreInit.RunScript != "" {
-		if _, err := run(p.Path, nil, "/bin/sh", "-c", p.PreInit.RunScript); err != nil {
-			return nil, fmt.Errorf("preInit: %w", err)
-		}
+	if err := p.runPreInit(); err != nil {
+		return nil, err
 	}
 	if p.InitRoot == "" {
 		return Outputs{}, p.Cache(Outputs{}, time.Now())
@@ -44,15 +43,35 @@ func (p *Provider) Resolve() (Outputs, error) {
 	return typed.values(), p.Cache(typed.values(), time.Now())
 }
 
-// bringUpToDate plans, applies if it may, and says whether state now agrees with the code.
-func (p *Provider) bringUpToDate() (bool, error) {
+// runPreInit logs what the script says on standard error, and fails if it does.
+func (p *Provider) runPreInit() error {
+	if p.PreInit.RunScript == "" {
+		return nil
+	}
+	script := exec.Command("/bin/sh", "-c", p.PreInit.RunScript)
+	var said strings.Builder
+	script.Dir, script.Stderr = p.Path, &said
+	if err := script.Run(); err != nil {
+		return fmt.Errorf("preInit: %w\n%s", err, &said)
+	}
+	fmt.Print(&said)
+	return nil
+}
+
+// prepare makes the root ready for a plan, and returns the flags that pass its variables.
+func (p *Provider) prepare() (varFlags []string, err error) {
 	if err := p.selectWorkspace(); err != nil {
-		return false, err
+		return nil, err
 	}
 	if err := p.initialize(); err != nil {
-		return false, err
+		return nil, err
 	}
-	varFlags, err := p.writeVariables()
+	return p.writeVariables()
+}
+
+// bringUpToDate plans, applies if it may, and says whether state now agrees with the code.
+func (p *Provider) bringUpToDate() (bool, error) {
+	varFlags, err := p.prepare()
 	if err != nil {
 		return false, err
 	}

@@ -1,6 +1,7 @@
 package fakegarden
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io/fs"
@@ -16,8 +17,9 @@ import (
 // server is `garden serve`. It keeps one instance for each environment, however old the status file gets, until
 // a reload or an edit of a config file. Neither resolves anything: the next deploy does.
 type server struct {
-	dir string
-	log logFile
+	dir   string
+	flags Choice
+	log   logFile
 
 	mu        sync.Mutex
 	instances map[string]*servedInstance
@@ -31,7 +33,7 @@ type servedInstance struct {
 	instance
 }
 
-func serve(dir string, port int) error {
+func serve(dir string, port int, flags Choice) error {
 	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
 	if err != nil {
 		return err
@@ -40,7 +42,7 @@ func serve(dir string, port int) error {
 	if err := list(os.Getenv("HOME"), "serve", os.Getpid(), url, key); err != nil {
 		return err
 	}
-	s := &server{dir: dir, log: newLogFile(dir, "serve"), instances: map[string]*servedInstance{}}
+	s := &server{dir: dir, flags: flags, log: newLogFile(dir, "serve"), instances: map[string]*servedInstance{}}
 	return http.Serve(listener, commands{"reload": s.reload, "deploy": s.deploy}.handler(key))
 }
 
@@ -63,7 +65,7 @@ func (s *server) deploy(_ *http.Request, body request) error {
 }
 
 func (s *server) instanceFor(choice string) (*servedInstance, error) {
-	environment, err := Load(s.dir, choice, os.Environ())
+	environment, err := Load(s.dir, Choice{cmp.Or(choice, s.flags.Environment), s.flags.Variables}, os.Environ())
 	if err != nil {
 		return nil, err
 	}

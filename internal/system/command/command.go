@@ -20,7 +20,7 @@ import (
 	"github.com/unwilt/unwilt/internal/system/words"
 )
 
-// NestedVariable is set for every program that unwilt runs. An `unwilt credential` that finds it was called
+// NestedVariable is set for the programs that unwilt runs. An `unwilt credential` that finds it was called
 // from inside a renewal, and must neither renew nor wait.
 const NestedVariable = "UNWILT_RENEWING"
 
@@ -49,6 +49,8 @@ type Spec struct {
 	Known func() []secret.Value
 	// Filter knows more secrets to keep out of errors. It may be nil.
 	Filter *secret.Filter
+	// MayRenew leaves NestedVariable unset, for a run that is no part of a renewal and holds none of its locks.
+	MayRenew bool
 }
 
 // Error is a failed run. Its texts are redacted.
@@ -71,7 +73,10 @@ func Run(ctx context.Context, s Spec) ([]byte, error) {
 	stdout, stderr := capped{room: limit, full: cancel}, tail{}
 	cmd := exec.CommandContext(ctx, s.program(), s.Args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = s.Dir, &stdout, &stderr
-	cmd.Env = slices.Concat(s.Env, []string{NestedVariable + "=1", "PWD=" + s.Dir})
+	cmd.Env = slices.Concat(s.Env, []string{"PWD=" + s.Dir})
+	if !s.MayRenew {
+		cmd.Env = append(cmd.Env, NestedVariable+"=1")
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // no terminal, and a group of its own
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = max(s.Grace, stopGrace)

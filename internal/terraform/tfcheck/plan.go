@@ -81,7 +81,6 @@ func pendingReplacement(
 ) report.Finding {
 	f := report.TerraformPendingReplacement.Finding(where, r.Address, "The next apply destroys and recreates "+
 		""+r.Address)
-	// The code's usual command would let Garden carry the replacement out.
 	f = f.WithSeverity(failsIf(autoApply)).
 		Advise("If that is not meant, undo the change. If it is, apply it yourself at a good time.", "")
 	forcing := strings.Join(r.Forcing, " and ")

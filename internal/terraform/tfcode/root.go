@@ -76,7 +76,7 @@ func (s *scope) child(name string) *scope {
 	}
 	key := strings.TrimPrefix(s.key+"."+call.Labels[0], ".")
 	dir := s.root.installed[key]
-	if source := Literal(call.Attrs["source"]); strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../") {
+	if source := Literal(call.Attrs["source"]); isLocalSource(source) {
 		dir = filepath.Join(s.dir, source)
 	}
 	if dir == "" || s.root.module(dir) == nil {
@@ -86,6 +86,10 @@ func (s *scope) child(name string) *scope {
 		Module: s.root.module(dir), root: s.root, dir: dir, key: key,
 		prefix: s.prefix + name + ".", depth: s.depth + 1, parent: s, call: call,
 	}
+}
+
+func isLocalSource(source string) bool {
+	return strings.HasPrefix(source, "./") || strings.HasPrefix(source, "../")
 }
 
 // Declares reports whether the code still has a resource, also under a new name that a moved block gives it. It is
