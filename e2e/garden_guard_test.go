@@ -22,9 +22,9 @@ func (p *feedProject) guard() *feedProject {
 }
 
 // newGuardedFeed is a project with autoApply and the guard, which Garden has applied and cached.
-func newGuardedFeed(t *testing.T, code string, settings ...string) *feedProject {
+func newGuardedFeed(t *testing.T, code string) *feedProject {
 	t.Helper()
-	p := newFeedProject(t, code, append(settings, "autoApply: true")).guard()
+	p := newFeedProject(t, code, []string{"autoApply: true"}).guard()
 	p.garden.Deploy("dev")
 	return p
 }

@@ -163,14 +163,19 @@ func actionOf(change gjson.Result) Action {
 }
 
 func (r *reviewer) addResource(resource gjson.Result) {
-	address, change := strings.Clone(resource.Get("address").Str), resource.Get("change")
-	bare := tfcode.WithoutKeys(address)
 	// OpenTofu also lists each ephemeral resource, which every run opens and none stores.
-	if mode := resource.Get("mode").Str; mode == "data" || mode == "ephemeral" {
-		r.deferred[bare] = r.deferred[bare] || verbs(change) == "read"
-		r.Differs = r.Differs || r.deferred[bare]
+	if mode := resource.Get("mode").Str; mode != "data" && mode != "ephemeral" {
+		r.addManaged(resource)
 		return
 	}
+	bare := tfcode.WithoutKeys(strings.Clone(resource.Get("address").Str))
+	r.deferred[bare] = r.deferred[bare] || verbs(resource.Get("change")) == "read"
+	r.Differs = r.Differs || r.deferred[bare]
+}
+
+func (r *reviewer) addManaged(resource gjson.Result) {
+	address, change := strings.Clone(resource.Get("address").Str), resource.Get("change")
+	bare := tfcode.WithoutKeys(address)
 	c := Change{Address: address, Action: actionOf(change)}
 	cause := otherCause(resource)
 	if c.Action == "" && cause == "" {

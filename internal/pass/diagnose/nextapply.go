@@ -215,7 +215,7 @@ func (d *diagnosis) allowedApply(c *snapshot.Cache) {
 	}
 }
 
-// standsBeforeApply reports whether a file from before the request may keep the environment's next command from applying.
+// standsBeforeApply reports whether a file from before the request may keep Garden's next command from applying.
 func (d *diagnosis) standsBeforeApply(c *snapshot.Cache) bool {
 	stack := d.ProviderOf(d.Environment)
 	writtenSince := c.ResolvedAt.After(d.ask.Since) && !c.ResolvedAt.After(d.Time)

@@ -79,7 +79,7 @@ func (d *diagnosis) applyAllowed(g *snapshot.Garden) bool {
 }
 
 // staleProcess finds a running Garden with old outputs. It rereads nothing until it is reloaded, and a reload
-// helps only once the cache file is right. It then acts as a new command would, so it is reloaded only behind the guard.
+// helps only once the cache file is right. It then acts as a new command would, so it is reloaded only behind a guard.
 func (d *diagnosis) staleProcess(g *snapshot.Garden) {
 	record := d.Memory.Gardens[g.ID]
 	f, stale := d.oldValues(g)

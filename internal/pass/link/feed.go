@@ -65,17 +65,25 @@ func sameConfig(a, b *snapshot.Stack) bool {
 	return len(a.ConfigHashes) > 0 && slices.Equal(a.ConfigHashes, b.ConfigHashes)
 }
 
-// attribute gives a cache file to its feed: by its name, then by its configHash, and failing that by its outputs.
-func attribute(s *snapshot.Snapshot, c *snapshot.Cache, all []*snapshot.Feed) {
-	c.Stacks = where(s.Stacks, func(stack *snapshot.Stack) bool {
+// stacksOf returns the stacks that a cache file may be of, by its name and then by its configHash. A hash that is no
+// environment's is foreign: it may be that of a Garden with flags or a shell of its own.
+func stacksOf(s *snapshot.Snapshot, c *snapshot.Cache) (stacks []*snapshot.Stack, foreign bool) {
+	byName := where(s.Stacks, func(stack *snapshot.Stack) bool {
 		return stack.Provider && (c.Environment == "" || stack.Environment == "" || c.Environment == stack.Environment)
 	})
-	byHash := where(c.Stacks, func(stack *snapshot.Stack) bool {
+	byHash := where(byName, func(stack *snapshot.Stack) bool {
 		return slices.Contains(stack.ConfigHashes, c.ConfigHash)
 	})
-	if len(byHash) > 0 {
-		c.Stacks = byHash
+	if len(byHash) == 0 {
+		return byName, true
 	}
+	return byHash, false
+}
+
+// attribute gives a cache file to its feed: by its stacks, and failing that by its outputs.
+func attribute(s *snapshot.Snapshot, c *snapshot.Cache, all []*snapshot.Feed) {
+	var foreign bool
+	c.Stacks, foreign = stacksOf(s, c)
 	if c.Rootless() {
 		return
 	}
@@ -85,8 +93,6 @@ func attribute(s *snapshot.Snapshot, c *snapshot.Cache, all []*snapshot.Feed) {
 		})
 	})
 	owners, sure := candidates, true
-	// A hash that is no environment's may be that of a Garden with flags or a shell of its own.
-	foreign := len(byHash) == 0
 	if len(candidates) > 1 || foreign && (len(c.Stacks) > 1 || mayBeAnotherStates(s, candidates)) {
 		owners, sure = ownersByOutputs(s, c, candidates)
 	}
