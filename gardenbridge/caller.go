@@ -82,6 +82,9 @@ func callerIn(commandLine []string) (Caller, bool) {
 	}
 	args := arguments(commandLine[i+1:])
 	overrides, words := args.split("--var")
+	if len(words) > 0 && words[0] == "serve" { // unlike `garden dev`, it passes none on to the commands that it gets
+		overrides = nil
+	}
 	watches := slices.ContainsFunc(args, func(arg string) bool {
 		name, _, _ := strings.Cut(arg, "=")
 		return name == "--sync" || name == "--logs" || name == "--forward" // these start `garden dev`

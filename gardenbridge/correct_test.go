@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unwilt/unwilt/gardenbridge/internal/v8"
+	v8 "github.com/unwilt/unwilt/gardenbridge/internal/v8"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )

@@ -57,6 +57,7 @@ func TestWhatACallersCommandLineSays(t *testing.T) {
 		"garden deploy plugins terraform":                                                        "{0 { []} false false}",
 		"node garden.js --env=dev dev":                                                           "{0 {dev []} true false}",
 		"garden --env dev deploy":                                                                "{0 {dev []} false false}",
+		"garden serve --var size=l":                                                              "{0 { []} true false}",
 		"garden deploy --sync=api":                                                               "{0 { []} true false}",
 	} {
 		got := "no Garden"

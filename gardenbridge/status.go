@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/unwilt/unwilt/gardenbridge/internal/v8"
+	v8 "github.com/unwilt/unwilt/gardenbridge/internal/v8"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )

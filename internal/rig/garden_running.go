@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -68,11 +69,24 @@ func (g *RunningGarden) Deploy(environment string) Deployment {
 // TryDeploy is Deploy for a deploy that may fail.
 func (g *RunningGarden) TryDeploy(environment string) Deployment {
 	g.t.Helper()
-	request := object{"command": "deploy " + outputsAction}
+	// `garden dev` passes its flags on to each command, and `garden serve`, which needs no terminal, does not.
+	words := slices.Concat([]string{"deploy"}, g.project.flags, []string{outputsAction})
+	request := object{"command": strings.Join(words, " ")}
 	if environment != "" {
 		request["environment"] = environment
 	}
-	return g.project.observe(environment, func() (string, bool) { return g.call(request) })
+	return g.project.observe(environment, func() (string, bool) {
+		before := len(g.Stdout())
+		answer, ok := g.call(request)
+		// Real Garden's answer names only the provider. The cause is in its log, which may trail the answer.
+		if strings.Contains(answer, "Failed resolving one or more providers") {
+			Eventually(g.t, "the cause in Garden's log", func() bool {
+				return strings.Contains(g.Stdout()[before:], "Full error with stack trace")
+			})
+			answer += "\n" + g.Stdout()[before:]
+		}
+		return answer, ok
+	})
 }
 
 // Do runs any command through the API, which must succeed.

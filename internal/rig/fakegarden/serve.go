@@ -55,23 +55,31 @@ func (s *server) reload(*http.Request, request) error {
 }
 
 func (s *server) deploy(_ *http.Request, body request) error {
-	served, err := s.instanceFor(body.Environment)
+	// As in `garden serve`, only the request's own --var counts.
+	words := strings.Fields(body.Command)
+	choice := Choice{Environment: cmp.Or(body.Environment, s.flags.Environment)}
+	for i, word := range words[:len(words)-1] {
+		if word == "--var" {
+			choice.Variables = append(choice.Variables, words[i+1])
+		}
+	}
+	served, err := s.instanceFor(choice)
 	if err != nil {
 		return err
 	}
 	served.mu.Lock()
 	defer served.mu.Unlock()
-	return served.deploy(strings.TrimPrefix(body.Command, "deploy "), s.log)
+	return served.deploy(words[len(words)-1], s.log)
 }
 
-func (s *server) instanceFor(choice string) (*servedInstance, error) {
-	environment, err := Load(s.dir, Choice{cmp.Or(choice, s.flags.Environment), s.flags.Variables}, os.Environ())
+func (s *server) instanceFor(choice Choice) (*servedInstance, error) {
+	environment, err := Load(s.dir, choice, os.Environ())
 	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	key := environment.Namespace + "." + environment.Name
+	key := environment.Namespace + "." + environment.Name + " " + strings.Join(choice.Variables, ",")
 	if s.instances[key] == nil || s.instances[key].configChanged() {
 		s.instances[key] = &servedInstance{
 			configTimes: configTimes(environment.Root), instance: instance{Environment: environment},
