@@ -2,11 +2,11 @@ package main
 
 import (
 	"crypto/rand"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -29,16 +29,16 @@ providers:
 var guardedApply = "    autoApply: true\n    " + gardenbridge.GuardByName.Setting() + "\n"
 
 // findUnwiltOnPath starts the playground anew if it must. It is Garden's process too, and under autoApply unwilt
-// reloads only a Garden that was started with a PATH on which it finds the guard.
-func findUnwiltOnPath(binary string) error {
-	dir, err := filepath.Abs(filepath.Dir(binary))
-	if err != nil || strings.HasSuffix(os.Getenv("PATH"), dir) {
+// reloads only a Garden that was started with a PATH on which it finds the guard, and with the same state folder.
+func findUnwiltOnPath(o options) error {
+	bin, binErr := filepath.Abs(filepath.Dir(o.unwilt))
+	state, stateErr := filepath.Abs(filepath.Join(o.dir, "state"))
+	self, err := os.Executable()
+	if err := errors.Join(binErr, stateErr, err); err != nil || os.Getenv("XDG_STATE_HOME") == state {
 		return err
 	}
-	self, err := os.Executable()
-	if err == nil {
-		err = os.Setenv("PATH", os.Getenv("PATH")+string(filepath.ListSeparator)+dir)
-	}
+	path := os.Getenv("PATH") + string(filepath.ListSeparator) + bin
+	err = errors.Join(os.Setenv("PATH", path), os.Setenv("XDG_STATE_HOME", state), os.Unsetenv("UNWILT_STATE_DIR"))
 	if err != nil {
 		return err
 	}

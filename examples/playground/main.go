@@ -51,7 +51,7 @@ func main() {
 }
 
 func play(ctx context.Context, o options) error {
-	if err := findUnwiltOnPath(o.unwilt); err != nil {
+	if err := findUnwiltOnPath(o); err != nil {
 		return err
 	}
 	ground, err := newGround(o)
