@@ -10,7 +10,7 @@ GO_TEST = PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --for
 # Most shells do not expand the ~ in `make install PREFIX=~/x`.
 home = $(patsubst ~/%,$(HOME)/%,$(1))
 
-.PHONY: build run test test-fast test-garden tools lint generate bench install dist feature clean help
+.PHONY: build run test test-fast test-long test-garden tools lint generate bench install dist feature clean help
 
 build: ## Build bin/unwilt
 	scripts/build.sh "$(VERSION)" bin/unwilt
@@ -30,10 +30,15 @@ test: ## Run the tests, and name those that lack a tool; ARGS go to `go test`
 test-fast: ## Run the tests of the decisions, with Go alone, and check their coverage
 	scripts/test-fast.sh
 
+test-long: ## Run the tests with those that take minutes, and 10,000 seeds of the simulation
+	@scripts/tools.sh || [ "$$CI" != true ]
+	UNWILT_TEST_LONG=1 $(GO_TEST) -count 1 $(ARGS) ./e2e/
+	UNWILT_TEST_GAMES=10000 $(GO_TEST) -count 1 ./internal/sidecar/loop
+
 test-garden: ## Run the tests that involve Garden against the garden on PATH; ARGS go to `go test`
 	@command -v garden >/dev/null || { echo "There is no garden on PATH. Install Garden 0.14 first." >&2; exit 1; }
 	@scripts/tools.sh || [ "$$CI" != true ]
-	UNWILT_TEST_GARDEN=real $(GO_TEST) -count 1 -run '^TestGarden' $(ARGS) ./e2e/ ./gardenbridge/
+	UNWILT_TEST_GARDEN=real UNWILT_TEST_LONG=1 $(GO_TEST) -count 1 -run '^TestGarden' $(ARGS) ./e2e/ ./gardenbridge/
 
 tools: ## Install the real programs that the tests, the linters and `make dist` use into .tools
 	scripts/tools.sh

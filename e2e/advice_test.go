@@ -265,8 +265,8 @@ var neverHaveACommand = []report.Code{
 	report.TerraformPendingReplacement,
 }
 
-// followedElsewhere are the prefixes of the codes whose commands the tests of the gateway and of logins run.
-var followedElsewhere = []string{"gateway.", "credential.login-"}
+// followedElsewhere are the prefixes of the codes whose commands the tests of the gateway, of logins and of upgrades run.
+var followedElsewhere = []string{"gateway.", "credential.login-", "service.outdated"}
 
 func TestAdviceOfEveryFindingIsAccountedFor(t *testing.T) {
 	t.Parallel()

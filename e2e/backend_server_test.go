@@ -27,7 +27,7 @@ type stateServer struct {
 	requests map[string]int
 }
 
-func newStateServer(t *testing.T) *stateServer {
+func newStateServer(t testing.TB) *stateServer {
 	b := &stateServer{requests: map[string]int{}}
 	server := httptest.NewServer(b)
 	t.Cleanup(server.Close)

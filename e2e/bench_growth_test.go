@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -91,14 +89,10 @@ func (p grownProject) statusCost() float64 {
 	return cpuSeconds(cmd)
 }
 
-// awaitReport reads the published file, since a request to the service would add to its cost.
+// awaitReport lets the service settle before each look, since a stream of requests would add to its cost.
 func (p grownProject) awaitReport(what string, wanted func(report.Report) bool) {
 	p.b.Helper()
-	rig.Eventually(p.b, what, func() bool {
-		var r report.Report
-		data, _ := os.ReadFile(filepath.Join(p.Env["UNWILT_STATE_DIR"], "report.json")) // it may not be there yet
-		return json.Unmarshal(data, &r) == nil && wanted(r)
-	})
+	rig.Eventually(p.b, what, func() bool { return wanted(p.Report("status", "--wait")) })
 }
 
 func (p grownProject) awaitProbes() {

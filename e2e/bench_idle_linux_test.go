@@ -31,8 +31,18 @@ func procNumbers(b *testing.B, pid int, pattern, prefix string) (numbers []float
 	return numbers
 }
 
+// cpuTime is that of a process, and of the programs that it has run.
 func cpuTime(b *testing.B, pid int) (total time.Duration) {
 	b.Helper()
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	if err != nil {
+		b.Fatal(err)
+	}
+	_, afterName, _ := strings.Cut(string(stat), ") ")
+	for _, field := range strings.Fields(afterName)[13:15] { // cutime and cstime, in hundredths of a second
+		ticks, _ := strconv.Atoi(field)
+		total += time.Duration(ticks) * 10 * time.Millisecond
+	}
 	for _, nanoseconds := range procNumbers(b, pid, "task/*/schedstat", "") {
 		total += time.Duration(nanoseconds)
 	}
@@ -65,6 +75,19 @@ func BenchmarkIdleWithCredentials(b *testing.B) {
 	service := p.Watch()
 	p.awaitProbes()
 	measureIdle(b, service, 2*time.Minute)
+}
+
+// BenchmarkIdleWithRemoteState has a backend whose state Garden may apply, and nobody at work, for long enough to hold
+// a pull.
+func BenchmarkIdleWithRemoteState(b *testing.B) {
+	rig.OnlyIfLong(b)
+	s, server := rig.New(b), newStateServer(b)
+	server.setRegistry("one")
+	s.Write("project.garden.yml", registryProject+"    autoApply: true\n")
+	s.Write("infra/main.tf", server.block()+`output "registry" { value = "one" }`)
+	s.Init(rig.Terraform, "infra")
+	measureIdle(b, s.Watch(), 31*time.Minute)
+	b.ReportMetric(float64(len(s.TerraformCalls())), "terraform-runs")
 }
 
 func measureIdle(b *testing.B, service *rig.Service, window time.Duration) {

@@ -61,7 +61,7 @@ func TestCLIObserveReportsAndRepairsNothing(t *testing.T) {
 	t.Parallel()
 	p, garden := newStaleProject(t)
 	service := p.Watch("--observe")
-	wantTrouble(t, waitForLaterPass(t, p.Sandbox, service), report.GardenCacheStale, report.KubeconfigStale)
+	wantTrouble(t, service.Settled(), report.GardenCacheStale, report.KubeconfigStale)
 	p.Unwilt("status").Exits(1).Says("observing only")
 	service.Stop().OK()
 	wantNoRepair(t, p, garden)
@@ -73,7 +73,7 @@ func TestCLIPauseHoldsRepairsOverARestartUntilResume(t *testing.T) {
 	p.Unwilt("pause").OK().Says("unwilt resume")
 	for range 2 {
 		service := p.Watch()
-		wantTrouble(t, waitForLaterPass(t, p.Sandbox, service), report.GardenCacheStale, report.KubeconfigStale)
+		wantTrouble(t, service.Settled(), report.GardenCacheStale, report.KubeconfigStale)
 		p.Unwilt("status", "--short").Exits(1).Says("paused")
 		service.Stop().OK()
 		wantNoRepair(t, p, garden)

@@ -37,7 +37,7 @@ func TestCompatAStateFolderOfTheReleaseOpensWhole(t *testing.T) {
 	}
 	dev, ops := then.Credentials[0], then.Credentials[1]
 
-	attempt := memory.Open(state.Memory()).Read().Attempts["renew "+ops.ID]
+	attempt := memory.Read(state.Memory()).Attempts["renew "+ops.ID]
 	if attempt.Ending != memory.NeedsLogin || attempt.LoginCommand != "az login" || string(attempt.For) != ops.Fingerprint {
 		t.Errorf("the failed attempt is %+v", attempt)
 	}
@@ -66,7 +66,7 @@ func TestCompatAStateFolderOfTheReleaseOpensWhole(t *testing.T) {
 	}
 	defer timeline.Close()
 	around := store.Window{From: then.CheckedAt.Add(-time.Hour), To: then.CheckedAt.Add(time.Hour), Steps: 100}
-	lane, err := timeline.Lane(t.Context(), dev.ID, around)
+	lane, err := timeline.Lives(t.Context(), dev.ID, around)
 	if err != nil || len(lane.Lives) != 2 || lane.Lives[1].Fingerprint != dev.Fingerprint ||
 		!lane.Lives[1].Until.Equal(dev.ExpiresAt) {
 		t.Errorf("the lives of %+v are %+v (%v)", dev, lane.Lives, err)

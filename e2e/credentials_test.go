@@ -206,6 +206,7 @@ func TestIssuerWhoseTokensAreAllRejectedIsBackedOff(t *testing.T) {
 }
 
 func TestTwoMinuteOutageOfTheIssuer(t *testing.T) {
+	rig.OnlyIfLong(t)
 	const outage = 2 * time.Minute
 	p := newOIDCProject(t, rig.Token{})
 	front, service := newAPIFront(t, p.cluster), p.Watch()

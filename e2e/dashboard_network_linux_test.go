@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -114,4 +115,19 @@ func pageSignsInOffLoopback(t *testing.T) {
 	b.shows(".signin h1", "Sign in")
 	b.do(chromedp.Navigate(site + "/api/v1/status"))
 	b.shows("body", "send the value of UNWILT_TOKEN")
+}
+
+// In a network of its own, the usual port is the test's to take.
+func TestServiceKeepsThePortThatItGotWhileTheUsualOneWasTaken(t *testing.T) {
+	t.Parallel()
+	needNamespace(t, emptyNetwork)
+	s := rig.New(t)
+	s.Write("~/first/unwilt.yaml", "")
+	script := `set -e; trap 'unwilt down -C ~/first; unwilt down' EXIT
+		unwilt up -C ~/first; unwilt up; unwilt restart; unwilt down -C ~/first; unwilt down; unwilt up`
+	printed := rig.Launch(t, confined(t, s, emptyNetwork, "/bin/sh", "-c", script)).Wait().OK().Stdout
+	ports := regexp.MustCompile(`:\d+`).FindAllString(printed, -1)
+	if len(ports) != 4 || ports[0] != ":7373" || ports[1] == ports[0] || ports[2] != ports[1] || ports[3] != ports[1] {
+		t.Errorf("the ports are %q", ports)
+	}
 }

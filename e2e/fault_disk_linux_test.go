@@ -61,9 +61,25 @@ func TestFaultOfAFullDiskIsNamedWhileOtherWorkGoesOn(t *testing.T) {
 		free()
 		p.makeBothDue()
 		rig.Eventually(t, "the warning to go", func() bool {
-			published := disk.inside(p.stateFile("report.json"))
-			return p.renewed() && p.evicted() && p.Exists(published) && strings.Contains(p.Read(published), `"findings":[]`)
+			inside := p.With("UNWILT_STATE_DIR=" + disk.inside(p.stateFile("")))
+			return p.renewed() && p.evicted() && len(inside.Report("status", "--wait").Findings) == 0
 		})
+	})
+	t.Run("a tmpfs that is full when the service starts", func(t *testing.T) {
+		t.Parallel()
+		p := newTwoJobs(t)
+		needNamespace(t, smallDisk(t.TempDir()))
+		p.makeBothDue()
+		script := `set -e; trap 'unwilt down' EXIT
+			fill() { if dd if=/dev/zero of="$XDG_STATE_HOME/filler" bs=1M count=2 2>/dev/null; then exit 9; fi; }
+			fill; if unwilt up --listen 127.0.0.1:0; then exit 8; fi # not even its key can be made
+			rm "$XDG_STATE_HOME/filler"; unwilt up --listen 127.0.0.1:0; unwilt down
+			fill; unwilt up --listen 127.0.0.1:0; unwilt status --wait; unwilt restart
+			rm "$XDG_STATE_HOME/filler"; unwilt restart; unwilt status --wait --json >"$HOME/after.json"`
+		rig.Launch(t, confined(t, p.Sandbox, smallDisk(p.StateHome), "/bin/sh", "-c", script)).Wait().OK().Says(cause)
+		if after := p.Read("~/after.json"); !p.renewed() || !strings.Contains(after, `"findings": []`) {
+			t.Errorf("once there is room, the report is\n%s", after)
+		}
 	})
 	t.Run("a tmpfs under the kubeconfig", func(t *testing.T) {
 		t.Parallel()

@@ -85,9 +85,9 @@ func (p *feedProject) wantQuietDeploy(deploy func(string) rig.Deployment, want r
 }
 
 // feedSettled waits until the service has seen all that happened before now, and has no repair left to make.
-func feedSettled(t *testing.T, s *rig.Sandbox, service *rig.Service) report.Report {
+func feedSettled(t *testing.T, service *rig.Service) report.Report {
 	t.Helper()
-	r := waitForLaterPass(t, s, service)
+	r := service.Settled()
 	defer func() {
 		if t.Failed() {
 			t.Logf("the last findings: %s", rig.JSON(r.Findings))
@@ -110,7 +110,7 @@ func feedByFix(p *feedProject) func() report.Report {
 
 func feedByService(p *feedProject) func() report.Report {
 	service := p.Watch()
-	return func() report.Report { return feedSettled(p.t, p.Sandbox, service) }
+	return func() report.Report { return feedSettled(p.t, service) }
 }
 
 // feedByButton pauses the service, so that nothing but the button repairs.
@@ -123,7 +123,7 @@ func feedByButton(p *feedProject) func() report.Report {
 		if code != http.StatusNoContent && code != http.StatusConflict {
 			p.t.Fatalf("the button got %d: %s", code, body)
 		}
-		return waitForLaterPass(p.t, p.Sandbox, service)
+		return service.Settled()
 	}
 }
 
@@ -148,7 +148,7 @@ func feedByHook(p *feedProject) func() report.Report {
 			p.t.Fatalf("the hook got %d (%v): %s", code, err, body)
 		}
 		service.WaitForFinding(report.TerraformCheckoutBehind)
-		return feedSettled(p.t, p.Sandbox, service)
+		return feedSettled(p.t, service)
 	}
 }
 

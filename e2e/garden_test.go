@@ -41,21 +41,6 @@ func setURLInState(s *rig.Sandbox, url string) {
 	s.Write("terraform.tfstate", handState(rig.Outputs{"url": url}))
 }
 
-// waitForLaterPass has the service make a pass that begins after now, by a change that means nothing.
-func waitForLaterPass(t *testing.T, s *rig.Sandbox, service *rig.Service) report.Report {
-	t.Helper()
-	config, now := "", time.Now()
-	if s.Exists("unwilt.yaml") {
-		config = s.Read("unwilt.yaml")
-	}
-	if err := os.Rename(s.Write("unwilt.new", config+"#\n"), s.Path("unwilt.yaml")); err != nil {
-		t.Fatal(err)
-	}
-	var r report.Report
-	rig.Eventually(t, "a later pass", func() bool { r = service.Report(); return r.CheckedAt.After(now) })
-	return r
-}
-
 // wantCleanReloads waits for the service to record count reloads, and checks that Garden got just those, each with
 // the cache gone.
 func wantCleanReloads(t *testing.T, s *rig.Sandbox, service *rig.Service, garden *rig.Garden, count int) {
@@ -67,7 +52,7 @@ func wantCleanReloads(t *testing.T, s *rig.Sandbox, service *rig.Service, garden
 func wantReloads(t *testing.T, s *rig.Sandbox, service *rig.Service, garden *rig.Garden, withCache ...bool) report.Report {
 	t.Helper()
 	s.WaitForEvents(report.GardenReloaded, len(withCache))
-	r, reloads := waitForLaterPass(t, s, service), garden.Reloads()
+	r, reloads := service.Settled(), garden.Reloads()
 	if !slices.EqualFunc(reloads, withCache, func(r rig.Reload, want bool) bool { return r.CacheExisted == want }) {
 		t.Fatalf("want reloads with a cache %v, got %+v\n%s", withCache, reloads, rig.JSON(s.Timeline()))
 	}
@@ -202,7 +187,7 @@ func TestGardenFolderMayBeDeletedAndComeBack(t *testing.T) {
 	for round := 1; round <= 3; round++ {
 		s.Remove(".garden")
 		if round > 1 { // the first time it is back at once
-			wantTrouble(t, waitForLaterPass(t, s, service))
+			wantTrouble(t, service.Settled())
 		}
 		s.WriteCache("terraform", rig.Outputs{"url": fmt.Sprint("old", round)}, time.Now())
 		s.WaitForEvents(report.GardenEvicted, round)

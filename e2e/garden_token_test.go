@@ -49,6 +49,7 @@ func (p *feedProject) wantWorkingToken(outputs rig.Outputs) string {
 }
 
 func TestGardenDeploysWithAWorkingTokenForTwoMinutes(t *testing.T) {
+	rig.OnlyIfLong(t)
 	t.Parallel()
 	short := rig.Token{Lifetime: 20 * time.Second}
 	p, client := newTokenFeed(t, short, nil, "token", "header", "auth")
@@ -67,7 +68,7 @@ func TestGardenDeploysWithAWorkingTokenForTwoMinutes(t *testing.T) {
 	if p.state() != state || len(seen) < 3 || mints > most {
 		t.Errorf("%d tokens were minted and %d deployed; state changed: %v", mints, len(seen), p.state() != state)
 	}
-	wantTrouble(t, feedSettled(t, p.Sandbox, service))
+	wantTrouble(t, feedSettled(t, service))
 	service.Stop().OK()
 	wantHarmlessTerraform(t, p.Sandbox)
 	for token := range seen {

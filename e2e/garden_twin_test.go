@@ -64,7 +64,7 @@ func newTwinGame(t *testing.T, seed uint64) *twinGame {
 	g.look = func() report.Report { return g.own.Report("fix") }
 	if !g.shared && seed&4 != 0 {
 		service := g.own.Watch()
-		g.look = func() report.Report { return feedSettled(t, g.own.Sandbox, service) }
+		g.look = func() report.Report { return feedSettled(t, service) }
 	}
 	return g
 }

@@ -141,16 +141,20 @@ func TestGardenAndOtherClientsGoOnThroughTheGateway(t *testing.T) {
 	stack.WaitForNewToken(revoked)
 	c.goesOn("a token revoked early", true)
 
-	mints := client.Counts().Mints
-	time.Sleep(3 * lifetime)
+	// Only the long run waits for tokens to run out.
+	mints, wait := client.Counts().Mints, func(time.Duration) {}
+	if rig.Long() {
+		wait = time.Sleep
+	}
+	wait(3 * lifetime)
 	c.goesOn("three lifetimes", true)
 	finish := stack.beginApply()
-	time.Sleep(2 * time.Minute)
+	wait(2 * time.Minute)
 	c.goesOn("a two-minute apply", true)
 	client.Issue(rig.Token{})
 	finish()
 	c.goesOn("the end of that apply", true)
-	if renewals := client.Counts().Mints - mints; renewals < 9 {
+	if renewals := client.Counts().Mints - mints; renewals < 9 && rig.Long() {
 		t.Errorf("there were only %d renewals, so the tokens did not run out", renewals)
 	}
 

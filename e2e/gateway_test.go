@@ -304,7 +304,7 @@ func TestGatewayKeepsAPluginsAnswerUntilItsConfigChanges(t *testing.T) {
 	}
 	rig.Eventually(t, "the verdict", func() bool { return service.Report().Verdict == report.VerdictOK })
 	s.Edit(homeKubeconfig, "[first]", "[second]")
-	waitForLaterPass(t, s, service)
+	service.Settled()
 	wantKubectlUser(t, s, liveKubeconfig, "second")
 	if runs := strings.Count(s.Read("~/runs"), "run"); runs != 2 {
 		t.Errorf("the plugin ran %d times", runs)
@@ -371,7 +371,7 @@ func TestGatewayFollowsOnlyARebuiltCluster(t *testing.T) {
 			c.send(http.MethodGet, "/version", "")
 			return visits.Load() > 0
 		})
-		if left := rig.Findings(waitForLaterPass(t, s, service), report.GatewayMoveRefused); len(left) > 0 {
+		if left := rig.Findings(service.Settled(), report.GatewayMoveRefused); len(left) > 0 {
 			t.Errorf("still there: %+v", left)
 		}
 	})
@@ -429,7 +429,7 @@ func TestGatewayIsStartedByItsFirstClientAndMendsAPortThatIsTaken(t *testing.T) 
 	moved := p.WaitForEvents(report.GatewayRehoused, 1)[0]
 	rig.Eventually(t, "the new port", func() bool { return !strings.Contains(p.Read(liveKubeconfig), c.config.Host) })
 	wantKubectlUser(t, p.Sandbox, liveKubeconfig, rig.DefaultSubject)
-	wantQuiet(t, waitForLaterPass(t, p.Sandbox, service))
+	wantQuiet(t, service.Settled())
 	if !strings.Contains(p.Read(liveKubeconfig), moved.After) {
 		t.Errorf("the context has left its new port, %s\n%s", moved.After, rig.JSON(p.Timeline()))
 	}

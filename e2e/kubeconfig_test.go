@@ -184,9 +184,9 @@ echo '{"apiVersion":"client.authentication.k8s.io/v1beta1","kind":"ExecCredentia
 	p.Write(homeKubeconfig, p.cluster.Kubeconfig("dev", "exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: "+rig.JSON(plugin)+"}"))
 	wantIdleFix(t, p.Sandbox)
 	service := p.Watch()
-	waitForLaterPass(t, p.Sandbox, service)
+	service.Settled()
 	p.Stdin("typed ahead\n").Unwilt("doctor").OK()
-	waitForLaterPass(t, p.Sandbox, service)
+	service.Settled()
 	service.Stop().OK()
 	if runs := p.Read("runs"); runs != "ran with []\n" {
 		t.Errorf("want one run with no input, got %q", runs)

@@ -65,6 +65,7 @@ func startClientNode(t *testing.T, s *rig.Sandbox, kubeconfig string) longClient
 }
 
 func TestLongLivedClientsSeeNo401OnTheLiveKubeconfig(t *testing.T) {
+	rig.OnlyIfLong(t)
 	t.Parallel()
 	const lifetime, lifetimes = 20 * time.Second, 5
 	short := rig.Token{Lifetime: lifetime}

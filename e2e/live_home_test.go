@@ -29,7 +29,7 @@ func TestLiveKubeconfigKeepsOtherContextsAndWhatTheUserSets(t *testing.T) {
 		{"set-credentials", "added", "--token", added}, {"set-context", "added", "--cluster", "dev", "--user", "added"},
 	} {
 		shell.Kubectl(append([]string{"config"}, change...)...).OK()
-		waitForLaterPass(t, s, service)
+		service.Settled()
 	}
 	// The sources change, and unwilt is run from the shell in which KUBECONFIG no longer names them.
 	source.Kubectl("config", "set-context", "hobby", "--namespace", "theirs").OK()

@@ -116,7 +116,7 @@ func TestQuietDuringAnApply(t *testing.T) {
 			t.Fatal("the kubeconfig should be missing while its cluster is replaced")
 		}
 		// One has seen the project whole, and the other starts now.
-		for _, r := range []report.Report{waitForLaterPass(t, s, service), s.With("UNWILT_STATE_DIR=" + s.Temp + "/new").Report("fix")} {
+		for _, r := range []report.Report{service.Settled(), s.With("UNWILT_STATE_DIR=" + s.Temp + "/new").Report("fix")} {
 			if len(rig.Findings(r, report.TerraformTokenInTrigger)) != len(r.Findings) || len(r.Repairs) > 0 || !r.Roots[0].Busy {
 				t.Errorf("want a busy root and no more: %s", rig.JSON(r))
 			}
@@ -155,11 +155,11 @@ func TestQuietWhileHealthy(t *testing.T) {
 		s.Write(".terraform.tfstate.lock.info", "{}")
 		s.Write(".main.tf.swp", "an editor's")
 		s.Write("garden.tfvars.json", "{}")
-		waitForLaterPass(t, s, service)
+		service.Settled()
 		stack.Run("plan").OK()
 		stack.Cache()
 		s.Unwilt("fix").OK()
-		if r := waitForLaterPass(t, s, service); len(r.Findings) > 0 {
+		if r := service.Settled(); len(r.Findings) > 0 {
 			t.Errorf("findings: %+v", r.Findings)
 		}
 		service.Stop().OK()

@@ -387,7 +387,7 @@ func TestTerraformRenewalComesBeforeExpiryAndYieldsToAnApply(t *testing.T) {
 	stack.Apply()
 	applied := stack.CurrentToken()
 	s.WaitForEvents(report.CredentialChanged, 1)
-	waitForLaterPass(t, s, service)
+	service.Settled()
 	if stack.CurrentToken() != applied || len(s.Timeline(report.CredentialRenewed, report.CredentialCopied, report.KubeconfigRestored)) != 1 {
 		t.Errorf("the apply's token was not left alone: %s", rig.JSON(s.Timeline()))
 	}

@@ -19,7 +19,7 @@ func TestRecipesLoadAndTheirCommandsRenew(t *testing.T) {
 	page := rig.New(t).Read(filepath.Join(rig.Checkout(), "docs/recipes.md"))
 	for _, block := range regexp.MustCompile("(?s)```yaml\n(# unwilt.yaml\n.*?)```").FindAllStringSubmatch(page, -1) {
 		p := newCommandProject(t, rig.Token{})
-		recipe, err := config.Load(p.Write("unwilt.yaml", block[1]))
+		recipe, _, err := config.Read(p.Write("unwilt.yaml", block[1]))
 		if err != nil || len(recipe.Renew) != 1 {
 			t.Fatalf("want one rule (%v) in:\n%s", err, block[1])
 		}

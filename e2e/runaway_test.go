@@ -23,10 +23,13 @@ func TestRunawayWaitForASuspendedFixIsBoundedAndNamesIt(t *testing.T) {
 	release()
 
 	holder := fmt.Sprintf("(pid %d) holds its lock and is suspended", suspended.PID)
-	service, client := p.Watch(), p.Start("unwilt", "credential")
-	p.Start("unwilt", "fix").WaitUpTo(45 * time.Second).Exits(1).Says(holder)
-	client.Wait().Exits(2).Says(holder)
-	wantWording(t, service.WaitForFinding(report.CredentialRenewalFailed), holder)
+	p.DownAtCleanup()
+	waiting := []*rig.Process{
+		p.Start("unwilt", "credential"), p.Start("unwilt", "fix"), p.Start("unwilt", "up", "--listen", "127.0.0.1:0"),
+	}
+	for _, command := range waiting {
+		command.Wait().Exits(2).Says(holder)
+	}
 
 	suspended.Signal(syscall.SIGCONT)
 	p.waitForRenewalOf(old)

@@ -2,14 +2,11 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
-	"maps"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -147,28 +144,12 @@ func TestServiceRecoversFromAContainerRestart(t *testing.T) {
 	p := newCommandProject(t, rig.Token{})
 	p.Up()
 	p.kill("supervise")
-	killed := p.kill("watch")
-
-	// Every file is left behind, and the pid in them now belongs to another program.
-	bystander := p.Start("sleep", "600")
-	reused := 0
-	for path, content := range p.Files(p.StateHome) {
-		if old := fmt.Sprintf(`"pid":%d`, killed); filepath.Ext(path) == ".json" && strings.Contains(content, old) {
-			p.Edit(path, old, fmt.Sprintf(`"pid":%d`, bystander.PID))
-			reused++
-		}
-	}
-	if reused == 0 {
-		t.Fatalf("no file names the dead service: %v", slices.Collect(maps.Keys(p.Files(p.StateHome))))
-	}
+	p.kill("watch") // every file is left behind, and every socket
 	rig.Eventually(t, "status to see that the service is gone", func() bool { return p.Report("status").Dashboard == "" })
 	p.Unwilt("down").OK()
 	p.Up()
 	p.seeRenewal()
 	p.Unwilt("down").OK()
-	if bystander.Ended() {
-		t.Error("the process with the reused pid was signalled")
-	}
 }
 
 func TestServiceWorksOnWithoutItsSupervisor(t *testing.T) {

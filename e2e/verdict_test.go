@@ -148,7 +148,7 @@ func TestGardenEnvironmentThatWasJustUsedIsRenewed(t *testing.T) {
 	}
 	service := s.Watch()
 	rig.Eventually(t, "two renewals", func() bool { return len(renewed()) >= 2 })
-	r := waitForLaterPass(t, s, service)
+	r := service.Settled()
 	if want := []string{"dev", "staging"}; !slices.Equal(r.Environments, want) || !slices.Equal(renewed(), want) {
 		t.Errorf("%q are in use, and %q were renewed", r.Environments, renewed())
 	}
@@ -156,7 +156,7 @@ func TestGardenEnvironmentThatWasJustUsedIsRenewed(t *testing.T) {
 	t.Log("The running service takes up an environment when Garden first runs there.")
 	config, _, _ := strings.Cut(s.Read("project.garden.yml"), "- {name: kubernetes")
 	s.Write("project.garden.yml", config)
-	waitForLaterPass(t, s, service)
+	service.Settled()
 	garden.Deploy("prod")
 	rig.Eventually(t, "prod to be in use", func() bool { return slices.Contains(service.Report().Environments, "prod") })
 }

@@ -5,6 +5,7 @@ cd "${0%/*}/.."
 
 deciding=./internal/credential,./internal/credential/lease,./internal/credential/renew
 deciding=$deciding,./internal/pass/diagnose,./internal/pass/learn,./internal/pass/repair
+deciding=$deciding,./internal/pass/observe,./internal/sidecar,./internal/sidecar/loop
 
 # With -short, a property test tries a fifth of its cases; `make test` tries them all.
 go test -short -count=1 -parallel 8 -coverpkg="$deciding" -coverprofile=.coverage \

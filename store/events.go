@@ -5,7 +5,6 @@ import (
 	"context"
 	"database/sql"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -34,21 +33,13 @@ func (s *Store) Append(ctx context.Context, events ...report.Event) error {
 			return err
 		}
 		defer insert.Close()
-		stored := make([]report.Event, len(events))
-		for i, e := range events {
+		for _, e := range events {
 			e = asStored(e, now)
-			result, err := insert.ExecContext(ctx, nanos(e.Time), e.Type, e.Severity, e.Subject, e.Message, e.Code,
+			_, err := insert.ExecContext(ctx, nanos(e.Time), e.Type, e.Severity, e.Subject, e.Message, e.Code,
 				e.Cause, e.Before, e.After, e.DurationMS, e.Output)
-			if err == nil {
-				e.ID, err = result.LastInsertId()
-			}
 			if err != nil {
 				return err
 			}
-			stored[i] = e
-		}
-		if err := addToSketches(ctx, tx, stored); err != nil {
-			return err
 		}
 		if err := addToTotals(ctx, tx, events); err != nil {
 			return err
@@ -82,8 +73,6 @@ type Query struct {
 	Types    []report.EventType
 	Subject  string
 	Severity report.Severity
-	// Text is looked for in the subject and the message, ignoring ASCII case.
-	Text string
 	// Limit is the most events to return; zero means all.
 	Limit int
 	// Oldest puts the oldest first, so that Limit keeps those. The default is newest first.
@@ -98,13 +87,6 @@ type Query struct {
 
 // Events returns the events that q selects, in the order that they were appended or its reverse.
 func (s *Store) Events(ctx context.Context, q Query) ([]report.Event, error) {
-	if q.Search != "" {
-		return s.search(ctx, q)
-	}
-	return s.events(ctx, q)
-}
-
-func (s *Store) events(ctx context.Context, q Query) ([]report.Event, error) {
 	where, args := q.conditions()
 	order := " ORDER BY id DESC"
 	if q.Oldest {
@@ -140,11 +122,8 @@ func (q Query) conditions() (where string, args []any) {
 	if q.Severity != "" {
 		and("severity = ?", []any{q.Severity})
 	}
-	if q.Text != "" {
-		and(holds(q.Text, "subject", "message"))
-	}
 	if q.Search != "" {
-		and(holds(q.Search, "concat_ws(char(10), type, subject, message, code, cause, before, after, output)"))
+		and(holds(q.Search))
 	}
 	return where, args
 }
@@ -156,10 +135,10 @@ func oneOf[T ~string](column string, values []T) (condition string, args []any) 
 	return column + " IN (?" + strings.Repeat(", ?", len(values)-1) + ")", args
 }
 
-func holds(text string, columns ...string) (condition string, args []any) {
+func holds(text string) (condition string, args []any) {
+	const texts = "concat_ws(char(10), type, subject, message, code, cause, before, after, output)"
 	pattern := "%" + strings.NewReplacer(`\`, `\\`, "%", `\%`, "_", `\_`).Replace(text) + "%"
-	const like = ` LIKE ? ESCAPE '\'`
-	return "(" + strings.Join(columns, like+" OR ") + like + ")", slices.Repeat([]any{pattern}, len(columns))
+	return texts + ` LIKE ? ESCAPE '\'`, []any{pattern}
 }
 
 func scanEvent(rows *sql.Rows) (report.Event, error) {

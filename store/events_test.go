@@ -82,9 +82,9 @@ func TestQueries(t *testing.T) {
 		"since the far future":    {Query{Since: noon.AddDate(900, 0, 0)}, nil},
 		"types are alternatives":  {Query{Types: []report.EventType{report.OutputChanged, report.RenewalFailed}}, []int64{3, 1}},
 		"subject and severity":    {Query{Subject: "k#dev", Severity: report.Info}, []int64{4}},
-		"text ignores case":       {Query{Text: "repo"}, []int64{3, 1}},
-		"an underscore is itself": {Query{Text: "repo_url"}, []int64{1}},
-		"a percent is itself":     {Query{Text: "%"}, []int64{2}},
+		"text ignores case":       {Query{Search: "repo"}, []int64{3, 1}},
+		"an underscore is itself": {Query{Search: "repo_url"}, []int64{1}},
+		"a percent is itself":     {Query{Search: "%"}, []int64{2}},
 	} {
 		if got := ids(t, s, c.q); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
@@ -156,4 +156,16 @@ func TestCursorsAndClaimsSurviveARestart(t *testing.T) {
 	}
 	claim(noon.Add(time.Minute), false)
 	claim(noon.Add(2*time.Minute), true)
+}
+
+func TestASearchLooksInEveryTextOfAnEvent(t *testing.T) {
+	s := openNew(t)
+	must(t, s.Append(t.Context(), report.Event{Type: report.HookReceived, Message: "Nothing."}, fullEvent))
+	for _, text := range []string{
+		"renewal.failed", "YAML#dév", "it FAILED", "credential.renewal-f", "it expired", "#aaa", "#bbb", "one\nline",
+	} {
+		if got := ids(t, s, Query{Search: text}); !slices.Equal(got, []int64{2}) {
+			t.Errorf("%q: got %v", text, got)
+		}
+	}
 }

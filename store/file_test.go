@@ -260,12 +260,12 @@ func TestStoresOfEveryVersionOpenWhole(t *testing.T) {
 		must(t, os.WriteFile(path, readFile(t, name(version)), 0o600))
 		s := openAt(t, path)
 		events, err1 := s.Events(t.Context(), Query{})
-		lane, err2 := s.Lane(t.Context(), "k#dev", Window{minute(0), minute(60), 10})
+		lane, err2 := s.Lives(t.Context(), "k#dev", Window{minute(0), minute(60), 10})
 		cursor, err3 := s.Cursor(t.Context(), "reader")
 		unseen, err4 := s.Claim(t.Context(), "msg_1", noon, minute(15))
 		totals, err5 := s.Totals(t.Context())
 		must(t, errors.Join(err1, err2, err3, err4, err5, s.Append(t.Context(), fullEvent)))
-		if !reflect.DeepEqual(events, []report.Event{fullEvent}) || !reflect.DeepEqual(lane, Lane{2, lives, []Gap{{minute(10), minute(15)}}}) ||
+		if !reflect.DeepEqual(events, []report.Event{fullEvent}) || !reflect.DeepEqual(lane, Lane{2, lives}) ||
 			cursor != (Cursor{Failure: "delivery"}) || unseen || totals[fullEvent.Type].Duration != 320*time.Millisecond {
 			t.Errorf("%s: %v, %v, %v, %v, %v", name(version), events, lane, cursor, unseen, totals[fullEvent.Type])
 		}

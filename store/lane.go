@@ -26,25 +26,9 @@ type Lane struct {
 	Count int
 	// Lives are those lives, oldest first; or only the first and the last, if they outnumber the steps.
 	Lives []report.Life
-	// Gaps are the times between the end of a life and the start of the next, or else the end of the window.
-	// A gap that ends within one step of the one before is joined to it.
-	Gaps []Gap
 }
 
-// Gap is a time without a working credential.
-type Gap struct{ From, To time.Time }
-
-// Lane returns the lives and gaps of one subject. Periods tells better when it did not work.
-func (s *Store) Lane(ctx context.Context, subject string, w Window) (Lane, error) {
-	lane, err := s.lives(ctx, subject, w, notReplaced)
-	if err != nil {
-		return Lane{}, err
-	}
-	lane.Gaps, err = s.gaps(ctx, subject, w)
-	return lane, err
-}
-
-// Lives returns a lane without gaps, and without the lives that start after the window.
+// Lives returns the lane of one subject, without the lives that start after the window.
 func (s *Store) Lives(ctx context.Context, subject string, w Window) (Lane, error) {
 	// The life that the window ends in is the first to be replaced after it.
 	last, err := read(ctx, s, scanValue[int64], `SELECT replaced FROM (
@@ -53,11 +37,7 @@ func (s *Store) Lives(ctx context.Context, subject string, w Window) (Lane, erro
 	if err != nil || len(last) == 0 {
 		return Lane{}, err
 	}
-	return s.lives(ctx, subject, w, last[0])
-}
-
-func (s *Store) lives(ctx context.Context, subject string, w Window, lastReplaced int64) (Lane, error) {
-	from := w.From.UnixMicro()
+	from, lastReplaced := w.From.UnixMicro(), last[0]
 	const inWindow = " FROM lives WHERE subject = ?1 AND replaced > ?2 AND replaced <= ?3"
 	counts, err := read(ctx, s, scanValue[int], "SELECT count(*)"+inWindow, subject, from, lastReplaced)
 	if err != nil {
@@ -89,35 +69,9 @@ func scanLife(rows *sql.Rows) (report.Life, error) {
 	return life, err
 }
 
-func (s *Store) gaps(ctx context.Context, subject string, w Window) ([]Gap, error) {
-	all, err := read(ctx, s, func(rows *sql.Rows) (Gap, error) {
-		var from, to int64
-		err := rows.Scan(&from, &to)
-		return Gap{time.UnixMicro(from).UTC(), time.UnixMicro(to).UTC()}, err
-	}, `SELECT max(start, until, ?2), min(replaced, ?3) FROM lives INDEXED BY lives_lapsed
-		WHERE subject = ?1 AND until > 0 AND until < replaced AND replaced > ?2 AND max(start, until) < ?3
-		ORDER BY replaced`, subject, w.From.UnixMicro(), w.To.UnixMicro())
-	merged := all[:0]
-	for _, gap := range all {
-		if last := len(merged) - 1; last >= 0 && gap.To.Sub(merged[last].To) <= w.step() {
-			merged[last].To = gap.To
-		} else {
-			merged = append(merged, gap)
-		}
-	}
-	return merged, err
-}
-
-// Marks returns the ID, Time and Type of the first event of one type in each step of the window.
-// An empty subject stands for any.
+// Marks returns the ID, Time and Type of the first event of each type in each step of the window. An empty subject
+// stands for any.
 func (s *Store) Marks(
-	ctx context.Context, subject string, eventType report.EventType, w Window,
-) ([]report.Event, error) {
-	return s.MarksOf(ctx, subject, []report.EventType{eventType}, w)
-}
-
-// MarksOf is Marks for several types at once.
-func (s *Store) MarksOf(
 	ctx context.Context, subject string, types []report.EventType, w Window,
 ) ([]report.Event, error) {
 	kinds, err := json.Marshal(types)

@@ -7,10 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/rig/seed"
 )
 
 func minute(n int) time.Time { return noon.Add(time.Duration(n) * time.Minute) }
@@ -29,62 +26,28 @@ func TestLane(t *testing.T) {
 		put  []report.Life
 		want Lane
 	}{
-		"the same fingerprint keeps its start": {one(life("a", 0, 90), life("a", 9, 70)), Lane{1, one(life("a", 0, 70)), []Gap{}}},
-		"a start is after the one before":      {one(life("a", 10, 70), life("b", 2, 70)), Lane{2, one(life("a", 10, 70), clamped), []Gap{}}},
-		"an end may be unknown":                {one(endless), Lane{1, one(endless), []Gap{}}},
-		"or in the year 9999":                  {one(distant), Lane{1, one(distant), []Gap{}}},
-		"a late renewal leaves a gap, and so does none": {
+		"the same fingerprint keeps its start": {one(life("a", 0, 90), life("a", 9, 70)), Lane{1, one(life("a", 0, 70))}},
+		"a start is after the one before":      {one(life("a", 10, 70), life("b", 2, 70)), Lane{2, one(life("a", 10, 70), clamped)}},
+		"an end may be unknown":                {one(endless), Lane{1, one(endless)}},
+		"or in the year 9999":                  {one(distant), Lane{1, one(distant)}},
+		"one that has ended stays": {
 			one(life("a", 0, 10), life("b", 15, 30)),
-			Lane{2, one(life("a", 0, 10), life("b", 15, 30)), []Gap{{minute(10), minute(15)}, {minute(30), minute(60)}}},
+			Lane{2, one(life("a", 0, 10), life("b", 15, 30))},
 		},
 		"lives replaced before the window are left out": {
-			one(life("a", -90, -50), life("b", -60, -20)), Lane{1, one(life("b", -60, -20)), []Gap{{minute(0), minute(60)}}},
+			one(life("a", -90, -50), life("b", -60, -20)), Lane{1, one(life("b", -60, -20))},
 		},
 		"of too many lives, the first and last remain": {
-			one(life("a", 0, 70), life("b", 1, 70), life("c", 2, 70), life("a", 3, 70)), Lane{4, one(life("a", 0, 70), life("a", 3, 70)), []Gap{}},
+			one(life("a", 0, 70), life("b", 1, 70), life("c", 2, 70), life("a", 3, 70)), Lane{4, one(life("a", 0, 70), life("a", 3, 70))},
 		},
 	} {
 		s := openNew(t)
 		must(t, s.PutLives(t.Context(), append(c.put, report.Life{Subject: "other", From: minute(1), Until: minute(2)})...))
-		got, err := s.Lane(t.Context(), "k#dev", Window{minute(0), minute(60), 3})
+		got, err := s.Lives(t.Context(), "k#dev", Window{minute(0), minute(60), 3})
 		if err != nil || !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s:\n got %v, %v\nwant %v", name, got, err, c.want)
 		}
 	}
-}
-
-func TestThinningHidesNoGap(t *testing.T) {
-	s, runs := openNew(t), 0
-	seed.Check(t, func(r *rapid.T) {
-		runs++
-		subject, at := strconv.Itoa(runs), 0
-		var lives []report.Life
-		var gaps []Gap
-		for i := range rapid.IntRange(1, 60).Draw(r, "lives") {
-			l := life(strconv.Itoa(i), at, at+rapid.IntRange(1, 20).Draw(r, "lasts"))
-			l.Subject = subject
-			lives = append(lives, l)
-			if at += rapid.IntRange(1, 20).Draw(r, "replaced"); l.Until.Before(minute(at)) {
-				gaps = append(gaps, Gap{l.Until, minute(at)})
-			}
-		}
-		must(t, s.PutLives(t.Context(), lives...))
-		w := Window{minute(0), minute(at), 10}
-		lane, err := s.Lane(t.Context(), subject, w)
-		must(t, err)
-		for _, gap := range gaps {
-			if !slices.ContainsFunc(lane.Gaps, func(g Gap) bool { return !g.From.After(gap.From) && !gap.To.After(g.To) }) {
-				r.Fatalf("%v is not within any of %v", gap, lane.Gaps)
-			}
-		}
-		invented := func(g Gap) bool {
-			return !slices.ContainsFunc(gaps, func(gap Gap) bool { return gap.From.Equal(g.From) }) ||
-				!slices.ContainsFunc(gaps, func(gap Gap) bool { return gap.To.Equal(g.To) })
-		}
-		if len(lane.Gaps) > w.Steps+1 || slices.ContainsFunc(lane.Gaps, invented) {
-			r.Fatalf("%v are too many, or not among %v", lane.Gaps, gaps)
-		}
-	})
 }
 
 func TestMarksAreOneToAStep(t *testing.T) {
@@ -94,7 +57,7 @@ func TestMarksAreOneToAStep(t *testing.T) {
 	}
 	must(t, s.Append(t.Context(), report.Event{Time: minute(30), Type: report.RenewalFailed, Subject: "0"}))
 	for subject, want := range map[string][]int64{"": {2, 5, 6}, "0": {3, 5}, "none": nil} {
-		marks, err := s.Marks(t.Context(), subject, report.CredentialRenewed, Window{minute(0), minute(60), 6})
+		marks, err := s.Marks(t.Context(), subject, []report.EventType{report.CredentialRenewed}, Window{minute(0), minute(60), 6})
 		must(t, err)
 		if !slices.EqualFunc(marks, want, func(e report.Event, id int64) bool { return e.ID == id }) {
 			t.Errorf("subject %q: got %v, want ids %v", subject, marks, want)

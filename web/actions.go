@@ -93,13 +93,10 @@ func (s *server) renew(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	outcome := Outcome{Message: "The service reports no failure of the renewal."}
+	var outcome Outcome
 	err = s.act(w, func(ctx context.Context) (err error) {
-		if teller, ok := s.Service.(Teller); ok {
-			outcome, err = teller.RenewOutcome(ctx, id)
-			return err
-		}
-		return s.Service.Renew(ctx, id)
+		outcome, err = s.Service.Renew(ctx, id)
+		return err
 	})
 	return done(w, r, outcome, err)
 }
@@ -119,21 +116,14 @@ func (s *server) cancelLogin(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	canceller, ok := s.Service.(LoginCanceller)
-	if !ok {
-		return refuse(http.StatusConflict, "this service cannot cancel a login")
-	}
-	return done(w, r, Outcome{Message: "The login was cancelled."}, conflict(canceller.CancelLogin(r.Context(), id)))
+	return done(w, r, Outcome{Message: "The login was cancelled."}, conflict(s.Service.CancelLogin(r.Context(), id)))
 }
 
 func (s *server) refreshGarden(w http.ResponseWriter, r *http.Request) error {
-	outcome := Outcome{Message: "The service reports no failure of the refresh."}
+	var outcome Outcome
 	err := s.act(w, func(ctx context.Context) (err error) {
-		if teller, ok := s.Service.(Teller); ok {
-			outcome, err = teller.RefreshGardenOutcome(ctx)
-			return err
-		}
-		return s.Service.RefreshGarden(ctx)
+		outcome, err = s.Service.RefreshGarden(ctx)
+		return err
 	})
 	return done(w, r, outcome, err)
 }

@@ -77,7 +77,7 @@ func (s *server) events(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) pageOfEvents(r *http.Request, q store.Query) (events []report.Event, more bool, err error) {
-	history := s.timeline()
+	history := s.Store()
 	if history == nil {
 		return nil, false, errNoStore
 	}
@@ -113,7 +113,7 @@ func (s *server) periods(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	history := s.timeline()
+	history := s.Store()
 	if history == nil {
 		return errNoStore
 	}

@@ -64,7 +64,7 @@ func (s *server) firstDelivery(h http.Header, now time.Time) bool {
 	if !s.hookIDs.add(id, now) {
 		return false
 	}
-	if history := s.timeline(); history != nil {
+	if history := s.Store(); history != nil {
 		first, err := history.Claim(context.WithoutCancel(s.lifetime), id, now, now.Add(hookMemory))
 		if err == nil {
 			return first

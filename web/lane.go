@@ -240,7 +240,7 @@ func (p painter) describeLife(life report.Life) string {
 }
 
 func (p painter) addMarks(ctx context.Context, l *lane, subject string, types []report.EventType) error {
-	events, err := p.store.MarksOf(ctx, subject, types, p.window)
+	events, err := p.store.Marks(ctx, subject, types, p.window)
 	for _, e := range events {
 		kind, y := markKinds[e.Type], "9"
 		switch {

@@ -219,7 +219,7 @@ func dashboardPage(p *page) templ.Component {
 		}
 		for _, c := range p.Credentials {
 			if c.Login != nil {
-				templ_7745c5c3_Err = loginView(c, p.now, p.cancels).Render(ctx, templ_7745c5c3_Buffer)
+				templ_7745c5c3_Err = loginView(c, p.now).Render(ctx, templ_7745c5c3_Buffer)
 				if templ_7745c5c3_Err != nil {
 					return templ_7745c5c3_Err
 				}

@@ -42,7 +42,7 @@ func (s *server) metrics(w http.ResponseWriter, r *http.Request) {
 	m.addReport(latest)
 	m.addRoutes(latest.Gateway)
 	var totals map[report.EventType]store.Total
-	if history := s.timeline(); history != nil {
+	if history := s.Store(); history != nil {
 		totals, _ = history.Totals(r.Context()) // A failure shows as unwilt_timeline_up.
 	}
 	m.gauge("timeline_up", "1 if the timeline can be read.", oneIf(totals != nil), nil)
@@ -93,7 +93,7 @@ func (m *samples) addReport(r report.Report) {
 	for _, verdict := range []report.Verdict{
 		report.VerdictOK, report.VerdictUnchecked, report.VerdictWarning, report.VerdictError,
 	} {
-		m.gauge("verdict", "1 for the worst that applies.", oneIf(verdict == verdictOf(r)),
+		m.gauge("verdict", "1 for the worst that applies.", oneIf(verdict == r.Verdict),
 			prometheus.Labels{"verdict": string(verdict)})
 	}
 	m.gauge("unchecked", "Things in use that could not be checked.", float64(len(r.Unchecked)), nil)

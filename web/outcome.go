@@ -1,7 +1,6 @@
 package web
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -14,18 +13,6 @@ type Outcome struct {
 	Message string `json:"message"`
 	// Attention says that something is still wrong.
 	Attention bool `json:"attention,omitempty"`
-}
-
-// Teller is a Service that can say what its requests did. Its methods are then called in place of Renew and
-// RefreshGarden.
-type Teller interface {
-	RenewOutcome(ctx context.Context, id string) (Outcome, error)
-	RefreshGardenOutcome(ctx context.Context) (Outcome, error)
-}
-
-// LoginCanceller is a Service whose logins can be ended early.
-type LoginCanceller interface {
-	CancelLogin(ctx context.Context, id string) error
 }
 
 // isRepair reports whether an event says that something was mended. A plan or an unchanged token is not that.
@@ -51,18 +38,10 @@ func fixOutcome(r report.Report) Outcome {
 	if failed > 0 {
 		said = append(said, words.Plural(failed, "attempt")+" failed.")
 	}
-	verdict := verdictOf(r)
+	verdict := r.Verdict
 	said = append(said, map[report.Verdict]string{
 		report.VerdictOK: "All is well.", report.VerdictUnchecked: "Not everything could be checked.",
 		report.VerdictWarning: "Warnings remain.", report.VerdictError: "Problems remain.",
 	}[verdict])
 	return Outcome{strings.Join(said, " "), verdict == report.VerdictError}
-}
-
-// verdictOf works the verdict out for a Service that sets none.
-func verdictOf(r report.Report) report.Verdict {
-	if r.Verdict == "" {
-		r.SetFindings(r.Findings)
-	}
-	return r.Verdict
 }

@@ -146,7 +146,7 @@ func (o overview) verdict() verdict {
 	}
 	watching := fmt.Sprintf("Watching %s and %s.",
 		words.Plural(len(o.inUse), "credential"), words.Plural(len(o.outputs), "output"))
-	switch v := verdictOf(o.Report); {
+	switch v := o.Verdict; {
 	case o.CheckedAt.IsZero():
 		return verdict{unsure, "Checking the project", "The first pass is under way."}
 	case v == report.VerdictError:

@@ -23,8 +23,8 @@ type page struct {
 	overview
 	version string
 	params  url.Values
-	// signedIn says that the reader needed the token; cancels, that the service can cancel a login.
-	signedIn, cancels bool
+	// signedIn says that the reader needed the token.
+	signedIn bool
 
 	view     view
 	timeline timeline
@@ -44,7 +44,6 @@ func newPage(r report.Report, params url.Values, now time.Time) *page {
 func (s *server) dashboard(w http.ResponseWriter, r *http.Request) error {
 	p := newPage(s.Service.Report(), r.URL.Query(), time.Now())
 	p.version, p.signedIn = s.Version, s.needsToken(r)
-	_, p.cancels = s.Service.(LoginCanceller)
 	if err := s.addHistory(r, p); err != nil {
 		p.historyProblem = err.Error()
 	}
@@ -53,7 +52,7 @@ func (s *server) dashboard(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *server) addHistory(r *http.Request, p *page) error {
-	history := s.timeline()
+	history := s.Store()
 	if history == nil {
 		return errors.New("its store could not be opened")
 	}

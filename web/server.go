@@ -31,11 +31,13 @@ type Service interface {
 	// Fix makes one pass with repairs, which may take minutes.
 	Fix(ctx context.Context) (report.Report, error)
 	// Renew renews the credential with this ID, and waits for the result.
-	Renew(ctx context.Context, id string) error
+	Renew(ctx context.Context, id string) (Outcome, error)
 	// Login starts a device login, and returns once the report has its code. The login must outlive ctx.
 	Login(ctx context.Context, id string) error
+	// CancelLogin ends a login that Login has started.
+	CancelLogin(ctx context.Context, id string) error
 	// RefreshGarden brings Garden's cache up to date and reloads each running Garden.
-	RefreshGarden(ctx context.Context) error
+	RefreshGarden(ctx context.Context) (Outcome, error)
 	// Pause stops repairs for d, or with zero until Resume.
 	Pause(d time.Duration) error
 	// Resume ends a pause.
@@ -47,13 +49,11 @@ type Service interface {
 // Options are what Serve needs.
 type Options struct {
 	Service Service
-	// Store may be nil; then there is no history, and the rest works.
-	Store *store.Store
-	// LateStore, if set, is asked on each use while Store is nil. It returns nil until there is a store.
-	LateStore func() *store.Store
-	Getenv    func(string) string
-	Log       *slog.Logger
-	Version   string
+	// Store is asked on each use. While it returns nil there is no history, and the rest works.
+	Store   func() *store.Store
+	Getenv  func(string) string
+	Log     *slog.Logger
+	Version string
 }
 
 // The limits on clients.
@@ -123,14 +123,6 @@ func newServer(ctx context.Context, addr net.Addr, o Options) *server {
 		Options: o, lifetime: ctx, addr: addr, started: time.Now(),
 		streams: make(slots, maxStreams), actions: make(slots, maxActions),
 	}
-}
-
-// timeline returns the store, or nil if there is none yet.
-func (s *server) timeline() *store.Store {
-	if s.Store == nil && s.LateStore != nil {
-		return s.LateStore()
-	}
-	return s.Store
 }
 
 func (s *server) routes() chi.Router {

@@ -57,7 +57,11 @@ func (s *standIn) note(ctx context.Context, call string) error {
 func (s *standIn) Report() report.Report {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.report
+	r := s.report
+	if r.Verdict == "" {
+		r.SetFindings(r.Findings)
+	}
+	return r
 }
 
 func (s *standIn) Config() config.Config {
@@ -75,10 +79,18 @@ func (s *standIn) Changed() <-chan struct{} {
 func (s *standIn) Fix(ctx context.Context) (report.Report, error) {
 	return s.Report(), s.note(ctx, "fix")
 }
-func (s *standIn) Renew(ctx context.Context, id string) error { return s.note(ctx, "renew "+id) }
-func (s *standIn) Login(ctx context.Context, id string) error { return s.note(ctx, "login "+id) }
-func (s *standIn) RefreshGarden(ctx context.Context) error    { return s.note(ctx, "refresh") }
-func (s *standIn) StateChanged()                              { _ = s.note(context.Background(), "hook") }
+
+func (s *standIn) Renew(ctx context.Context, id string) (Outcome, error) {
+	return Outcome{Message: "Renewed."}, s.note(ctx, "renew "+id)
+}
+
+func (s *standIn) RefreshGarden(ctx context.Context) (Outcome, error) {
+	return Outcome{Message: "Refreshed."}, s.note(ctx, "refresh")
+}
+
+func (s *standIn) CancelLogin(ctx context.Context, id string) error { return s.note(ctx, "cancel "+id) }
+func (s *standIn) Login(ctx context.Context, id string) error       { return s.note(ctx, "login "+id) }
+func (s *standIn) StateChanged()                                    { _ = s.note(context.Background(), "hook") }
 
 func (s *standIn) Pause(d time.Duration) error {
 	s.change(func() { s.report.Pause = &report.Pause{} })
@@ -141,7 +153,10 @@ func serve(t testing.TB, service Service, s *store.Store) site {
 func serveOn(t testing.TB, l net.Listener, service Service, s *store.Store) site {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() { done <- Serve(ctx, l, Options{Service: service, Store: s, Getenv: getenv, Version: "v1.0.0"}) }()
+	timeline := func() *store.Store { return s }
+	go func() {
+		done <- Serve(ctx, l, Options{Service: service, Store: timeline, Getenv: getenv, Version: "v1.0.0"})
+	}()
 	stop := sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil {

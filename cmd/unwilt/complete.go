@@ -6,12 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
-	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/sidecar"
 )
 
 // complete offers names from the project. Like a prompt, it starts no program.
@@ -21,8 +18,7 @@ func (a *app) complete(namesIn func(*snapshot.Snapshot) []string) cobra.Completi
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		offline := sidecar.Options{Options: observe.Options{Offline: true}}
-		pass, err := a.drive(cmd.Context(), p, "", offline, diagnose.Ask{}, sidecar.None)
+		pass, err := lookOffline(cmd.Context(), p)
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/lease"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/kube/routes"
@@ -46,22 +45,22 @@ kubeconfig calls this for you. It is the one command that prints a secret.`,
 			if err != nil {
 				return err
 			}
-			var granted lease.Lease
+			var granted sidecar.Grant
 			if forGateway {
 				granted, err = gatewaySecret(ctx, p)
 			} else {
-				granted, err = sidecar.Credential(ctx, p, request, user)
+				granted, err = newClient(p).Credential(ctx, request, user)
 			}
 			if err != nil {
 				return err
 			}
-			if granted.Plugin != nil {
-				return handOver(granted.Plugin, p.Environ)
+			if len(granted.PluginArgs) > 0 {
+				return handOver(granted.PluginArgs, slices.Concat(p.Environ, granted.PluginEnv))
 			}
-			if granted.Warning != nil {
-				a.errOut.Block("", term.Plain, "unwilt: "+granted.Warning.Error())
+			if granted.Warning != "" {
+				a.errOut.Block("", term.Plain, "unwilt: "+granted.Warning)
 			}
-			answer, err := kube.EncodeExecCredential(version, granted.Credential, granted.Until)
+			answer, err := kube.EncodeExecCredential(version, granted.Credential(), granted.Until)
 			if err != nil {
 				return err
 			}
@@ -82,34 +81,43 @@ kubeconfig calls this for you. It is the one command that prints a secret.`,
 // gatewayTerm is how long a client keeps the local secret, and so how soon it starts a service that has stopped.
 const gatewayTerm = 10 * time.Second
 
-func gatewaySecret(ctx context.Context, p *project.Project) (lease.Lease, error) {
-	if sidecar.Dashboard(p) == "" {
-		if err := p.State.Prepare(); err != nil {
-			return lease.Lease{}, err
-		}
-		if _, _, err := daemon.Up(ctx, servicePlace(p), new(serviceFlags).argv(p, "supervise")); err != nil {
-			return lease.Lease{}, fmt.Errorf("cannot start the service, which the gateway is a part of: %w", err)
-		}
+func gatewaySecret(ctx context.Context, p *project.Project) (granted sidecar.Grant, err error) {
+	if err := awaitGateway(ctx, p); err != nil {
+		return granted, err
 	}
 	table, err := routes.Read(routes.Path(p.State))
 	if err != nil {
-		return lease.Lease{}, err
+		return granted, err
 	}
 	if table.Secret.Empty() {
-		return lease.Lease{}, errors.New(
-			"the gateway has not been set up here; run `unwilt kubeconfig`, then restart the client")
+		return granted, errors.New("the gateway has not been set up here; run `unwilt kubeconfig`, then restart the client")
 	}
-	sidecar.AwaitRoutes(ctx, p, table)
-	return lease.Lease{Credential: credential.Credential{Token: table.Secret}, Until: p.Now().Add(gatewayTerm)}, nil
+	granted.Token.Value, granted.Until = table.Secret, p.Now().Add(gatewayTerm)
+	return granted, nil
+}
+
+// awaitGateway starts the service if it is down, with the flags that it last had.
+func awaitGateway(ctx context.Context, p *project.Project) error {
+	if err := newClient(p).AwaitRoutes(ctx); !errors.Is(err, daemon.ErrGone) {
+		return err
+	}
+	err := p.State.Prepare()
+	if err == nil {
+		_, _, err = daemon.Up(ctx, servicePlace(p), serviceArgv(p, "supervise", sidecar.LastSettings(p).Flags))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot start the service, which the gateway is a part of: %w", err)
+	}
+	return nil
 }
 
 // handOver becomes the user's own plugin, which the client then talks to directly.
-func handOver(plugin *kube.Plugin, environ []string) error {
-	cmd := exec.Command(plugin.Command)
-	cmd.Env = slices.Concat(environ, plugin.Env())
+func handOver(args, environ []string) error {
+	cmd := exec.Command(args[0])
+	cmd.Env = environ
 	err := cmd.Err
 	if err == nil {
-		err = syscall.Exec(cmd.Path, plugin.Args(), cmd.Environ())
+		err = syscall.Exec(cmd.Path, args, cmd.Environ())
 	}
-	return fmt.Errorf("cannot run the exec plugin %s: %w", plugin.Command, err)
+	return fmt.Errorf("cannot run the exec plugin %s: %w", args[0], err)
 }

@@ -5,13 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
-	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/sidecar"
 )
-
-var doctorOptions = sidecar.Options{Options: observe.Options{Checks: observe.InFull}, Record: sidecar.Changes}
 
 func (a *app) doctor() *cobra.Command {
 	var asJSON, plan bool
@@ -24,28 +21,36 @@ and check the Terraform code for the mistakes that look like an expired token. I
   unwilt doctor --plan    # also say what the next apply would replace`,
 		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
-			ask := diagnose.Ask{Since: p.Now(), RunPlugins: true}
-			pass, err := a.drive(ctx, p, "Checking", doctorOptions, ask, sidecar.Probes)
+			checked, err := a.check(ctx, p, sidecar.Check{Work: sidecar.Doctor, RunPlugins: true})
+			if err == nil && plan {
+				err = a.addPlans(ctx, p, &checked.Report)
+			}
 			if err != nil {
 				return err
 			}
-			for _, root := range pass.Snapshot.Roots {
-				if !plan || !root.Active || root.Code.Newest == "" {
-					continue
-				}
-				a.errOut.Say("Planning " + root.Name + ", read-only…")
-				spinner := a.errOut.Spin("Waiting for the plan")
-				findings := sidecar.PlanFindings(ctx, p, pass.Snapshot, root)
-				spinner.Stop()
-				pass.Report.SetFindings(append(pass.Report.Findings, findings...))
-			}
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
-			return a.print(pass.Report, asJSON)
+			return a.print(checked.Report, asJSON)
 		}),
 	}
 	jsonFlag(cmd, &asJSON)
 	cmd.Flags().BoolVar(&plan, "plan", false, "add a full read-only plan of each root")
 	return cmd
+}
+
+// addPlans adds to a report what a full plan of each root shows.
+func (a *app) addPlans(ctx context.Context, p *project.Project, r *report.Report) error {
+	pass, err := a.look(ctx, p)
+	if err != nil {
+		return err
+	}
+	for _, root := range pass.Snapshot.Roots {
+		if !root.Active || root.Code.Newest == "" {
+			continue
+		}
+		a.errOut.Say("Planning " + root.Name + ", read-only…")
+		spinner := a.errOut.Spin("Waiting for the plan")
+		findings := sidecar.PlanFindings(ctx, p, pass.Snapshot, root)
+		spinner.Stop()
+		r.SetFindings(append(r.Findings, findings...))
+	}
+	return ctx.Err()
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/sidecar"
 	"github.com/unwilt/unwilt/internal/system/daemon"
 )
 
@@ -19,12 +20,13 @@ func (a *app) down() *cobra.Command {
 			spinner := a.errOut.Spin("Stopping")
 			stopped, err := daemon.Down(ctx, servicePlace(p))
 			spinner.Stop()
-			switch {
-			case err != nil:
+			if err != nil {
 				return err
-			case stopped:
+			}
+			sidecar.EndSettings(p.State)
+			if stopped {
 				a.out.Say("unwilt has stopped.")
-			default:
+			} else {
 				a.out.Say("unwilt is not running.")
 			}
 			return nil

@@ -10,15 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unwilt/unwilt/internal/output/term"
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
-	"github.com/unwilt/unwilt/internal/pass/observe"
-	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/report/explain"
 	"github.com/unwilt/unwilt/internal/sidecar"
 	"github.com/unwilt/unwilt/internal/system/textfile"
-	"github.com/unwilt/unwilt/internal/terraform/tfcheck"
 )
 
 const maxErrorText = 1 * textfile.MiB
@@ -78,15 +74,14 @@ func (a *app) explainError(ctx context.Context, p *project.Project, args []strin
 		return err
 	}
 	failure := explain.Read(text)
-	ask := diagnose.Ask{Since: p.Now(), RunPlugins: failure.MayBePlugin()}
-	pass, err := a.drive(ctx, p, "Checking", doctorOptions, ask, sidecar.Probes)
+	check := sidecar.Check{Work: sidecar.Doctor, RunPlugins: failure.MayBePlugin(), Providers: true}
+	checked, err := a.check(ctx, p, check)
 	if err != nil {
 		return err
 	}
-	answer := failure.Explain(explain.Project{Findings: pass.Report.Findings, Providers: providersIn(p,
-		pass.Snapshot)})
+	answer := failure.Explain(explain.Project{Findings: checked.Report.Findings, Providers: checked.Providers})
 	if asJSON {
-		r := pass.Report
+		r := checked.Report
 		r.SetFindings(answer.Causes)
 		r.Findings = append(r.Findings[:0], answer.Causes...) // likeliest first
 		r.Explanation = &answer.Explanation
@@ -116,23 +111,6 @@ func (a *app) errorText(ctx context.Context, args []string) (string, error) {
 }
 
 // providersIn says which kubeconfigs the roots' own providers read.
-func providersIn(p *project.Project, s *snapshot.Snapshot) []explain.Provider {
-	var providers []explain.Provider
-	for _, root := range s.Roots {
-		for _, reader := range tfcheck.Readers(observe.CheckInput(p, s, root)) {
-			provider := explain.Provider{Name: reader.Name, Unknown: reader.Unknown}
-			for _, path := range reader.Files {
-				provider.Files = append(provider.Files, s.Paths.Show(path))
-				if file := s.FilesByPath[path]; file != nil {
-					provider.Files = append(provider.Files, file.Name) // it may be known by a link's name
-				}
-			}
-			providers = append(providers, provider)
-		}
-	}
-	return providers
-}
-
 // readEnd reads all of r, so that the program before it in a pipe is not cut off, and keeps the end, where
 // errors are.
 func readEnd(ctx context.Context, r io.Reader) (string, error) {

@@ -10,10 +10,7 @@ import (
 	xterm "golang.org/x/term"
 
 	"github.com/unwilt/unwilt/internal/output/term"
-	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
-	"github.com/unwilt/unwilt/internal/pass/guard"
-	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/sidecar"
 )
@@ -34,17 +31,20 @@ environment: the one that --env names, or else the default.`,
   unwilt fix --allow-apply --env prod`,
 		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
-			ask := diagnose.Ask{ByPerson: true}
+			check := sidecar.Check{Work: sidecar.Fix}
+			if dryRun {
+				check.Work = sidecar.DryRun
+			}
 			if skipApply {
-				ask.Apply = diagnose.SkipApply
+				check.Apply = diagnose.SkipApply
 			}
 			if allowApply {
 				if err := a.allowApply(ctx, p, dryRun); err != nil {
 					return err
 				}
-				ask.Apply = diagnose.AllowApply
+				check.Apply = diagnose.AllowApply
 			}
-			return a.runFix(ctx, p, ask, dryRun, asJSON)
+			return a.runFix(ctx, p, check, asJSON)
 		}),
 	}
 	jsonFlag(cmd, &asJSON)
@@ -57,26 +57,14 @@ environment: the one that --env names, or else the default.`,
 	return cmd
 }
 
-func (a *app) runFix(ctx context.Context, p *project.Project, ask diagnose.Ask, dryRun, asJSON bool) error {
-	options, wanted := sidecar.Options{Record: sidecar.Everything}, sidecar.All
-	if dryRun {
-		options, wanted = sidecar.Options{}, sidecar.None
-	}
-	ask.Since = p.Now()
-	pass, err := a.drive(ctx, p, "Checking", options, ask, wanted)
+func (a *app) runFix(ctx context.Context, p *project.Project, check sidecar.Check, asJSON bool) error {
+	checked, err := a.check(ctx, p, check)
 	if err != nil {
 		return err
 	}
-	if dryRun {
-		pass.Report.Repairs = action.Intents(pass.Snapshot, pass.Actions, func(g *snapshot.Garden) bool {
-			return ask.Apply == diagnose.AllowApply || guard.GapBefore(pass.Snapshot, g) == guard.Guarded
-		})
-		return a.print(pass.Report, asJSON)
-	}
-	sidecar.AwaitService(ctx, p)
-	printed := a.print(pass.Report, asJSON)
-	if pass.Unheeded != "" {
-		return errors.New(pass.Unheeded)
+	printed := a.print(checked.Report, asJSON)
+	if checked.Unheeded != "" {
+		return errors.New(checked.Unheeded)
 	}
 	return printed
 }
@@ -108,5 +96,5 @@ func (a *app) allowApply(ctx context.Context, p *project.Project, dryRun bool) e
 	if xterm.IsTerminal(int(os.Stdin.Fd())) && !a.confirm(ctx, "Let Garden apply? [y/N]") {
 		return errors.New("nothing was changed")
 	}
-	return sidecar.Allow(ctx, p, next)
+	return newClient(p).Allow(ctx, next)
 }

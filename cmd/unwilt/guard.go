@@ -10,7 +10,6 @@ import (
 	"github.com/unwilt/unwilt/internal/output/term"
 	"github.com/unwilt/unwilt/internal/pass/guard"
 	"github.com/unwilt/unwilt/internal/project"
-	"github.com/unwilt/unwilt/internal/sidecar"
 )
 
 func (a *app) guard() *cobra.Command {
@@ -33,7 +32,7 @@ unless unwilt has reloaded that Garden.`,
 			if p, err := a.projectOf(caller); err != nil {
 				answer = guard.Unplanned(err)
 			} else {
-				answer = sidecar.Guard(cmd.Context(), p, caller, a.environment != "")
+				answer = newClient(p).Guard(cmd.Context(), caller, a.environment != "")
 			}
 			a.errOut.Block("", term.Plain, answer.Text)
 			if answer.Stop {

@@ -20,7 +20,6 @@ import (
 	"github.com/unwilt/unwilt/internal/pass/guard"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
-	"github.com/unwilt/unwilt/internal/sidecar"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
@@ -49,7 +48,7 @@ is marked, every other byte stays, and --undo takes them out.`,
 			if write || undo {
 				return a.setUp(ctx, p, undo, yes)
 			}
-			pass, err := a.drive(ctx, p, "Reading state", sidecar.Options{}, diagnose.Ask{}, sidecar.None)
+			pass, err := a.look(ctx, p)
 			if err != nil {
 				return err
 			}

@@ -12,15 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unwilt/unwilt/internal/output/term"
-	"github.com/unwilt/unwilt/internal/pass/action"
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/sidecar"
 )
-
-var errNoDeviceLogin = errors.New("no such user can log in here: that takes auth-provider oidc, " +
-	"or an oauth2 rule with flow: device in unwilt.yaml")
 
 func (a *app) login() *cobra.Command {
 	return &cobra.Command{
@@ -41,35 +36,28 @@ code for the browser, whether or not that is needed yet. From then on unwilt ren
 }
 
 func (a *app) logIn(ctx context.Context, p *project.Project, name string) error {
-	options := sidecar.Options{Record: sidecar.Changes}
-	pass, err := a.drive(ctx, p, "Checking", options, diagnose.Ask{}, checksPlugin)
+	checked, err := a.check(ctx, p, sidecar.Check{Work: sidecar.Plugins})
 	if err != nil {
 		return err
 	}
-	needed := neededLogins(pass.Report, name)
+	needed := neededLogins(checked.Report, name)
 	if len(needed) == 0 {
-		if c, err := chooseLogin(pass.Report.Credentials, name); !errors.Is(err, errNoDeviceLogin) {
+		if c, err := chooseLogin(checked.Report.Credentials, name); !errors.Is(err, sidecar.ErrNoDeviceLogin) {
 			if err != nil {
 				return err
 			}
 			return a.deviceLogin(ctx, p, c.ID)
 		}
 		// With no service, only a renewal that is due shows that its login has ended.
-		if pass, err = a.drive(ctx, p, "Checking", options, diagnose.Ask{Since: p.Now()}, renews); err != nil {
+		if checked, err = a.check(ctx, p, sidecar.Check{Work: sidecar.Renew}); err != nil {
 			return err
 		}
-		needed = neededLogins(pass.Report, name)
+		needed = neededLogins(checked.Report, name)
 	}
 	if len(needed) == 0 {
-		return a.noLoginNeeded(pass.Report, name)
+		return a.noLoginNeeded(checked.Report, name)
 	}
-	return a.runLogins(ctx, p, pass.Report, needed)
-}
-
-func checksPlugin(spec *action.Spec) bool { return spec.RunsPlugin }
-
-func renews(spec *action.Spec) bool {
-	return spec.Kind == action.KindRenew || spec.Kind == action.KindRenewOutput || spec.OnlyAsks
+	return a.runLogins(ctx, p, checked.Report, needed)
 }
 
 // neededLogins returns one finding for each login command, of one user unless name is empty.
@@ -98,7 +86,7 @@ func (a *app) noLoginNeeded(r report.Report, name string) error {
 		return (c.Kind == report.Plugin || c.RenewsWith != "") && (name == "" && c.InUse || name == c.User || name == c.ID)
 	}
 	if !slices.ContainsFunc(r.Credentials, hasLogin) {
-		return errNoDeviceLogin
+		return sidecar.ErrNoDeviceLogin
 	}
 	a.out.Say("No login is known to be needed now.")
 	return nil
@@ -124,13 +112,7 @@ func (a *app) runLogins(ctx context.Context, p *project.Project, r report.Report
 	if renewed {
 		return nil
 	}
-	options, ask := sidecar.Options{Record: sidecar.Everything}, diagnose.Ask{Since: p.Now(), ByPerson: true}
-	pass, err := a.drive(ctx, p, "Renewing", options, ask, sidecar.All)
-	if err != nil {
-		return err
-	}
-	sidecar.AwaitService(ctx, p)
-	return a.print(pass.Report, false)
+	return a.runFix(ctx, p, sidecar.Check{Work: sidecar.Fix}, false)
 }
 
 // runLogin runs a finding's command as the person would paste it. It comes from the table of logins, which quotes
@@ -152,24 +134,13 @@ func (a *app) runLogin(ctx context.Context, p *project.Project, f report.Finding
 }
 
 func (a *app) deviceLogin(ctx context.Context, p *project.Project, id string) error {
-	engine := sidecar.NewEngine(ctx, p, sidecar.Options{Record: sidecar.Changes})
-	defer engine.Close()
-	pass, err := engine.Drive(ctx, diagnose.Ask{}, sidecar.None)
-	if err != nil {
-		return err
-	}
-	entry := pass.Snapshot.Entry(id)
-	if entry == nil {
-		return errNoDeviceLogin
-	}
 	stop := func() {}
-	done, err := engine.LogIn(ctx, pass.Snapshot, entry, func(login report.Login) {
+	done, err := newClient(p).LogIn(ctx, id, func(login report.Login) {
 		a.out.Line(term.Span{Text: "Open "}, term.Span{Colour: term.Cyan, Text: login.URL},
 			term.Span{Text: " and enter the code "}, term.Span{Colour: term.Bold, Text: login.Code})
 		stop = a.errOut.Spin("Waiting for you").Stop
 	})
 	stop()
-	sidecar.AwaitService(ctx, p)
 	if err != nil {
 		return err
 	}
@@ -186,7 +157,7 @@ func chooseLogin(credentials []report.Credential, name string) (report.Credentia
 		matches = slices.DeleteFunc(matches, func(c report.Credential) bool { return !c.InUse })
 	}
 	if len(matches) == 0 {
-		return report.Credential{}, errNoDeviceLogin
+		return report.Credential{}, sidecar.ErrNoDeviceLogin
 	}
 	if len(matches) > 1 {
 		var ids []string

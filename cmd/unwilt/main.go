@@ -72,7 +72,7 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 	}{
 		{"Check and repair:", []*cobra.Command{a.status(), a.fix(), a.doctor(), a.explain(), a.timeline(), a.guard()}},
 		{"The service:", []*cobra.Command{
-			a.up(), a.down(), a.restart(), a.watch(), a.logs(), a.open(), a.pause(), a.resume(),
+			a.up(), a.down(), a.restart(), a.watch(), a.list(), a.logs(), a.open(), a.pause(), a.resume(),
 		}},
 		{"Credentials:", []*cobra.Command{a.kubeconfig(), a.credential(), a.login()}},
 	} {

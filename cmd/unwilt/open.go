@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unwilt/unwilt/internal/project"
-	"github.com/unwilt/unwilt/internal/sidecar"
+	"github.com/unwilt/unwilt/internal/system/daemon"
 )
 
 func (a *app) open() *cobra.Command {
@@ -18,10 +18,12 @@ func (a *app) open() *cobra.Command {
 		Short:   "Print the dashboard's address, and open it in a browser",
 		Example: "  unwilt open",
 		Args:    cobra.NoArgs,
-		RunE: a.inProject(func(_ context.Context, p *project.Project, _ []string) error {
-			url := sidecar.Dashboard(p)
-			if url == "" {
+		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			url, err := newClient(p).Dashboard(ctx)
+			if errors.Is(err, daemon.ErrGone) {
 				return errors.New("the service is not running; start it with `unwilt up`")
+			} else if err != nil {
+				return err
 			}
 			a.out.Say(url)
 			opener := "xdg-open"

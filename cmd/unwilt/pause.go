@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/unwilt/unwilt/internal/pass/pause"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/sidecar"
 )
 
 func (a *app) pause() *cobra.Command {
@@ -22,14 +22,14 @@ outlives a restart. What is asked for still happens: fix, and a client's call of
 		Args: cobra.MaximumNArgs(1),
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, args []string) error {
 			if len(args) == 0 {
-				return a.setPause(ctx, p, sidecar.PauseFor(0, p.Now()), "Repairs are paused. Restart them with: unwilt resume")
+				return a.setPause(ctx, p, pause.For(0, p.Now()), "Repairs are paused. Restart them with: unwilt resume")
 			}
 			d, err := parseDuration(args[0])
 			if err != nil {
 				return err
 			}
-			pause := sidecar.PauseFor(d, p.Now())
-			return a.setPause(ctx, p, pause, "Repairs are paused until "+pause.Until.Local().Format(time.DateTime)+".")
+			wanted := pause.For(d, p.Now())
+			return a.setPause(ctx, p, wanted, "Repairs are paused until "+wanted.Until.Local().Format(time.DateTime)+".")
 		}),
 	}
 }
@@ -46,14 +46,10 @@ func (a *app) resume() *cobra.Command {
 	}
 }
 
-func (a *app) setPause(ctx context.Context, p *project.Project, pause *report.Pause, message string) error {
-	engine := sidecar.NewEngine(ctx, p, sidecar.Options{Record: sidecar.Changes})
-	err := engine.SetPause(pause)
-	engine.Close()
-	if err != nil {
+func (a *app) setPause(ctx context.Context, p *project.Project, wanted *report.Pause, message string) error {
+	if err := newClient(p).SetPause(ctx, wanted); err != nil {
 		return err
 	}
-	sidecar.AwaitService(ctx, p)
 	a.out.Say(message)
 	return nil
 }

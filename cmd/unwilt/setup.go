@@ -9,17 +9,13 @@ import (
 	"strings"
 
 	"github.com/unwilt/unwilt/internal/output/term"
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
-	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/project/setup"
-	"github.com/unwilt/unwilt/internal/sidecar"
 )
 
 // setUp is `init --write`, or with undo `init --undo`.
 func (a *app) setUp(ctx context.Context, p *project.Project, undo, yes bool) error {
-	offline := sidecar.Options{Options: observe.Options{Offline: true}}
-	pass, err := a.drive(ctx, p, "", offline, diagnose.Ask{}, sidecar.None)
+	pass, err := lookOffline(ctx, p)
 	if err != nil {
 		return err
 	}

@@ -7,33 +7,39 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/sidecar"
 	"github.com/unwilt/unwilt/internal/system/daemon"
 )
 
 func (a *app) up() *cobra.Command {
-	var flags serviceFlags
+	var flags sidecar.Flags
 	cmd := &cobra.Command{
 		Use:   "up",
 		Short: "Start the service in the background",
 		Long: `Start the service in the background, and return once it answers. It is restarted if it crashes.
-If it is running already, nothing changes; to change its flags or its environment, run down first.`,
+If it is running already, nothing changes; to change its flags or its environment, run down first.
+With no flag, it gets those of the last service, unless down has stopped that.`,
 		Example: `  unwilt up
   unwilt up --env staging --poll`,
 		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+			flags.Environment = p.Environment
+			if last := sidecar.LastSettings(p); flags == (sidecar.Flags{}) && !last.Ended {
+				flags = last.Flags
+			}
 			return a.start(ctx, p, flags)
 		}),
 	}
-	flags.add(cmd)
+	addServiceFlags(cmd, &flags)
 	return cmd
 }
 
-func (a *app) start(ctx context.Context, p *project.Project, flags serviceFlags) error {
+func (a *app) start(ctx context.Context, p *project.Project, flags sidecar.Flags) error {
 	if err := p.State.Prepare(); err != nil {
 		return err
 	}
 	spinner := a.errOut.Spin("Starting")
-	info, started, err := daemon.Up(ctx, servicePlace(p), flags.argv(p, "supervise"))
+	info, started, err := daemon.Up(ctx, servicePlace(p), serviceArgv(p, "supervise", flags))
 	spinner.Stop()
 	switch {
 	case err != nil:
@@ -44,6 +50,8 @@ func (a *app) start(ctx context.Context, p *project.Project, flags serviceFlags)
 	case p.Environment != "" && info.Environment != p.Environment:
 		return fmt.Errorf("the service is already running for environment %s; run `unwilt down` first",
 			info.Environment)
+	case started && flags.Observe:
+		a.out.Say("unwilt is running, and only observes. Dashboard: " + info.URL)
 	case started:
 		a.out.Say("unwilt is running. Dashboard: " + info.URL)
 	default:
@@ -58,13 +66,14 @@ func servicePlace(p *project.Project) daemon.Place {
 
 // supervise is the process that up leaves behind.
 func (a *app) supervise() *cobra.Command {
-	var flags serviceFlags
+	var flags sidecar.Flags
 	cmd := &cobra.Command{
 		Use: "supervise", Hidden: true, Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
-			return daemon.Supervise(ctx, servicePlace(p), flags.argv(p, "watch"))
+			flags.Environment = p.Environment
+			return daemon.Supervise(ctx, servicePlace(p), serviceArgv(p, "watch", flags))
 		}),
 	}
-	flags.add(cmd)
+	addServiceFlags(cmd, &flags)
 	return cmd
 }

@@ -4,41 +4,39 @@ import (
 	"context"
 	"log/slog"
 	"runtime/debug"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/unwilt/unwilt/internal/output/term"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/sidecar"
+	"github.com/unwilt/unwilt/internal/system/command"
 )
 
-// serviceFlags are the flags that watch and up share.
-type serviceFlags struct {
-	listen        string
-	poll, observe bool
+// addServiceFlags adds the flags that watch and up share.
+func addServiceFlags(cmd *cobra.Command, f *sidecar.Flags) {
+	cmd.Flags().StringVar(&f.Listen, "listen", "",
+		"the dashboard's `ADDR` (default: its last port, else "+sidecar.DefaultAddress+", else a free one)")
+	cmd.Flags().BoolVar(&f.Poll, "poll", false, "use no file events, only polling")
+	cmd.Flags().BoolVar(&f.Observe, "observe", false, "repair nothing")
 }
 
-func (f *serviceFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.listen, "listen", "",
-		"the dashboard's `ADDR` (default "+sidecar.DefaultAddress+", or a free port if that is taken)")
-	cmd.Flags().BoolVar(&f.poll, "poll", false, "use no file events, only polling")
-	cmd.Flags().BoolVar(&f.observe, "observe", false, "repair nothing")
-}
-
-// argv returns the command line that runs another of unwilt's commands with these flags.
-func (f *serviceFlags) argv(p *project.Project, command string) []string {
-	args := []string{p.Executable, command, "--project", p.Paths.Project, "--env", p.Environment, "--listen", f.listen}
-	if f.poll {
+// serviceArgv returns the command line that runs another of unwilt's commands with a service's flags.
+func serviceArgv(p *project.Project, command string, f sidecar.Flags) []string {
+	args := []string{p.Executable, command, "--project", p.Paths.Project, "--env", f.Environment, "--listen", f.Listen}
+	if f.Poll {
 		args = append(args, "--poll")
 	}
-	if f.observe {
+	if f.Observe {
 		args = append(args, "--observe")
 	}
 	return args
 }
 
 func (a *app) watch() *cobra.Command {
-	var flags serviceFlags
+	var flags sidecar.Flags
 	cmd := &cobra.Command{
 		Use:   "watch",
 		Short: "Run the service in the foreground",
@@ -55,12 +53,17 @@ With UNWILT_LOG_FORMAT=json, it logs one JSON object a line.`,
 			if p.Getenv("UNWILT_LOG_FORMAT") == "json" {
 				log = slog.New(slog.NewJSONHandler(term.JSONLines(a.out), nil))
 			}
+			// A renewal's program may have started it, as a client of the gateway. It is no part of that renewal.
+			p.Environ = slices.DeleteFunc(p.Environ, func(pair string) bool {
+				return strings.HasPrefix(pair, command.NestedVariable+"=")
+			})
+			flags.Environment = p.Environment
 			return sidecar.Watch(ctx, p, sidecar.ServiceOptions{
-				Listen: flags.listen, Poll: flags.poll, Observe: flags.observe, Version: buildVersion(), Log: log,
+				Flags: flags, Version: buildVersion(), Log: log,
 				Ready: func(url string) { log.Info("Watching " + p.Paths.Project + ". Dashboard: " + url) },
 			})
 		}),
 	}
-	flags.add(cmd)
+	addServiceFlags(cmd, &flags)
 	return cmd
 }

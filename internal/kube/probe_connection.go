@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/system/proxy"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
@@ -80,18 +81,18 @@ func (conn *connection) close() { utilnet.CloseIdleConnectionsFor(conn.client.Tr
 func newConnection(cluster *Cluster, c credential.Credential) (*connection, error) {
 	// Naming a proxy function also keeps client-go from caching a transport for each certificate.
 	config := &rest.Config{
-		Host: cluster.URL().String(), UserAgent: "unwilt", Proxy: http.ProxyFromEnvironment,
+		Host: cluster.URL().String(), UserAgent: "unwilt", Proxy: proxy.For,
 		TLSClientConfig: rest.TLSClientConfig{
 			CAData: cluster.CA, ServerName: cluster.entry.TLSServerName, Insecure: cluster.entry.InsecureSkipTLSVerify,
 			CertData: []byte(c.Certificate.Reveal()), KeyData: []byte(c.Key.Reveal()), NextProtos: []string{"http/1.1"},
 		},
 	}
 	if cluster.entry.ProxyURL != "" {
-		proxy, err := url.Parse(cluster.entry.ProxyURL)
+		address, err := url.Parse(cluster.entry.ProxyURL)
 		if err != nil {
 			return nil, errors.New("proxy-url is not an address")
 		}
-		config.Proxy = http.ProxyURL(proxy)
+		config.Proxy = http.ProxyURL(address)
 	}
 	transport, err := rest.TransportFor(config)
 	if err != nil {

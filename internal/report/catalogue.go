@@ -28,6 +28,9 @@ const (
 	SkipApplyCommand  = FixCommand + " --skip-apply"
 )
 
+// RestartCommand starts the service anew, with the present binary.
+const RestartCommand = "unwilt restart"
+
 const noCommand = ""
 
 // The catalogue. A row is the code, its severity, its command and what it hides.
@@ -98,7 +101,8 @@ var (
 	TerraformFileForgotten       = row("terraform.file-forgotten", Warning, noCommand)
 	TerraformPlanFailed          = row("terraform.plan-failed", Error, noCommand)
 
-	ServiceStorage = row("service.storage", Warning, noCommand)
+	ServiceStorage  = row("service.storage", Warning, noCommand)
+	ServiceOutdated = row("service.outdated", Warning, RestartCommand)
 )
 
 var (

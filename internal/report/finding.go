@@ -23,7 +23,7 @@ type Finding struct {
 	Severity Severity `json:"severity"`
 	// Automatic says that `fix` or the service mends it.
 	Automatic bool `json:"automatic"`
-	// RepairFailed says that the last try at that did not mend it. Only the service sets it.
+	// RepairFailed says that the last try at that did not mend it.
 	RepairFailed bool `json:"repairFailed,omitempty"`
 	// Where is a path as Paths.Show gives it, with ":LINE" when the line is known, or a Garden's address.
 	Where string `json:"where"`

@@ -192,3 +192,14 @@ func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
 }
+
+// Long reports whether the runs that take minutes are wanted, as by `make test-long` and `make test-garden`.
+func Long() bool { return os.Getenv("UNWILT_TEST_LONG") != "" }
+
+// OnlyIfLong skips a test that takes minutes, unless those are wanted.
+func OnlyIfLong(t testing.TB) {
+	t.Helper()
+	if !Long() {
+		t.Skip("it takes minutes; `make test-long` runs it")
+	}
+}

@@ -75,7 +75,8 @@ type Service struct {
 	// URL is its address, with no slash at the end.
 	URL string
 
-	t testing.TB
+	t       testing.TB
+	sandbox *Sandbox
 }
 
 var loopbackURL = regexp.MustCompile(`(http://127\.0\.0\.1:\d+)\D`)
@@ -84,7 +85,7 @@ var loopbackURL = regexp.MustCompile(`(http://127\.0\.0\.1:\d+)\D`)
 func (s *Sandbox) Watch(flags ...string) *Service {
 	s.t.Helper()
 	p := s.Start("unwilt", append([]string{"watch", "--listen", "127.0.0.1:0"}, flags...)...)
-	return &Service{Process: p, URL: p.WaitForURL(), t: s.t}
+	return &Service{Process: p, URL: p.WaitForURL(), t: s.t, sandbox: s}
 }
 
 // Up starts the service in the background on a free port, and takes it down at clean-up.
@@ -92,7 +93,7 @@ func (s *Sandbox) Up(flags ...string) *Service {
 	s.t.Helper()
 	s.DownAtCleanup()
 	s.Unwilt(append([]string{"up", "--listen", "127.0.0.1:0"}, flags...)...).OK()
-	return &Service{URL: strings.TrimSuffix(s.Report("status").Dashboard, "/"), t: s.t}
+	return &Service{URL: strings.TrimSuffix(s.Report("status").Dashboard, "/"), t: s.t, sandbox: s}
 }
 
 // DownAtCleanup is for tests that run `unwilt up` themselves, since a detached service outlives the test binary.
@@ -146,6 +147,16 @@ func (s *Service) Report() report.Report {
 	s.t.Helper()
 	code, body := s.Get("/api/v1/status")
 	return Result{Stdout: body, Code: code, t: s.t, command: "GET /api/v1/status"}.Report()
+}
+
+// Settled has the service look again, and returns its report once it has nothing left to do.
+func (s *Service) Settled() report.Report {
+	s.t.Helper()
+	r := s.sandbox.Report("status", "--wait")
+	if r.Dashboard == "" {
+		s.t.Fatal("no service has answered")
+	}
+	return r
 }
 
 // WaitForFinding waits until the service reports a finding with code, and returns it.

@@ -2,110 +2,130 @@ package sidecar
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/lease"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/learn"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/observe"
-	"github.com/unwilt/unwilt/internal/pass/pause"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
-	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
+	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
-// onDemandGap is the least time between renewals for clients while one keeps failing.
-const onDemandGap = 10 * time.Second
+// Grant is what a client gets: a lease's credential, or else the user's own exec plugin.
+type Grant struct {
+	Token       revealed  `json:"token"`
+	Certificate revealed  `json:"certificate"`
+	Key         revealed  `json:"key"`
+	Until       time.Time `json:"until"`
+	// Warning says why it is not expected to work, if it is served only for want of a better one.
+	Warning string `json:"warning,omitempty"`
+	// PluginArgs are the plugin's command line, and PluginEnv the variables that its entry sets.
+	PluginArgs []string `json:"pluginArgs,omitempty"`
+	PluginEnv  []string `json:"pluginEnv,omitempty"`
+}
 
-// Credential returns the lease for one call of `unwilt credential`. Where the request names no context, user may
-// pick one. It reads the whole project only to find the context, or to repair it.
-func Credential(ctx context.Context, p *project.Project, request lease.Request, user string) (lease.Lease, error) {
+// revealed is a secret that crosses the socket.
+type revealed struct{ secret.Value }
+
+func (r revealed) MarshalJSON() ([]byte, error) { return json.Marshal([]byte(r.Reveal())) }
+
+func (r *revealed) UnmarshalJSON(data []byte) error {
+	var text []byte
+	err := json.Unmarshal(data, &text)
+	r.Value = secret.New(string(text))
+	return err
+}
+
+// Credential returns the one that is granted.
+func (g Grant) Credential() credential.Credential {
+	return credential.Credential{Token: g.Token.Value, Certificate: g.Certificate.Value, Key: g.Key.Value}
+}
+
+func grantOf(l lease.Lease) Grant {
+	c := l.Credential
+	g := Grant{Token: revealed{c.Token}, Certificate: revealed{c.Certificate}, Key: revealed{c.Key}, Until: l.Until}
+	if l.Warning != nil {
+		g.Warning = l.Warning.Error()
+	}
+	if l.Plugin != nil {
+		g.PluginArgs, g.PluginEnv = l.Plugin.Args(), l.Plugin.Env()
+	}
+	return g
+}
+
+// Credential answers one call of `unwilt credential`. Where the request names no context, user may pick one. While
+// the files have a credential that is known to work, it needs no owner.
+func (c Client) Credential(ctx context.Context, request lease.Request, user string) (Grant, error) {
+	p := c.Project
 	if len(request.Files) == 0 || request.Context == "" {
-		c, err := findContext(ctx, p, request, user)
+		chosen, err := findContext(ctx, p, request, user)
 		if err != nil {
-			return lease.Lease{}, err
+			return Grant{}, err
 		}
-		request.Files, request.Context = c.Paths(), c.Name
+		request.Files, request.Context = chosen.Paths(), chosen.Name
 	}
-	_ = p.State.Prepare() // without the key, memory has nothing on this credential, and its own dates still count
-	var engine *Engine
-	defer func() {
-		if engine != nil {
-			engine.Close()
-			wakeService(p)
-		}
-	}()
-	memory := newRecorder(p, pause.Open(p.State))
-	source := lease.Source{
-		Project: p, Memory: memory.current, Record: memory.facts,
-		Repair: func(ctx context.Context, request lease.Request) error {
-			if engine == nil {
-				client := &snapshot.Client{Files: request.Files, Context: request.Context}
-				engine = NewEngine(ctx, p, Options{Options: observe.Options{Client: client}, Record: Changes})
-			}
-			return engine.repairFor(ctx, request, diagnose.Ask{})
-		},
-		StandIn: func(path string) *kube.File {
-			if engine == nil {
-				return nil
-			}
-			return engine.standIn(path)
-		},
+	_ = p.State.LoadKey() // without the key, memory has nothing on this credential, and its own dates still count
+	remembered := sync.OnceValue(func() *memory.Memory { return memory.Read(p.State.Memory()) })
+	source := lease.Source{Project: p, Memory: remembered, Record: func(answered action.Answered) {
+		learn.Facts(remembered(), p.Now(), answered)
+		_ = c.record(ctx, found{Answered: &answered}) // else the next call asks the server again
+	}}
+	held, err := source.Held(ctx, request)
+	if errors.Is(err, lease.ErrNeedsRepair) {
+		return leaseOp.call(ctx, c, request)
 	}
-	return source.Get(ctx, request)
+	if !p.Nested() {
+		c.leaveWord()
+	}
+	return grantOf(held), err
 }
 
-// standIn returns a file that is being rewritten as the last pass took it to be, or nil.
-func (e *Engine) standIn(path string) *kube.File {
-	e.looking.Lock()
-	defer e.looking.Unlock()
-	if s := e.last.Snapshot; s != nil && s.FilesByPath[path] != nil && s.FilesByPath[path].InFlux {
-		return s.FilesByPath[path].Config
-	}
-	return nil
-}
+var leaseOp = operation[lease.Request, Grant]{name: "lease", inShell: true, run: serveLease}
 
-// repairFor makes the repairs that concern one context. It is a lease.Source's Repair.
-func (e *Engine) repairFor(ctx context.Context, request lease.Request, ask diagnose.Ask) error {
-	requested := func(c *snapshot.Context) bool {
-		return c.Name == request.Context && slices.ContainsFunc(request.Files, func(path string) bool {
-			return kube.RealPath(path) == kube.RealPath(c.File)
-		})
-	}
-	ask.Since = e.project.Now().Add(-onDemandGap)
-	pass, err := e.Drive(ctx, ask, func(spec *action.Spec) bool {
-		return spec.Kind == action.KindRoute || spec.File != nil && slices.Contains(request.Files, spec.File.Path) ||
-			spec.Entry != nil && slices.ContainsFunc(spec.Entry.Contexts, requested)
-	})
+func serveLease(ctx context.Context, s *session, request lease.Request) (Grant, error) {
+	client := snapshot.Client{Files: request.Files, Context: request.Context}
+	view, err := s.open(loop.ViewOptions{Options: observe.Options{Clients: []snapshot.Client{client}}})
 	if err != nil {
-		return err
+		return Grant{}, err
 	}
-	var entry *snapshot.Entry
-	if i := slices.IndexFunc(pass.Snapshot.Contexts, requested); i >= 0 {
-		entry = pass.Snapshot.Contexts[i].Entry
-	}
-	rewritten := slices.ContainsFunc(pass.Snapshot.Files, func(f *snapshot.File) bool {
-		return f.InFlux && slices.Contains(request.Files, f.Path)
-	})
-	if rewritten || entry != nil && entry.InFlux() {
-		return lease.ErrBusy
-	}
-	return causeIn(pass, request.Files, entry)
+	granted, err := s.leases(s.caller, func() *loop.View { return view }).Repaired(ctx, request)
+	s.journal.Flush()
+	return grantOf(granted), err
 }
 
-// causeIn returns the finding that says why an entry, or one of some files, gives no credential, as an error.
-func causeIn(pass Pass, files []string, e *snapshot.Entry) error {
-	for _, f := range pass.Report.Findings {
-		aboutEntry := e != nil && e.File.Name == f.Where && e.User.Name == f.Subject
-		aboutFile := f.Subject == "" && slices.Contains(files, pass.Snapshot.Paths.Abs(f.Where))
-		if f.Severity == report.Error && f.Code != report.CredentialForbidden && (aboutEntry || aboutFile) {
-			return fmt.Errorf("%s: %s %s", f.Where, f.Message, f.Fix)
-		}
+// leases returns a source whose repairs are made in a view.
+func (o *owner) leases(p *project.Project, view func() *loop.View) lease.Source {
+	return lease.Source{
+		Project: p, Memory: o.loop.Memory,
+		Record:  func(answered action.Answered) { _ = o.record([]action.Fact{answered}) }, // it may be stopping
+		StandIn: func(path string) *kube.File { return standInFile(view().Latest(), path) },
+		Repair: func(ctx context.Context, request lease.Request) (lease.Renewed, error) {
+			answer, err := o.loop.Ask(ctx, view(), loop.ForClient(request))
+			if err != nil {
+				return lease.Renewed{}, err
+			}
+			return answer.Renewed(request)
+		},
+	}
+}
+
+// standInFile returns a file that is being rewritten as a snapshot took it to be, or nil.
+func standInFile(s *snapshot.Snapshot, path string) *kube.File {
+	if s != nil && s.FilesByPath[path] != nil && s.FilesByPath[path].InFlux {
+		return s.FilesByPath[path].Config
 	}
 	return nil
 }
@@ -116,11 +136,9 @@ func findContext(
 ) (*snapshot.Context, error) {
 	options := observe.Options{Offline: p.Nested()}
 	if len(request.Files) > 0 {
-		options.Client = &snapshot.Client{Files: request.Files, Context: request.Context}
+		options.Clients = []snapshot.Client{{Files: request.Files, Context: request.Context}}
 	}
-	engine := NewEngine(ctx, p, Options{Options: options})
-	defer engine.Close()
-	pass, err := engine.Drive(ctx, diagnose.Ask{}, None)
+	pass, err := Look(ctx, p, options, diagnose.Ask{})
 	if err != nil {
 		return nil, err
 	}

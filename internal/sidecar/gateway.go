@@ -3,7 +3,7 @@ package sidecar
 import (
 	"context"
 	"errors"
-	"maps"
+	"slices"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/lease"
@@ -12,76 +12,58 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/kube/gateway"
 	"github.com/unwilt/unwilt/internal/kube/routes"
-	"github.com/unwilt/unwilt/internal/pass/action"
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
+	"github.com/unwilt/unwilt/internal/system/daemon"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
-// This file is the gateway as a part of the service.
-
-func (s *service) newGateway() *gateway.Gateway {
-	source := lease.Source{
-		Project: s.project, Memory: s.recorder.current, StandIn: s.standIn, Repair: s.repairForGateway,
-		Plugins: &lease.Plugins{Run: s.runPlugin, Inputs: s.pluginInputs},
-		Record: func(facts ...action.Fact) {
-			s.recorder.facts(facts...)
-			s.activity.raise()
-		},
-	}
-	return gateway.New(s.ctx, source, s.record, s.project.Now)
+// front is the gateway, with the view whose passes it follows and in which it asks for repairs.
+type front struct {
+	gateway *gateway.Gateway
+	view    *loop.View
 }
 
-// serveGateway only ends it: the routes come and go with the passes.
-func (s *service) serveGateway(ctx context.Context) error {
-	<-ctx.Done()
-	s.gateway.Close()
-	return nil
+// openFront opens the view, with a gateway that serves no route before its first pass.
+func (o *owner) openFront(ctx context.Context, options loop.ViewOptions) (err error) {
+	f := &front{}
+	source := o.leases(o.project, func() *loop.View { return f.view })
+	source.Plugins = &lease.Plugins{Run: f.runPlugin, Inputs: f.pluginInputs}
+	if options.Service != nil && options.Service.Observes {
+		source.Repair = func(context.Context, lease.Request) (lease.Renewed, error) { return lease.Renewed{}, errObserving }
+	}
+	record := func(events ...report.Event) { o.journal.Append(events...) }
+	f.gateway = gateway.New(context.WithoutCancel(ctx), source, record, o.project.Now)
+	options.Gateway, o.front = f, f
+	return o.loop.Do(func(l *loop.Loop) { f.view = l.Open(o.project, options) })
 }
 
-// syncGateway has the gateway follow a pass. A port that is taken shows in the next.
-func (s *service) syncGateway(pass Pass) {
-	var table routes.Table
-	if g := pass.Snapshot.Gateway; g != nil {
-		table = g.Table
-	}
-	before := s.blockedPorts()
-	s.gateway.Sync(table)
-	if !maps.Equal(s.blockedPorts(), before) {
-		s.activity.raise()
-	}
-}
+func (f *front) Sync(table routes.Table) { f.gateway.Sync(table) }
 
-func (s *service) gatewayClients() []snapshot.Client {
+func (f *front) Clients() []snapshot.Client {
 	var clients []snapshot.Client
-	for _, request := range s.gateway.InUse() {
+	for _, request := range f.gateway.InUse() {
 		clients = append(clients, snapshot.Client{Files: request.Files, Context: request.Context})
 	}
 	return clients
 }
 
-func (s *service) blockedPorts() map[string]snapshot.Blockage {
+func (f *front) Blocked() map[string]snapshot.Blockage {
 	blocked := map[string]snapshot.Blockage{}
-	for _, b := range s.gateway.Blockages() {
+	for _, b := range f.gateway.Blockages() {
 		blocked[b.Address] = snapshot.Blockage{Since: b.Since, Cause: textfile.Cause(errors.Unwrap(b.Err)).Error()}
 	}
 	return blocked
 }
 
-func (s *service) repairForGateway(ctx context.Context, request lease.Request) error {
-	if s.Observe {
-		return errObserving
-	}
-	return s.repairFor(ctx, request, diagnose.Ask{Background: true})
-}
-
-func (s *service) runPlugin(
+func (f *front) runPlugin(
 	ctx context.Context, plugin *kube.Plugin, cluster *kube.Cluster,
 ) (credential.Credential, memory.PluginRun, error) {
-	latest := s.latest.Load().Snapshot
-	job := renew.Job{Project: s.project, Snapshot: latest}
+	latest := f.view.Latest()
+	job := renew.Job{Project: f.view.Project, Snapshot: latest}
 	given, run, err := job.RunPlugin(ctx, plugin, cluster, latest.Config.Timeout())
 	if err != nil {
 		err = errors.New(latest.Filter.Hide(err.Error()))
@@ -89,7 +71,49 @@ func (s *service) runPlugin(
 	return given, run, err
 }
 
-func (s *service) pluginInputs(plugin *kube.Plugin) secret.Fingerprint {
-	session := s.latest.Load().Snapshot.PluginCaller(s.project.Environ, plugin).Session()
+func (f *front) pluginInputs(plugin *kube.Plugin) secret.Fingerprint {
+	session := f.view.Latest().PluginCaller(f.view.Project.Environ, plugin).Session()
 	return snapshot.PluginConfig(plugin) + login.Stamp(session.Files)
+}
+
+// AwaitRoutes returns once the gateway serves the routes that are on disk, or daemon.ErrGone if the service must be
+// started for that. The gateway of an older release is taken to be serving them.
+func (c Client) AwaitRoutes(ctx context.Context) error {
+	dial := daemon.DialService
+	if c.Project.Nested() {
+		// A service could not start before the command that is waiting for this program has ended.
+		dial = daemon.DialOwner
+	}
+	if _, _, err := routesOp.send(ctx, c, dial, none{}); !errors.Is(err, daemon.ErrOlder) {
+		return err
+	}
+	return nil
+}
+
+var routesOp = operation[none, none]{name: "routes", run: serveRoutes}
+
+func serveRoutes(ctx context.Context, s *session, _ none) (none, error) {
+	var err error
+	s.frontMu.Lock()
+	if s.front == nil {
+		err = s.openFront(ctx, loop.ViewOptions{})
+	}
+	f := s.front
+	s.frontMu.Unlock()
+	if err != nil || f.servesAll(routes.Path(s.project.State)) {
+		return none{}, err
+	}
+	_, err = s.loop.Ask(ctx, f.view, loop.Request{Until: loop.NextPass})
+	return none{}, err
+}
+
+func (f *front) servesAll(path string) bool {
+	table, _ := routes.Read(path) // the client reads it too, and says why it cannot
+	served := f.gateway.Report()
+	for _, route := range table.Routes {
+		if !slices.ContainsFunc(served, func(r report.Route) bool { return r.URL == route.URL() }) {
+			return false
+		}
+	}
+	return true
 }

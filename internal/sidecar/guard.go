@@ -13,7 +13,6 @@ import (
 
 	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/pass/action"
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/guard"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/observe"
@@ -21,6 +20,7 @@ import (
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
 
@@ -37,12 +37,12 @@ var (
 		"add `--env ${environment.name}` after `unwilt guard`")
 )
 
-// Guard plans the apply that the calling Garden is about to make, and says whether that may go ahead. p has that
-// Garden's environment and flags, and named says that its preInit has named the environment.
-func Guard(ctx context.Context, p *project.Project, caller gardenbridge.Caller, named bool) guard.Answer {
-	e := NewEngine(ctx, p, Options{Options: observe.Options{Offline: true, AsGarden: true}})
-	defer e.Close()
-	planner := &applyPlanner{Engine: e, mayInit: true}
+// Guard plans the apply that the calling Garden is about to make, and says whether that may go ahead. The project
+// has that Garden's environment and flags, and named says that its preInit has named the environment.
+func (c Client) Guard(ctx context.Context, caller gardenbridge.Caller, named bool) guard.Answer {
+	p := c.Project
+	planner := newApplyPlanner(ctx, p, true)
+	defer planner.close()
 	var next memory.Apply
 	err := planner.look()
 	switch s := planner.s; {
@@ -58,19 +58,21 @@ func Guard(ctx context.Context, p *project.Project, caller gardenbridge.Caller, 
 		return guard.Answer{}
 	}
 
-	c := guard.Case{Environment: p.Environment, Next: planner.record(next, err), Rule: planner.rule}
+	run := guard.Case{Environment: p.Environment, Next: planner.record(next, err), Rule: planner.rule}
 	if s := planner.s; s != nil {
-		c.Environment, c.Default = s.Environment, s.Environment == s.Project.DefaultEnvironment
+		run.Environment, run.Default = s.Environment, s.Environment == s.Project.DefaultEnvironment
 	}
-	remembered := e.recorder.current() // as late as can be, since a reload may have come in the meantime
-	c.Allowed = remembered.Allowed[c.Environment]
+	remembered := memory.Read(p.State.Memory()) // as late as can be, since a reload may have come in the meantime
+	run.Allowed = remembered.Allowed[run.Environment]
 	for id, g := range remembered.Gardens {
-		c.Reloaded = c.Reloaded || g.Reloaded && caller.PID != 0 && strings.HasPrefix(id, strconv.Itoa(caller.PID)+" ")
+		run.Reloaded = run.Reloaded || g.Reloaded && caller.PID != 0 && strings.HasPrefix(id, strconv.Itoa(caller.PID)+" ")
 	}
-	answer := guard.Decide(c)
+	answer := guard.Decide(run)
 	if answer.Stop {
-		e.recordApply(action.Stopped{Environment: c.Environment, Apply: c.Next},
-			report.Event{Type: report.ApplyStopped, Subject: c.Environment, Message: answer.Summary})
+		_ = c.record(ctx, found{ // the stop holds all the same
+			Stopped: &action.Stopped{Environment: run.Environment, Apply: run.Next},
+			Event:   c.applyEvent(report.ApplyStopped, run.Environment, answer.Summary),
+		})
 	}
 	return answer
 }
@@ -86,9 +88,8 @@ type NextApply struct {
 // PlanNextApply returns the apply that the guard last stopped, which it planned with Garden's own flags and shell. If
 // the code or the state has changed since, it plans anew. It reports false where Garden does not apply by itself.
 func PlanNextApply(ctx context.Context, p *project.Project) (NextApply, bool, error) {
-	e := NewEngine(ctx, p, Options{Options: observe.Options{Offline: true}})
-	defer e.Close()
-	planner := &applyPlanner{Engine: e}
+	planner := newApplyPlanner(ctx, p, false)
+	defer planner.close()
 	if err := planner.look(); err != nil {
 		return NextApply{}, false, err
 	}
@@ -116,36 +117,29 @@ func PlanNextApply(ctx context.Context, p *project.Project) (NextApply, bool, er
 }
 
 // Allow has the guard let an apply through.
-func Allow(ctx context.Context, p *project.Project, next NextApply) error {
-	e := NewEngine(ctx, p, Options{Options: observe.Options{Offline: true}})
-	defer e.Close()
-	if _, err := e.Look(diagnose.Ask{}); err != nil {
-		return err
-	}
+func (c Client) Allow(ctx context.Context, next NextApply) error {
 	does := next.Changes.BeyondRoutine().Words()
 	if next.Failure != "" {
 		does = "could not be planned"
 	}
-	next.At = p.Now()
-	e.recordApply(action.Allowed{Environment: next.Environment, Apply: next.Apply}, report.Event{
-		Type: report.ApplyAllowed, Subject: next.Environment, Message: "You allowed an apply that " + does + ".",
+	next.At = c.Project.Now()
+	return c.record(ctx, found{
+		Allowed: &action.Allowed{Environment: next.Environment, Apply: next.Apply},
+		Event:   c.applyEvent(report.ApplyAllowed, next.Environment, "You allowed an apply that "+does+"."),
 	})
-	return e.recorder.store.Err()
 }
 
-func (e *Engine) recordApply(fact action.Fact, event report.Event) {
-	_ = e.project.State.Prepare() // the store then fails too, and says why
-	e.recorder.facts(fact)
-	event.Time, event.Severity, event.Subject = e.project.Now(), report.Info, cmp.Or(event.Subject, "garden")
-	if e.last.Snapshot != nil {
-		e.timeline.Track(nil, e.last.Snapshot.Config.Webhooks)
+func (c Client) applyEvent(kind report.EventType, environment, message string) *report.Event {
+	return &report.Event{
+		Time: c.Project.Now(), Type: kind, Subject: cmp.Or(environment, "garden"), Severity: report.Info, Message: message,
 	}
-	e.record(event)
 }
 
-// applyPlanner plans one apply, in the environment that was asked for.
+// applyPlanner plans one apply, in the environment that was asked for. It does so in this process, as a reader.
 type applyPlanner struct {
-	*Engine
+	reader
+	ctx     context.Context
+	project *project.Project
 	// mayInit lets it run the `init` that Garden is about to run.
 	mayInit bool
 
@@ -154,8 +148,14 @@ type applyPlanner struct {
 	rule  guard.Rule
 }
 
+// newApplyPlanner returns one that must be closed. asGarden says that Garden has started this process.
+func newApplyPlanner(ctx context.Context, p *project.Project, asGarden bool) *applyPlanner {
+	options := observe.Options{Offline: true, AsGarden: asGarden}
+	return &applyPlanner{reader: newReader(ctx, p, options), ctx: ctx, project: p, mayInit: asGarden}
+}
+
 func (a *applyPlanner) look() error {
-	pass, err := a.Look(diagnose.Ask{})
+	pass, err := a.ask(a.ctx, loop.Request{Until: loop.NextPass})
 	if err == nil {
 		a.s, a.stack = pass.Snapshot, pass.Snapshot.ProviderOf(pass.Snapshot.Environment)
 	}
@@ -219,7 +219,8 @@ func (a *applyPlanner) root() (*snapshot.Root, error) {
 		return r, errNoBackend
 	}
 	if r.Pulled && !r.Busy {
-		if err := a.observer.Reread(a.ctx, a.s, r); err != nil {
+		pull := observe.NewPull(a.project, a.s, r)
+		if err := cmp.Or(pull.Run(a.ctx), a.loop.Do(func(l *loop.Loop) { l.TakePull(a.view, pull) })); err != nil {
 			return r, fmt.Errorf("the state of %s cannot be pulled: %w", r.Title(), err)
 		}
 		if err := a.look(); err != nil { // which of its values are tokens is worked out from that state

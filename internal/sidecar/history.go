@@ -6,34 +6,32 @@ import (
 	"os"
 
 	"github.com/unwilt/unwilt/internal/output/timeline"
-	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/learn"
+	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
 	"github.com/unwilt/unwilt/internal/system/metronome"
 )
 
-// review adds to a pass what only the service knows, and records on the timeline what works.
-func (s *service) review(pass *Pass, err error) {
+// survey records on the timeline what works.
+func (s *service) survey(pass *loop.Pass, err error) {
 	now := s.project.Now()
 	if err != nil {
-		if s.history != nil {
-			s.history.Pass(now, func([]report.Standing) []report.Standing {
-				return timeline.Unwatched("The project could not be read.")
-			})
-		}
+		s.history.Pass(now, func([]report.Standing) []report.Standing {
+			return timeline.Unwatched("The project could not be read.")
+		})
 		return
 	}
-	if s.history == nil {
-		s.timeline.Track(nil, pass.Snapshot.Config.Webhooks)
-		message := fmt.Sprintf("The service started (version %s, pid %d).", s.Version, os.Getpid())
-		s.history = s.timeline.Watch(pass.Snapshot.Time, message)
-	}
-	pass.Report.Observing = s.Observe
-	pass.Report.SetFindings(s.notices.addTo(pass.Snapshot, pass.Report.Findings))
-	diagnose.MarkFailedRepairs(pass.Snapshot.Memory, pass.Report.Findings)
 	s.history.Pass(now, func(before []report.Standing) []report.Standing {
 		return learn.Standings(pass.Snapshot, pass.Report, before)
 	})
+}
+
+// startHistory comes before the first pass, whose events must follow the one of the start.
+func (s *service) startHistory(settings config.Config) {
+	s.journal.Track(nil, settings.Webhooks)
+	message := fmt.Sprintf("The service started (version %s, pid %d).", s.Version, os.Getpid())
+	s.history = s.journal.Watch(s.project.Now(), message)
 }
 
 // beat keeps the end of the watched time current, so that a kill leaves a true one.
@@ -49,7 +47,7 @@ func (s *service) beat(ctx context.Context) error {
 			return err
 		}
 		if s.history.Beat(s.project.Now()) {
-			s.activity.raise()
+			s.loop.Changed()
 		}
 	}
 }

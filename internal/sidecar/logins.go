@@ -1,12 +1,15 @@
 package sidecar
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
 )
 
 // logins are the device logins that the service itself waits for, by entry. Its zero value is ready.
@@ -25,44 +28,42 @@ type runningLogin struct {
 func (l *logins) get(id string) *runningLogin {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if login := l.running[id]; login != nil && !isClosed(login.done) {
-		return login
-	}
-	return nil
+	return l.running[id]
 }
 
 // claim returns an entry's login, which is the given one unless another is under way.
 func (l *logins) claim(id string, login *runningLogin) *runningLogin {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if other := l.running[id]; other != nil && !isClosed(other.done) {
-		return other
-	}
 	if l.running == nil {
 		l.running = map[string]*runningLogin{}
 	}
-	l.running[id] = login
-	return login
+	l.running[id] = cmp.Or(l.running[id], login)
+	return l.running[id]
+}
+
+func (l *logins) end(id string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.running[id].err = err
+	close(l.running[id].done)
+	delete(l.running, id)
 }
 
 // Login starts a device login that outlives the request, and returns once its code can be shown.
 func (s *service) Login(ctx context.Context, id string) error {
-	if s.Observe {
-		return errObserving
-	}
-	pass, err := s.Look(s.ask()) // the code in the last report may have died since
+	answer, err := s.press(ctx, loop.Request{Until: loop.NextPass})
 	if err != nil {
 		return err
 	}
-	defer s.refresh(ctx)
-	e := pass.Snapshot.Entry(id)
+	e := answer.Snapshot.Entry(id)
 	if e == nil {
 		return errUnknownCredential
 	}
-	if _, pending := pass.Snapshot.Memory.Logins[id]; pending {
+	if _, pending := answer.Snapshot.DeviceLogins[id]; pending {
 		return nil
 	}
-	login := s.startLogin(pass.Snapshot, e)
+	login := s.startLogin(answer.Snapshot, e)
 	select {
 	case <-login.shown:
 		return nil
@@ -80,47 +81,43 @@ func (s *service) startLogin(snap *snapshot.Snapshot, e *snapshot.Entry) *runnin
 		cancel()
 		return other
 	}
-	s.notices.drop(loginNotices(e.ID))
-	end := func(err error) {
-		if err != nil && ctx.Err() == nil && e.CanLogin() {
-			s.notices.put(loginNotices(e.ID), failedLogin(snap, e, err))
-		}
-		login.err = err
-		cancel()
-		close(login.done)
-		s.activity.raise()
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	started := s.spawn(func() {
-		_, err := s.LogIn(ctx, snap, e, func(report.Login) { close(login.shown) })
-		end(err)
+	s.tasks.Go(func() {
+		defer cancel()
+		err := s.runLogin(ctx, snap, e, login.shown)
+		s.catchUp(s.ctx)
+		s.logins.end(e.ID, err)
 	})
-	if !started {
-		end(s.ctx.Err())
-	}
 	return login
 }
 
-func failedLogin(s *snapshot.Snapshot, e *snapshot.Entry, err error) notice {
-	f := report.CredentialLoginFailed.Finding(e.File.Name, e.User.Name, loginFailure(s, e, err))
-	id, had := e.ID, e.Fingerprint()
-	return notice{
-		f.Advise("Press Log in to try again, or", "unwilt login "+report.ShellWord(id)),
-		func(now *snapshot.Snapshot) bool { return now.Entry(id) != nil && now.Entry(id).Fingerprint() == had },
+// runLogin keeps the code in the report until that has the result. Each record fails only if the service is stopping.
+func (s *service) runLogin(ctx context.Context, snap *snapshot.Snapshot, e *snapshot.Entry, shown chan struct{}) error {
+	_ = s.record([]action.Fact{action.LoginFailed{Entry: e.ID}})
+	hide := func() {}
+	defer func() { hide() }()
+	given, err := logIn(ctx, s.project, snap, e, func(login report.Login) {
+		hide = s.showLogin(ctx, shownLogin{e.ID, login})
+		close(shown)
+	})
+	var events []report.Event
+	if err == nil {
+		_, err = s.keepLogin(s.ctx, s.view, given) // its job puts a failure on the timeline
+	} else {
+		events = append(events, failedLogin(s.project, snap, e, err))
 	}
+	if err != nil && ctx.Err() == nil && e.CanLogin() {
+		why := failedLogin(s.project, snap, e, err).Message
+		_ = s.record([]action.Fact{action.LoginFailed{Entry: e.ID, Message: why}}, events...)
+	}
+	return err
 }
 
 // CancelLogin ends a login that the service waits for.
 func (s *service) CancelLogin(ctx context.Context, id string) error {
-	defer s.refresh(ctx)
 	login := s.logins.get(id)
 	if login == nil {
-		pass, err := s.Look(s.ask())
-		if err != nil {
-			return err
-		}
-		if _, pending := pass.Snapshot.Memory.Logins[id]; pending {
+		s.catchUp(ctx)
+		if _, pending := s.view.Latest().DeviceLogins[id]; pending {
 			return errors.New("`unwilt login` waits for this code in a terminal; end it there, with Ctrl+C")
 		}
 		return errors.New("no login is under way")

@@ -2,21 +2,20 @@ package sidecar
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/guard"
-	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
 	"github.com/unwilt/unwilt/web"
 )
 
-// This file words what came of the user's requests, from what the actions that they ran have recorded.
+// This file words what came of the user's requests, from the results of their jobs.
 
-func renewalOutcome(before *snapshot.Entry, pass Pass) (web.Outcome, error) {
+func renewalOutcome(before *snapshot.Entry, pass loop.Answer) (web.Outcome, error) {
 	repairs, after := pass.Report.Repairs, pass.Snapshot.Entry(before.ID)
 	if len(repairs) == 0 {
 		if after != nil && after.Fingerprint() != before.Fingerprint() {
@@ -25,14 +24,10 @@ func renewalOutcome(before *snapshot.Entry, pass Pass) (web.Outcome, error) {
 		return web.Outcome{}, errors.New(
 			"the renewal is held, because Terraform is at work or a finding must be mended first")
 	}
-	last := repairs[len(repairs)-1]
-	if last.Severity == report.Error {
-		// The event speaks of a backoff, and a token that still works is not renewed again when that ends.
-		if cause := pass.Snapshot.Memory.Attempts[action.Key(action.KindRenew, before.ID)].Cause; cause != "" {
-			return web.Outcome{}, fmt.Errorf("renewing user %s with %s failed: %s", before.User.Name, before.Renewal.By, cause)
-		}
-		return web.Outcome{}, errors.New(last.Message)
+	if err := pass.Results[len(pass.Results)-1].Failure(); err != nil {
+		return web.Outcome{}, err
 	}
+	last := repairs[len(repairs)-1]
 	for _, f := range pass.Report.Findings {
 		if f.Severity == report.Error && f.File() == before.File.Name && f.Subject == before.User.Name {
 			return web.Outcome{Message: last.Message + " " + f.Message, Attention: true}, nil
@@ -42,7 +37,7 @@ func renewalOutcome(before *snapshot.Entry, pass Pass) (web.Outcome, error) {
 }
 
 // refreshWork returns what a refresh has done.
-func refreshWork(pass Pass) []string {
+func refreshWork(pass loop.Answer) []string {
 	untold := []report.EventType{report.PlanChecked, report.GardenReloaded, report.GardenReloadFailed}
 	var said []string
 	for _, e := range pass.Report.Repairs {
@@ -51,7 +46,7 @@ func refreshWork(pass Pass) []string {
 		}
 	}
 	for _, g := range pass.Snapshot.Gardens {
-		if reloadOf(pass, g) == reloaded {
+		if result, _ := reloadOf(pass, g); result == reloaded {
 			said = append(said, "Reloaded the Garden at "+g.URL+".")
 		}
 	}
@@ -59,7 +54,7 @@ func refreshWork(pass Pass) []string {
 }
 
 // refreshOutcome is an error if nothing was done, or if something failed or is held.
-func refreshOutcome(pass Pass, left []notice) (web.Outcome, error) {
+func refreshOutcome(pass loop.Answer, left []report.Finding) (web.Outcome, error) {
 	said := refreshWork(pass)
 	done := len(said) > 0
 	obstacle := whyNotRefreshed(pass)
@@ -87,7 +82,7 @@ func refreshOutcome(pass Pass, left []notice) (web.Outcome, error) {
 }
 
 // whyNotRefreshed returns what keeps Garden from having the right outputs, or "".
-func whyNotRefreshed(pass Pass) string {
+func whyNotRefreshed(pass loop.Answer) string {
 	for _, e := range pass.Report.Repairs {
 		if e.Severity == report.Error && e.Type != report.GardenReloadFailed {
 			return e.Message
@@ -113,23 +108,6 @@ func whyNotRefreshed(pass Pass) string {
 	return ""
 }
 
-// gardensLeft returns a notice for each Garden that a refresh did not reload, unless a finding explains that.
-func gardensLeft(pass Pass) []notice {
-	var left []notice
-	for _, g := range pass.Snapshot.Gardens {
-		f, missed := notReloaded(pass, g)
-		if !missed {
-			continue
-		}
-		id, reloadedAt := g.ID, pass.Snapshot.Memory.Gardens[g.ID].ReloadedAt
-		left = append(left, notice{f, func(now *snapshot.Snapshot) bool {
-			return !now.Memory.Gardens[id].ReloadedAt.After(reloadedAt) &&
-				slices.ContainsFunc(now.Gardens, func(g *snapshot.Garden) bool { return g.ID == id })
-		}})
-	}
-	return left
-}
-
 // reloadResult is what became of a Garden during a refresh.
 type reloadResult int
 
@@ -140,35 +118,37 @@ const (
 	reloadFailed
 )
 
-// reloadOf goes by memory, not by the refresh's events: the service's own pass may have got to the Garden first.
-func reloadOf(pass Pass, g *snapshot.Garden) reloadResult {
-	record, attempt := pass.Snapshot.Memory.Gardens[g.ID], lastReloadAttempt(pass, g)
+// reloadOf also returns the cause of a failure.
+func reloadOf(pass loop.Answer, g *snapshot.Garden) (result reloadResult, cause string) {
+	last, tried := pass.Last(action.KindReload, g.URL)
+	running := slices.ContainsFunc(last.Facts, func(fact action.Fact) bool {
+		done, ok := fact.(action.Reloaded)
+		return ok && done.Running
+	})
 	switch {
-	case attempt.Failure() && !attempt.At.Before(pass.ask.Since):
-		return reloadFailed
-	case record.ReloadedAt.Before(pass.ask.Since):
-		return notTried
-	case record.Reloaded:
-		return reloaded
+	case !tried:
+		return notTried, ""
+	case last.Cause != "":
+		return reloadFailed, last.Cause
+	case running:
+		return reloaded, ""
 	default:
-		return notRunning
+		return notRunning, ""
 	}
 }
 
-func lastReloadAttempt(pass Pass, g *snapshot.Garden) memory.Attempt {
-	return pass.Snapshot.Memory.Attempts[action.Key(action.KindReload, g.URL)]
-}
-
-func notReloaded(pass Pass, g *snapshot.Garden) (f report.Finding, missed bool) {
+// notReloaded returns why a refresh did not reload a Garden, unless another finding explains that.
+func notReloaded(pass loop.Answer, g *snapshot.Garden) (f report.Finding, missed bool) {
 	explained := slices.ContainsFunc(pass.Report.Findings, func(f report.Finding) bool {
 		return f.Code == report.GardenProcessStale && f.Where == g.URL
 	})
 	f = report.GardenNotReloaded.Finding(g.URL, "", "")
-	switch result, gap := reloadOf(pass, g), guard.GapBefore(pass.Snapshot, g); {
+	result, cause := reloadOf(pass, g)
+	switch gap := guard.GapBefore(pass.Snapshot, g); {
 	case result == reloaded || explained:
 		return f, false
 	case result == reloadFailed:
-		f.Message = "Reloading the Garden at " + g.URL + " failed: " + lastReloadAttempt(pass, g).Cause + "."
+		f.Message = "Reloading the Garden at " + g.URL + " failed: " + cause + "."
 		return f.Advise("If it hangs, restart it. Else press Refresh Garden again.", ""), true
 	case result == notRunning:
 		f.Message = "No Garden is running at " + g.URL + ", so there is nothing to reload."

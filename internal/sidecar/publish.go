@@ -1,102 +1,98 @@
 package sidecar
 
 import (
-	"context"
-	"encoding/json"
 	"os"
-	"slices"
+	"runtime/debug"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/kube/routes"
-	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/report"
-	"github.com/unwilt/unwilt/internal/system/daemon"
-	"github.com/unwilt/unwilt/internal/system/textfile"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
 )
+
+// This file is what the service does with each of its passes, on the loop.
 
 const (
-	maxReportSize = 64 * textfile.MiB
-	// A report this old comes from a service that is stuck, or from before a sleep.
-	reportLife = 2 * longestGap
-	// catchUp bounds the wait for the service's next pass; with --poll it looks once a second.
-	catchUp = 2 * time.Second
-	// routePatience bounds it for a client, which would otherwise find its port closed.
-	routePatience = 10 * time.Second
+	// A pass that takes largePass has read something large. tidyAfter that, spare memory is handed back.
+	largePass = 50 * time.Millisecond
+	tidyAfter = 2 * time.Second
 )
 
-// writeReport publishes a report for `status`. If it cannot, there is none, and `status` looks for itself.
-func writeReport(p *project.Project, r report.Report) {
-	data, err := json.Marshal(r)
-	if err != nil || statedir.WriteFile(p.State.Report(), data) != nil {
-		withdraw(p)
-	}
-}
-
-func withdraw(p *project.Project) { _ = os.Remove(p.State.Report()) }
-
-// Dashboard returns the address of the project's running service, or "".
-func Dashboard(p *project.Project) string {
-	if info, running := daemon.Running(p.State.Path); running && info.Project == p.Paths.Project {
-		return info.URL
-	}
-	return ""
-}
-
-// lastReport returns the running service's latest report.
-func lastReport(p *project.Project) (report.Report, bool) {
-	var r report.Report
-	if Dashboard(p) == "" {
-		return r, false
-	}
-	data, err := textfile.Read(p.State.Report(), maxReportSize)
-	readable := err == nil && json.Unmarshal(data, &r) == nil && r.Schema == report.Schema
-	return r, readable
-}
-
-// Published returns the running service's latest report, if it is recent and about the same environment.
-func Published(p *project.Project) (report.Report, bool) {
-	r, running := lastReport(p)
-	sameScope := p.Environment == "" || p.Environment == r.Environment && len(r.Environments) == 0
-	recent := p.Now().Sub(r.CheckedAt).Abs() < reportLife
-	return r, running && recent && sameScope
-}
-
-// wakeService has a running service make a pass.
-func wakeService(p *project.Project) {
-	if Dashboard(p) != "" {
-		_ = os.WriteFile(p.State.Wake(), []byte(p.Now().String()), 0o600) // if this fails, it makes one within a minute
-	}
-}
-
-// AwaitService has a running service make a pass, so that the next `status` shows what this command did.
-func AwaitService(ctx context.Context, p *project.Project) { awaitPass(ctx, p, catchUp) }
-
-// AwaitRoutes lets a running service catch up with a table of routes, which another process may have just changed.
-func AwaitRoutes(ctx context.Context, p *project.Project, table routes.Table) {
-	r, _ := lastReport(p)
-	for _, route := range table.Routes {
-		if !slices.ContainsFunc(r.Gateway, func(served report.Route) bool { return served.URL == route.URL() }) {
-			awaitPass(ctx, p, routePatience)
+func (s *service) passed(pass *loop.Pass, err error) {
+	if s.latest.Load() == nil {
+		defer func() {
+			select {
+			case s.started <- err:
+			default:
+			}
+		}()
+		if err != nil {
 			return
 		}
 	}
+	s.survey(pass, err)
+	if err != nil {
+		s.publish(s.stalled(err))
+		return
+	}
+	s.files.Watch(pass.Snapshot.Watch)
+	s.keepConfig(pass.Snapshot)
+	s.publish(*pass)
+	if s.tidy == nil || s.project.Now().Sub(pass.Snapshot.Time) > largePass {
+		s.tidySoon()
+	}
 }
 
-// awaitPass waits for the report of a pass that begins after this call.
-func awaitPass(ctx context.Context, p *project.Project, patience time.Duration) {
-	now := p.Now()
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	wakeService(p)
-	for {
-		if r, running := lastReport(p); !running || r.CheckedAt.After(now) {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(10 * time.Millisecond):
-		}
+// stalled returns the last pass with only the reason why there is no newer one.
+func (s *service) stalled(err error) loop.Pass {
+	pass := *s.latest.Load()
+	pass.Report.CheckedAt = s.project.Now().UTC()
+	f := report.ProjectUnreadable.Finding(".", "", "Nothing is checked or repaired: "+err.Error()+".")
+	pass.Report.SetFindings([]report.Finding{
+		f.Advise("Restore that environment, or restart unwilt with another --env.", ""),
+	})
+	return pass
+}
+
+func (s *service) publish(pass loop.Pass) {
+	pass.Report.Dashboard = s.url
+	s.latest.Store(&pass)
+	s.journal.changed.raise()
+}
+
+// published returns the latest report.
+func (s *service) published() report.Report {
+	r := s.latest.Load().Report
+	r.Gateway = s.front.gateway.Report()
+	return r
+}
+
+// noteRead notes that somebody is at work, which keeps remote state current.
+func (s *service) noteRead() {
+	s.readAt.Store(s.project.Now().Unix())
+	if s.latest.Load().Resting {
+		s.loop.Changed()
 	}
+}
+
+// keepConfig saves the unwilt.yaml that is in force, for a start at which that file is broken.
+func (s *service) keepConfig(snap *snapshot.Snapshot) {
+	text, path := snap.ConfigText, s.project.State.KeptConfig()
+	if s.claim == nil || s.keptConfig != nil && s.keptConfig.Equal(text) {
+		return
+	}
+	if text.Empty() {
+		_ = os.Remove(path) // there may be none
+	} else if statedir.WriteFile(path, []byte(text.Reveal())) != nil {
+		return // the next pass tries again
+	}
+	s.keptConfig = &text
+}
+
+func (s *service) tidySoon() {
+	if s.tidy == nil {
+		s.tidy = time.AfterFunc(tidyAfter, debug.FreeOSMemory)
+	}
+	s.tidy.Reset(tidyAfter)
 }

@@ -1,7 +1,6 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,145 +9,185 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/unwilt/unwilt/internal/kube/gateway"
+	"golang.org/x/sync/errgroup"
+
 	"github.com/unwilt/unwilt/internal/output/notify"
 	"github.com/unwilt/unwilt/internal/output/timeline"
 	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/project/config"
+	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
 	"github.com/unwilt/unwilt/internal/system/daemon"
+	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/watcher"
 	"github.com/unwilt/unwilt/web"
 )
 
-// DefaultAddress is where the service listens, if that is free.
-const DefaultAddress = "127.0.0.1:7373"
-
-// ServiceOptions are the flags of `watch`.
+// ServiceOptions are what `watch` runs with.
 type ServiceOptions struct {
-	// Listen is empty for the default.
-	Listen string
-	Poll   bool
-	// Observe repairs nothing.
-	Observe bool
+	Flags
 	Version string
 	Log     *slog.Logger
 	// Ready is called once, after the first pass, with the dashboard's address.
 	Ready func(url string)
 }
 
-// service repeats passes, and is what the dashboard talks to.
+// service is an owner that makes passes unasked, and is what the dashboard talks to.
 type service struct {
-	*Engine
+	*owner
 	ServiceOptions
-	// claim is nil if the state folder cannot be used.
-	claim    *daemon.Claimed
+	// ctx ends when it is to stop.
+	ctx      context.Context
 	listener net.Listener
 	url      string
 	files    *watcher.Watcher
-	gateway  *gateway.Gateway
-	latest   atomic.Pointer[Pass]
-	// history is nil until the first pass.
+	view     *loop.View
+	latest   atomic.Pointer[loop.Pass]
+	// readAt is when something last asked for a report or a credential, in seconds since 1970.
+	readAt atomic.Int64
+	logins logins
+	// tasks are those that may outlive a request.
+	tasks sync.WaitGroup
+
+	// history is nil until the flags have been accepted.
 	history *timeline.Watch
-	notices notices
-	logins  logins
-}
 
-// part is one of the things that the service does at once. It runs until ctx ends; if it returns, the service stops.
-type part func(ctx context.Context) error
-
-func (s *service) parts() []part {
-	return []part{s.claim.Keep, s.serveDashboard, s.makePasses, s.serveGateway, s.sendWebhooks, s.tellPerson, s.beat}
+	// These belong to the loop. started gets the result of the first pass.
+	started    chan error
+	keptConfig *secret.Value
+	tidy       *time.Timer
 }
 
 // Watch runs the service until ctx ends.
 func Watch(ctx context.Context, p *project.Project, options ServiceOptions) error {
-	s := &service{ServiceOptions: options}
-	s.Engine = NewEngine(ctx, p, Options{
-		Record: Everything, OnEvent: s.log, OnLook: s.review,
-		Options: observe.Options{Checks: observe.AsWarnings, MoreClients: s.gatewayClients, BlockedPorts: s.blockedPorts},
-	})
-	s.gateway = s.newGateway()
 	claim, err := daemon.Claim(ctx, daemon.Place{Project: p.Paths.Project, StateDir: p.State.Path})
-	if err == nil {
-		s.claim = claim
-		defer claim.Release()
-	}
-	defer s.Close() // before the claim goes, so that `down` returns only when every child has ended
-	if errors.Is(err, daemon.ErrRunning) {
+	switch {
+	case errors.Is(err, daemon.ErrRunning):
 		return fmt.Errorf("%w; stop it with `unwilt down`", err)
+	case errors.Is(err, daemon.ErrNoFolder):
+		options.Log.Warn("Other commands will not find this service: " + err.Error() + ".")
+	case ctx.Err() != nil && err != nil:
+		return nil
+	case err != nil:
+		return err
 	}
-	s.warnIfUnlisted(err)
+	defer claim.Release() // last, so that `down` returns only when every child has ended
 
-	s.listener, err = listen(options.Listen)
-	if err != nil {
+	s := &service{owner: newOwner(ctx, p, claim), ServiceOptions: options, started: make(chan error, 1)}
+	s.service, s.journal.log = s, s.log
+	defer s.close()
+	if s.listener, err = listen(options.Listen, LastSettings(p)); err != nil {
 		return err
 	}
 	defer s.listener.Close()
+	s.url = dashboardURL(s.listener.Addr().(*net.TCPAddr))
 	s.files = watcher.New(watcher.Options{Poll: options.Poll, Log: s.Log})
 	defer s.files.Close()
 	defer s.endHistory()
-	if err := s.makeFirstPass(); err != nil {
-		return err
-	}
-	defer withdraw(p)
-	return s.runParts()
+	return s.run(ctx)
 }
 
-func (s *service) makeFirstPass() error {
-	s.timeline.Store() // so that the pass can say if it cannot be opened
-	first, err := s.Look(s.ask())
+// part is one of the things that the service does at once. It runs until ctx ends; its error stops the service.
+type part func(ctx context.Context) error
+
+// run returns the error of the first part that has one.
+func (s *service) run(ctx context.Context) error {
+	var running *errgroup.Group
+	running, s.ctx = errgroup.WithContext(ctx)
+	defer s.tasks.Wait()
+	start := func(parts ...part) {
+		for _, run := range parts {
+			running.Go(func() error { return run(s.ctx) })
+		}
+	}
+	start(func(ctx context.Context) error { return s.loop.Run(ctx, s.claim.Check) })
+	start(func(ctx context.Context) error {
+		if err := s.makeFirstPass(ctx); err != nil || ctx.Err() != nil {
+			return err
+		}
+		start(s.claim.Keep, s.serveDashboard, s.serveClients, s.followFiles, s.sendWebhooks, s.tellPerson, s.beat)
+		s.Ready(s.url)
+		return nil
+	})
+	return running.Wait()
+}
+
+func (s *service) makeFirstPass(ctx context.Context) error {
+	// A service that is about to refuse its flags makes no repair, and leaves nothing on the timeline.
+	settings, err := CheckStart(s.project, s.listener.Addr())
 	if err != nil {
 		return err
 	}
-	if err := web.CheckListener(s.listener.Addr(), first.Snapshot.Config, s.project.Getenv); err != nil {
-		return err
+	s.startHistory(settings)
+	err = s.openFront(ctx, loop.ViewOptions{
+		Options: observe.Options{Checks: observe.AsWarnings},
+		Service: &loop.Service{
+			Observes: s.Observe, Passed: s.passed, ReadAt: func() time.Time { return time.Unix(s.readAt.Load(), 0) },
+		},
+	})
+	if err != nil {
+		return nil //nolint:nilerr // the loop has stopped, and says why
 	}
-	s.url = dashboardURL(s.listener.Addr().(*net.TCPAddr))
-	s.publish(first)
-	s.watchFiles(first)
+	s.view = s.front.view
+	select {
+	case err = <-s.started:
+	case <-ctx.Done():
+		return nil
+	}
+	if err == nil && s.claim != nil {
+		s.keepSettings()
+	}
+	return err
+}
+
+// CheckStart returns why a service that listens on an address could not start in this shell, or else its settings.
+func CheckStart(p *project.Project, address net.Addr) (config.Config, error) {
+	settings, err := observe.New(p, observe.Options{}).Settings()
+	if err != nil {
+		return settings, err
+	}
+	return settings, web.CheckListener(address, settings, p.Getenv)
+}
+
+func (s *service) keepSettings() {
+	settings := Settings{Project: s.project.Paths.Project, URL: s.url, Flags: s.Flags, Ended: !s.claim.Supervised()}
+	if err := statedir.WriteJSON(s.project.State.Settings(), settings); err != nil {
+		s.Log.Warn("The next service will not know this one's flags: " + err.Error() + ".")
+	}
+}
+
+func (s *service) serveClients(ctx context.Context) error {
+	s.serve(ctx, daemon.Greeting{Version: s.Version, Service: &daemon.Info{
+		PID: os.Getpid(), URL: s.url, Project: s.project.Paths.Project, Environment: s.view.Latest().Environment,
+	}})
 	return nil
-}
-
-// runParts announces the service, and returns the error of the first part in the list that has one.
-func (s *service) runParts() error {
-	if s.claim != nil {
-		s.warnIfUnlisted(s.claim.Announce(daemon.Info{
-			PID: os.Getpid(), URL: s.url, Project: s.project.Paths.Project, Version: s.Version,
-			Environment: s.latest.Load().Snapshot.Environment,
-			Flags:       daemon.Flags{Environment: s.project.Environment, Listen: s.Listen, Poll: s.Poll, Observe: s.Observe},
-		}))
-	}
-	s.Ready(s.url)
-	parts := s.parts()
-	errs := make([]error, len(parts))
-	var running sync.WaitGroup
-	for i, run := range parts {
-		running.Go(func() {
-			defer s.stop()
-			errs[i] = run(s.ctx)
-		})
-	}
-	running.Wait()
-	return cmp.Or(errs...)
-}
-
-func (s *service) warnIfUnlisted(err error) {
-	if err != nil {
-		s.Log.Warn("Other commands will not find this service: " + err.Error() + ".")
-	}
 }
 
 func (s *service) serveDashboard(ctx context.Context) error {
 	return web.Serve(ctx, s.listener, web.Options{
-		Service: s, LateStore: s.timeline.Store, Getenv: s.project.Getenv, Log: s.Log, Version: s.Version,
+		Service: s, Store: s.journal.Store, Getenv: s.project.Getenv, Log: s.Log, Version: s.Version,
 	})
 }
 
+func (s *service) followFiles(ctx context.Context) error {
+	for {
+		select {
+		case <-ctx.Done():
+			s.front.gateway.Close() // its clients must not wait for a slow job to end
+			return nil
+		case <-s.files.Signals():
+			s.loop.Changed()
+		}
+	}
+}
+
 func (s *service) sendWebhooks(ctx context.Context) error {
-	if timeline := s.timeline.Await(ctx); timeline != nil {
-		s.activity.raise() // a finding may say that it is not open
+	if timeline := s.journal.Await(ctx); timeline != nil {
+		s.loop.Changed() // a finding may say that it is not open
 		notify.Run(ctx, notify.Options{
 			Store: timeline, Config: s.Config, Changed: s.Changed, Getenv: s.project.Getenv, Log: s.Log,
 			Project: s.project.Paths.Project,
@@ -157,24 +196,7 @@ func (s *service) sendWebhooks(ctx context.Context) error {
 	return nil
 }
 
-func listen(address string) (net.Listener, error) {
-	if address != "" {
-		return net.Listen("tcp", address)
-	}
-	if listener, err := net.Listen("tcp", DefaultAddress); err == nil {
-		return listener, nil
-	}
-	return net.Listen("tcp", "127.0.0.1:0")
-}
-
-func dashboardURL(address *net.TCPAddr) string {
-	if address.IP.IsUnspecified() {
-		address = &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: address.Port}
-	}
-	return "http://" + address.String()
-}
-
 func (s *service) log(e report.Event) {
 	levels := map[report.Severity]slog.Level{report.Error: slog.LevelError, report.Warning: slog.LevelWarn}
-	s.Log.Log(s.ctx, levels[e.Severity], e.Message, "type", e.Type, "subject", e.Subject)
+	s.Log.Log(context.Background(), levels[e.Severity], e.Message, "type", e.Type, "subject", e.Subject)
 }

@@ -26,9 +26,7 @@ func (s *service) tellPerson(ctx context.Context) error {
 			s.Log.Warn("Shell prompts will not show what needs you: " + err.Error() + ".")
 		}
 		if len(fresh) > 0 && len(pass.Snapshot.Config.Notify) > 0 {
-			s.mu.Lock()
-			s.spawn(func() { s.runNotify(ctx, pass.Snapshot, fresh[0].Text) })
-			s.mu.Unlock()
+			s.tasks.Go(func() { s.runNotify(ctx, pass.Snapshot, fresh[0].Text) })
 		}
 		select {
 		case <-ctx.Done():

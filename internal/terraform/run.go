@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -123,8 +122,7 @@ func (run Runner) binary(r Root) (string, error) {
 // onPath also looks on the PATH of the root's env file.
 func (run Runner) onPath(r Root, tool Tool) bool {
 	_, found := command.LookPath(string(tool), r.environ(nil), r.Dir)
-	_, err := exec.LookPath(string(tool))
-	return found || err == nil
+	return found || command.Installed(string(tool), run.Environ)
 }
 
 func (r Root) usesTofu() bool {

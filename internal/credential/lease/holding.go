@@ -106,6 +106,20 @@ func (s Source) read(request Request) (holding, error) {
 	return h, nil
 }
 
+// readAfter is read with a renewal's own result, since another program may have put the old credential back already.
+func (s Source) readAfter(request Request, renewed Renewed) (holding, error) {
+	h, err := s.read(request)
+	if err != nil || renewed.Credential.Empty() || h.plugin() != nil || h.target.Cluster.Identity != renewed.Cluster {
+		return h, err
+	}
+	if !h.credential.Equal(renewed.Credential) {
+		now := s.Project.Now()
+		h.credential, h.appeared = renewed.Credential, now
+		h.judge(s.Memory(), now)
+	}
+	return h, nil
+}
+
 // resolve looks a request's context up, and refuses one whose cluster is not the client's.
 func (s Source) resolve(request Request) (kube.Set, kube.Target, error) {
 	show := s.Project.Paths.Show

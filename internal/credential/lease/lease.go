@@ -52,6 +52,15 @@ type Lease struct {
 	Warning error
 }
 
+// Renewed is the credential that a renewal gave for a cluster, or zero.
+type Renewed struct {
+	Credential credential.Credential
+	Cluster    kube.Identity
+}
+
+// ErrNeedsRepair says that the files have nothing that works for a context.
+var ErrNeedsRepair = errors.New("the context needs a repair")
+
 // ErrBusy is what Repair returns while Terraform is at work on a context's file or on its source.
 var ErrBusy = errors.New("none is written while Terraform is at work on its root")
 
@@ -63,9 +72,10 @@ type Source struct {
 	Project *project.Project
 	// Memory returns what is remembered now, and Record adds to that.
 	Memory func() *memory.Memory
-	Record func(...action.Fact)
-	// Repair makes the repairs that concern a context. It returns ErrBusy, or the cause if the context is still broken.
-	Repair func(context.Context, Request) error
+	Record func(action.Answered)
+	// Repair makes the repairs that concern a context. It returns what a renewal gave, and ErrBusy or the cause if the
+	// context is still broken.
+	Repair func(context.Context, Request) (Renewed, error)
 	// StandIn returns what to go by in place of a file that an apply has deleted, or nil. It may be nil itself.
 	StandIn func(path string) *kube.File
 	// Plugins is nil for a caller that hands over to a user's plugin itself.
@@ -74,6 +84,15 @@ type Source struct {
 
 // Get returns a context's lease.
 func (s Source) Get(ctx context.Context, request Request) (Lease, error) {
+	granted, err := s.Held(ctx, request)
+	if errors.Is(err, ErrNeedsRepair) {
+		return s.Repaired(ctx, request)
+	}
+	return granted, err
+}
+
+// Held returns the lease that a context's files give as they are, or ErrNeedsRepair.
+func (s Source) Held(ctx context.Context, request Request) (Lease, error) {
 	held, err := s.read(request)
 	if err == nil && held.plugin() != nil && s.Plugins != nil {
 		return s.fromPlugin(ctx, held)
@@ -87,7 +106,7 @@ func (s Source) Get(ctx context.Context, request Request) (Lease, error) {
 	if now := s.Project.Now(); err == nil && held.usable(now) {
 		return held.lease(now), nil
 	}
-	return s.repair(ctx, request)
+	return Lease{}, ErrNeedsRepair
 }
 
 // Refused is told that a request with a lease got a 401, and returns the lease to use now. That is the same one
@@ -109,12 +128,12 @@ func (s Source) Refused(ctx context.Context, request Request, refused Lease) (Le
 	return s.Get(ctx, request)
 }
 
-// repair has the context repaired. Unless the client has something to go on with, it waits for an apply to finish.
-func (s Source) repair(ctx context.Context, request Request) (Lease, error) {
+// Repaired has the context repaired. Unless the client has something to go on with, it waits for an apply to finish.
+func (s Source) Repaired(ctx context.Context, request Request) (Lease, error) {
 	deadline := time.After(applyWait)
 	for {
-		cause := s.Repair(ctx, request)
-		held, err := s.read(request)
+		renewed, cause := s.Repair(ctx, request)
+		held, err := s.readAfter(request, renewed)
 		if err == nil && held.plugin() != nil && s.Plugins != nil {
 			return s.fromPlugin(ctx, held)
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/lease"
 	"github.com/unwilt/unwilt/internal/credential/vault"
-	"github.com/unwilt/unwilt/internal/pass/memory"
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/rig/scene"
 	"github.com/unwilt/unwilt/internal/system/command"
 	"github.com/unwilt/unwilt/internal/system/secret"
@@ -35,14 +35,14 @@ func (c *client) get(ctx context.Context) (lease.Lease, error) { return c.source
 
 func (c *client) source() lease.Source {
 	return lease.Source{
-		Project: c.Project, Memory: func() *memory.Memory { return c.Memory }, Record: c.Record,
-		Repair: func(context.Context, lease.Request) error {
+		Project: c.Project, Memory: c.Memory, Record: func(answered action.Answered) { c.Record(answered) },
+		Repair: func(context.Context, lease.Request) (lease.Renewed, error) {
 			c.repairs++
 			if c.repairs <= len(c.causes) {
-				return c.causes[c.repairs-1]
+				return lease.Renewed{}, c.causes[c.repairs-1]
 			}
 			c.WriteToken(c.renewed)
-			return nil
+			return lease.Renewed{}, nil
 		},
 		Plugins: c.plugins,
 	}

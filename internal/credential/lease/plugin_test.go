@@ -114,7 +114,7 @@ func TestAPluginThatNeedsALoginNamesItsCommand(t *testing.T) {
 	_, err := p.get(t.Context())
 	p.Fails(err, "the session has ended")
 	p.Fails(err, "cloud login")
-	if recorded := p.Memory.Probes[scene.ID]; !recorded.Plugin.NeedsLogin() {
+	if recorded := p.Memory().Probes[scene.ID]; !recorded.Plugin.NeedsLogin() {
 		t.Errorf("the report would not show it: %+v", recorded)
 	}
 }

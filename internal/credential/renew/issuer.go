@@ -19,6 +19,7 @@ import (
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/project/config"
+	"github.com/unwilt/unwilt/internal/system/proxy"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/words"
 )
@@ -52,6 +53,7 @@ func (j Job) newClient(issuer string, ca []byte) (*client, error) {
 
 func newHTTPClient(ca []byte) (*http.Client, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.Proxy = proxy.For
 	transport.DisableKeepAlives = true // renewals are minutes apart
 	if len(ca) > 0 {
 		pool := x509.NewCertPool()

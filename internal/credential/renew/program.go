@@ -26,10 +26,10 @@ func (j Job) RefreshOutput(ctx context.Context, t *snapshot.OutputToken) error {
 	return err
 }
 
-// run runs a program in the project's folder and within its budget, with spec's variables added, and returns what
-// it printed.
+// run runs a program in the project's folder and within its limit on runs, with spec's variables added, and returns
+// what it printed.
 func (j Job) run(ctx context.Context, spec command.Spec) ([]byte, error) {
-	release, err := j.Project.Admit(ctx, j.Snapshot.Config)
+	release, err := j.Project.Admit(ctx)
 	if err != nil {
 		return nil, err
 	}

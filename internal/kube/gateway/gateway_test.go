@@ -70,7 +70,7 @@ func (w *world) now() time.Time { return time.Now().Add(time.Duration(w.ahead.Lo
 
 func (w *world) update() {
 	w.t.Helper()
-	err := routes.Update(w.t.Context(), w.dir, w.now(), func(table *routes.Table) (err error) {
+	err := routes.Update(w.dir, w.now(), func(table *routes.Table) (err error) {
 		route := table.Routes["kc#dev"]
 		if route.Port == 0 {
 			route.Port, err = table.FreePort()

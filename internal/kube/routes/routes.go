@@ -3,7 +3,6 @@
 package routes
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -84,14 +83,9 @@ func Read(path string) (Table, error) {
 	}, nil
 }
 
-// Update changes the table under a lock. It also makes the secret and the authority, or renews that if it is due.
-func Update(ctx context.Context, dir statedir.Dir, now time.Time, change func(*Table) error) error {
+// Update changes the table. It also makes the secret and the authority, or renews that if it is due.
+func Update(dir statedir.Dir, now time.Time, change func(*Table) error) (err error) {
 	path := Path(dir)
-	unlock, err := dir.LockShared(ctx, path, statedir.WritePatience)
-	if err != nil {
-		return err
-	}
-	defer unlock()
 	t, _ := Read(path) // a damaged one is made anew, which costs running clients a restart
 	if t.Routes == nil {
 		t.Routes = map[string]Route{}

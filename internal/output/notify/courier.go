@@ -128,9 +128,7 @@ func (c *courier) wants(e report.Event) bool {
 	}
 	return len(c.hook.Events) == 0 || slices.ContainsFunc(c.hook.Events, func(pattern string) bool {
 		matched, _ := path.Match(pattern, string(e.Type)) // A bad pattern matches nothing.
-		// A correction has taken the place of many evictions, and who asked for those wants to hear of it.
-		asEviction, _ := path.Match(pattern, string(report.GardenEvicted))
-		return matched || asEviction && e.Type == report.GardenCorrected
+		return matched
 	})
 }
 

@@ -31,9 +31,11 @@ type Spec struct {
 	// RetryBy is a time by which a failure is tried again, whatever the backoff; zero for none.
 	RetryBy time.Time
 
-	// Lock names what must not be worked on twice at once, by any process. Its holder looks again before it acts.
-	Lock string
-	// SpendsLogin says that it may not run without that lock, even if there is no place for one.
+	// Lock names what must not be worked on twice at once. Shared says that other projects may work on it too, so a
+	// lock file is taken, and the project looked at again, before it is acted on.
+	Lock   string
+	Shared bool
+	// SpendsLogin says that it may not run without that lock file, even if there is no place for one.
 	SpendsLogin bool
 	// State is a root whose remote state is pulled anew before the action; with WritesState, after it too.
 	State       *snapshot.Root
@@ -95,7 +97,7 @@ func Intents(s *snapshot.Snapshot, actions []Action, mayReload func(*snapshot.Ga
 	for _, g := range s.Gardens {
 		listed := slices.ContainsFunc(specs, func(spec *Spec) bool { return spec.Key() == Key(KindReload, g.URL) })
 		if refresh != nil && !listed && mayReload(g) {
-			reload := NewReload(s, g, "")
+			reload := NewReload(g, "")
 			reload.Code, reload.Cause = refresh.Code, refresh.Cause
 			specs = append(specs, reload.About())
 		}

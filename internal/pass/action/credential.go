@@ -2,6 +2,7 @@ package action
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
@@ -12,6 +13,7 @@ import (
 // The kinds of action on credentials and kubeconfigs.
 const (
 	KindRenew      Kind = "renew"
+	KindKeepLogin  Kind = "keep-login"
 	KindCopy       Kind = "copy"
 	KindPutBack    Kind = "put-back"
 	KindWriteLease Kind = "write-lease"
@@ -21,7 +23,9 @@ const (
 )
 
 func onEntry(kind Kind, e *snapshot.Entry, event report.EventType, verb string) Spec {
-	return Spec{Kind: kind, Subject: e.ID, Entry: e, For: e.Fingerprint(), Lock: e.LockKey(), Event: event, Verb: verb}
+	return Spec{
+		Kind: kind, Subject: e.ID, Entry: e, For: e.Fingerprint(), Lock: e.LockKey(), Shared: true, Event: event, Verb: verb,
+	}
 }
 
 // Renew gets a new credential for an entry.
@@ -39,6 +43,26 @@ func NewRenew(e *snapshot.Entry, verdict credential.Verdict) *Renew {
 	a.Inputs, a.SpendsLogin, a.RetryBy = e.Renewal.Inputs, e.Renewal.Client != "", verdict.UsableUntil
 	a.Doing, a.FailureEvent = "Renewing", report.RenewalFailed
 	a.Title = fmt.Sprintf("Renewing user %s with %s", e.User.Name, e.Renewal.By)
+	return a
+}
+
+// KeepLogin saves what a device login gave, and writes it to the entry.
+type KeepLogin struct {
+	Spec
+	Given Login
+}
+
+// Login is what a device login gave.
+type Login struct {
+	Token, RefreshToken secret.Value
+	ExpiresAt           time.Time
+}
+
+// NewKeepLogin returns the action.
+func NewKeepLogin(e *snapshot.Entry, given Login) *KeepLogin {
+	a := &KeepLogin{Spec: onEntry(KindKeepLogin, e, report.CredentialRenewed, "keep the login of"), Given: given}
+	a.For, a.Cause, a.SpendsLogin = given.Token.Fingerprint(), "You logged in.", true
+	a.FailureEvent, a.Title = report.RenewalFailed, "The login of user "+e.User.Name
 	return a
 }
 
@@ -82,7 +106,7 @@ type Restore struct{ Spec }
 func NewRestore(f *snapshot.File) *Restore {
 	from := f.Rendered[0]
 	return &Restore{Spec{
-		Kind: KindRestore, Subject: f.Name, File: f, Lock: "file " + f.Real, State: from.Root,
+		Kind: KindRestore, Subject: f.Name, File: f, Lock: "file " + f.Real, Shared: true, State: from.Root,
 		For: from.Rendering.Content.Fingerprint(), Inputs: from.Root.Code.Digest,
 		Event: report.KubeconfigRestored, Verb: "restore from state",
 	}}

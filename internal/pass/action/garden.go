@@ -17,9 +17,6 @@ const (
 	KindRefreshOutput Kind = "refresh-output"
 )
 
-// gardenLock keeps a project's corrections, evictions and reloads of one thing apart.
-func gardenLock(s *snapshot.Snapshot, thing string) string { return s.Paths.Project + " " + thing }
-
 // Correct writes the right outputs into Garden's cache file.
 type Correct struct {
 	Spec
@@ -35,7 +32,7 @@ type Correct struct {
 func NewCorrect(s *snapshot.Snapshot, f *snapshot.Feed, right outputs.Set, occasion string) *Correct {
 	version := f.Root.Version()
 	return &Correct{Feed: f, Outputs: right, Hash: f.Hash, Spec: Spec{
-		Kind: KindCorrect, Subject: s.Paths.Show(f.Path), Lock: gardenLock(s, f.Path), ForGarden: true,
+		Kind: KindCorrect, Subject: s.Paths.Show(f.Path), Lock: f.Path, ForGarden: true,
 		Inputs: secret.Digest(string(right.Fingerprint()), string(version.Code), string(version.State), occasion),
 		Event:  report.GardenCorrected, Verb: "write the right outputs into",
 	}}
@@ -52,8 +49,8 @@ type Evict struct {
 // NewEvict returns the action.
 func NewEvict(s *snapshot.Snapshot, c *snapshot.Cache, gardens []*snapshot.Garden) *Evict {
 	return &Evict{Cache: c, Gardens: gardens, Spec: Spec{
-		Kind: KindEvict, Subject: s.Paths.Show(c.Path), For: secret.Digest(c.ModTime.String()), ForGarden: true,
-		Event: report.GardenEvicted, Verb: "delete",
+		Kind: KindEvict, Subject: s.Paths.Show(c.Path), Lock: c.Path, For: secret.Digest(c.ModTime.String()),
+		ForGarden: true, Event: report.GardenEvicted, Verb: "delete",
 	}}
 }
 
@@ -64,9 +61,9 @@ type Reload struct {
 }
 
 // NewReload returns the action. inputs stands for what the Garden is to pick up.
-func NewReload(s *snapshot.Snapshot, g *snapshot.Garden, inputs secret.Fingerprint) *Reload {
+func NewReload(g *snapshot.Garden, inputs secret.Fingerprint) *Reload {
 	return &Reload{Garden: g, Spec: Spec{
-		Kind: KindReload, Subject: g.URL, Inputs: inputs, Lock: gardenLock(s, "reload "+g.URL), ForGarden: true,
+		Kind: KindReload, Subject: g.URL, Inputs: inputs, ForGarden: true,
 		Event: report.GardenReloaded, Verb: "reload the Garden at", Doing: "Reloading",
 		FailureEvent: report.GardenReloadFailed, Title: "Reloading the Garden at " + g.URL,
 	}}
@@ -79,10 +76,10 @@ type CheckPlan struct {
 }
 
 // NewCheckPlan returns the action.
-func NewCheckPlan(s *snapshot.Snapshot, f *snapshot.Feed) *CheckPlan {
+func NewCheckPlan(f *snapshot.Feed) *CheckPlan {
 	version := f.Version()
 	return &CheckPlan{Feed: f, Spec: Spec{
-		Kind: KindCheckPlan, Subject: f.Root.Name, Lock: gardenLock(s, "plan "+f.Key), ForGarden: true,
+		Kind: KindCheckPlan, Subject: f.Root.Name, ForGarden: true,
 		Inputs: secret.Digest(f.Key, string(version.Code), string(version.State)),
 		Cause:  "Garden applies by itself (autoApply), and the code or the state has changed.",
 		Event:  report.PlanChecked, Verb: "make a read-only plan, to see what Garden's next apply would do, in",
@@ -101,9 +98,9 @@ func NewRenewOutput(t *snapshot.OutputToken) *RenewOutput {
 	source := t.InState.Source.Address
 	return &RenewOutput{Token: t, Spec: Spec{
 		Kind: KindRenewOutput, Subject: t.ID(), For: t.Token.Fingerprint(), ForGarden: true,
-		Inputs: secret.Digest(string(t.Root.Code.Digest), source, t.Feed.Stack.Variables.Reveal()),
-		Lock:   "output " + t.Root.Key() + " " + t.Names[0], RetryBy: t.Info.UsableUntil(),
-		Event: report.OutputRenewed, Verb: "renew the token in", Doing: "Renewing",
+		Inputs:  secret.Digest(string(t.Root.Code.Digest), source, t.Feed.Stack.Variables.Reveal()),
+		RetryBy: t.Info.UsableUntil(),
+		Event:   report.OutputRenewed, Verb: "renew the token in", Doing: "Renewing",
 		FailureEvent: report.RenewalFailed, Title: "Renewing the token in output " + t.Names[0],
 	}}
 }

@@ -3,6 +3,7 @@ package action
 import (
 	"time"
 
+	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
@@ -22,6 +23,9 @@ type Outcome struct {
 	// Cause, Output and Login describe a failure. They have passed the filter.
 	Cause, Output string
 	Login         login.Advice
+
+	// Gave is the credential that a renewal has stored.
+	Gave credential.Credential
 
 	Events []report.Event
 	Facts  []Fact
@@ -79,8 +83,22 @@ type Reloaded struct {
 
 // Planned is the result of a CheckPlan.
 type Planned struct {
-	Feed string
-	Plan memory.Plan
+	Feed *snapshot.Feed
+	// Before is what was known of the feed when the plan began.
+	Before memory.Feed
+	Plan   memory.Plan
+}
+
+// NotReloaded is why a refresh did not reload a Garden, or with nil that it is no longer known.
+type NotReloaded struct {
+	Garden string
+	Why    *report.Finding
+}
+
+// Opened are an environment's findings that are now open on the timeline, by key.
+type Opened struct {
+	Environment string
+	Findings    map[string]report.Finding
 }
 
 // Stopped is an apply that the guard has stopped.
@@ -92,11 +110,11 @@ type Stopped struct {
 // Allowed is an apply that the person has allowed.
 type Allowed Stopped
 
-// LoggingIn is a device login that waits for the user, or with nil its end.
-type LoggingIn struct {
-	Entry string
-	Login *report.Login
-}
+// LoggedIn says that a login has replaced an entry's credential, so no failure to renew the old one counts.
+type LoggedIn struct{ Entry string }
+
+// LoginFailed is why a login on the dashboard failed, or with no message that another has begun.
+type LoginFailed struct{ Entry, Message string }
 
 func (Claimed) fact()       {}
 func (Wrote) fact()         {}
@@ -107,4 +125,7 @@ func (Stopped) fact()       {}
 func (Allowed) fact()       {}
 func (Reloaded) fact()      {}
 func (Planned) fact()       {}
-func (LoggingIn) fact()     {}
+func (NotReloaded) fact()   {}
+func (Opened) fact()        {}
+func (LoggedIn) fact()      {}
+func (LoginFailed) fact()   {}

@@ -182,18 +182,20 @@ func TestABackoffEndsEarly(t *testing.T) {
 		ask    Ask
 		want   bool
 	}{
-		"not by itself":                         {func(world) {}, Ask{}, false},
-		"when the code changes":                 {func(w world) { w.entry.Renewal.Inputs = "#edited" }, Ask{}, true},
-		"when the user asks":                    {func(world) {}, Ask{Since: noon.Add(time.Millisecond)}, true},
-		"when the clock is set back":            {func(w world) { w.Time = noon.Add(-10 * time.Minute) }, Ask{}, true},
-		"for a person who asked during the try": {func(world) {}, Ask{Since: noon.Add(-time.Second), ByPerson: true}, true},
-		"not for a client that asked during it": {func(world) {}, Ask{Since: noon.Add(-time.Second)}, false},
-		"not for a person who asked before it":  {func(world) {}, Ask{Since: noon.Add(-time.Hour), ByPerson: true}, false},
+		"not by itself":                            {func(world) {}, Ask{}, false},
+		"when the code changes":                    {func(w world) { w.entry.Renewal.Inputs = "#edited" }, Ask{}, true},
+		"when the user asks":                       {func(world) {}, Ask{Anew: true}, true},
+		"when the clock is set back":               {func(w world) { w.Time = noon.Add(-10 * time.Minute) }, Ask{}, true},
+		"not once they have had their try":         {func(world) {}, Ask{Anew: true, Tried: map[string]bool{}}, false},
+		"not for a client that asks just after it": {func(world) {}, Ask{ForClient: true}, false},
 	} {
 		w := newWorld(t, jwt("me", 90), jwt("me", 90))
 		a, _ := renewal(Run(w.Snapshot, Ask{}))
 		w.fail(a)
 		c.change(w)
+		if c.ask.Tried != nil {
+			c.ask.Tried[a.Key()] = true
+		}
 		if _, due := renewal(Run(w.Snapshot, c.ask)); due != c.want {
 			t.Errorf("%s: due is %t", name, due)
 		}

@@ -19,8 +19,12 @@ import (
 type Ask struct {
 	// Background says that the service carries the actions out at once, unless repairs are paused.
 	Background bool
-	// Since says that someone asked at this time: attempts and probes from before it do not count.
-	Since time.Time
+	// At is when it was asked. It is only ever compared with the times in Garden's own files.
+	At time.Time
+	// Anew says that no earlier try counts, and ForClient that only a very recent one does. Tried are the actions, by
+	// key, that have since been tried for this request.
+	Anew, ForClient bool
+	Tried           map[string]bool
 	// ByPerson says that it was a person who asked, and not a client.
 	ByPerson bool
 	// Apply is the person's word on Garden's next apply, in the environment that was asked for.
@@ -46,10 +50,12 @@ const (
 	SkipApply            // none is to, for one cache lifetime
 )
 
-// disregards reports whether a try that failed is no answer to the request. For a person that includes one which was
-// under way when they asked: they may have removed its cause while it ran, as when it waited for a network.
-func (ask Ask) disregards(startedAt, failedAt time.Time) bool {
-	return failedAt.Before(ask.Since) || ask.ByPerson && startedAt.Before(ask.Since)
+// clientGap is the least time between renewals for clients while one keeps failing.
+const clientGap = 10 * time.Second
+
+// asksAgain reports whether the request wants another try of an action, whatever came of the one that ended at last.
+func (d *diagnosis) asksAgain(key string, last time.Time) bool {
+	return !d.ask.Tried[key] && (d.ask.Anew || d.ask.ForClient && d.Time.Sub(last) > clientGap)
 }
 
 // Result is the diagnosis of one snapshot.
@@ -96,14 +102,14 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	each(s.Feeds, d.staleOutputs)
 	each(s.Caches, d.staleCluster, d.uncheckedCache)
 	each(s.Tokens, d.dueOutputToken)
-	each(s.Gardens, d.staleProcess, d.pinnedProcess)
+	each(s.Gardens, d.staleProcess, d.pinnedProcess, d.missedByRefresh)
 	each(s.Files, d.missingFile, d.unreadableFile, d.lockedFile, d.mountedFile, d.wideFile)
 	each(s.Files, d.refusedByGarden, d.abandonedFile, d.uncheckedFile)
 	each(s.ClusterProviders, d.uncheckedProvider)
 	each(s.Absent, d.absentContext)
 	each(s.Contexts, d.brokenContext, d.wrongCluster, d.doubtfulCluster, d.namesakeUser, d.tokenFileForGarden)
 	each(s.Contexts, d.probe, d.serverTrouble, d.uncheckedContext)
-	each(s.Entries, d.brokenUser, d.spentRefreshToken, d.endingLogin, d.credential)
+	each(s.Entries, d.brokenUser, d.spentRefreshToken, d.endingLogin, d.failedLogin, d.credential)
 	d.gateway()
 	each(s.Lives(), d.liveKubeconfig)
 	d.nothingToCheck()
@@ -152,7 +158,7 @@ func (d *diagnosis) lastTry(a action.Action) memory.Attempt { return a.About().L
 // propose adds an action, unless it is backing off.
 func (d *diagnosis) propose(a action.Action) {
 	last := d.lastTry(a)
-	askedSince := last.At.Before(d.ask.Since) || last.Failure() && d.ask.disregards(last.StartedAt, last.At)
+	askedSince := d.asksAgain(a.About().Key(), last.At)
 	// A wait set before the clock was turned back must not last that much longer.
 	clockTurnedBack := last.At.After(d.Time.Add(time.Minute))
 	if last.Next.After(d.Time) && !askedSince && !clockTurnedBack {

@@ -7,8 +7,8 @@ import (
 	"github.com/unwilt/unwilt/internal/report"
 )
 
-// MarkFailedRepairs marks the findings that unwilt would repair, where its last try did not help.
-func MarkFailedRepairs(m *memory.Memory, findings []report.Finding) {
+// markFailedRepairs marks the findings that unwilt would repair, where its last try did not help.
+func markFailedRepairs(m *memory.Memory, findings []report.Finding) {
 	for key, last := range m.Attempts {
 		if !last.Failure() && last.Ending != memory.Unconfirmed {
 			continue

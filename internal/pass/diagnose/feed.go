@@ -68,8 +68,8 @@ func (d *diagnosis) feedFacts(f *snapshot.Feed) feedFacts {
 		facts.behindState = len(c.Outputs.Differences(f.Root.State.Outputs)) > 0
 		facts.aging = d.reached(c.ResolvedAt.Add(d.CacheLifetime * 2 / 3))
 		facts.codeChanged = d.codeChangedSince(c, f.Root)
-		facts.asked = d.ask.RefreshGarden && c.ModTime.Before(d.ask.Since)
-		skipped := c.Ours() && !c.ResolvedAt.Before(snapshot.OwnResolvedAt(d.ask.Since)) &&
+		facts.asked = d.ask.RefreshGarden && c.ModTime.Before(d.ask.At)
+		skipped := c.Ours() && !c.ResolvedAt.Before(snapshot.OwnResolvedAt(d.ask.At)) &&
 			c.ConfigHash == d.hashToSkipWith(f)
 		facts.skipApply = facts.skipApply && !skipped
 	}

@@ -120,12 +120,12 @@ func feedManual(w *feedWorld)     { w.feed.AutoApply, w.feed.Stack.AutoApply = f
 func feedNoFile(w *feedWorld)     { w.feed.Cache, w.Caches = nil, nil }
 func feedUnwritable(w *feedWorld) { w.feed.Unwritable = "its shape is unknown" }
 func feedAging(w *feedWorld)      { w.feed.Cache.ResolvedAt = feedNow.Add(-41 * time.Minute) }
-func feedAllowed(w *feedWorld)    { w.ask.Apply, w.ask.Since = AllowApply, feedNow }
-func feedSkipped(w *feedWorld)    { w.ask.Apply, w.ask.Since = SkipApply, feedNow }
+func feedAllowed(w *feedWorld)    { w.ask.Apply, w.ask.At = AllowApply, feedNow }
+func feedSkipped(w *feedWorld)    { w.ask.Apply, w.ask.At = SkipApply, feedNow }
 func feedGuarded(w *feedWorld)    { w.feed.Stack.Guard = gardenbridge.GuardByName }
 func feedShared(w *feedWorld)     { w.root.Backend = "s3" }
 func feedInService(w *feedWorld)  { w.ask.Background = true }
-func feedAsked(w *feedWorld)      { w.ask.RefreshGarden, w.ask.Since = true, feedNow }
+func feedAsked(w *feedWorld)      { w.ask.RefreshGarden, w.ask.At = true, feedNow }
 func feedRenewed(w *feedWorld)    { w.feed.Outputs, w.feed.Overlaid = feedOutputs("renewed"), true }
 func feedCorrected(w *feedWorld)  { w.feed.Cache.Outputs = w.feed.Outputs }
 
@@ -227,7 +227,7 @@ func TestWhatIsDoneAboutGardensCacheUnderAutoApply(t *testing.T) {
 		"also while Terraform is at work": {feedSteps{busy, feedAllowed}, "-> evict", ""},
 		"but not another environment's":   {feedSteps{inProd, feedAllowed}, "->", ""},
 		"nor the one that the apply wrote": {
-			feedSteps{feedAllowed, func(w *feedWorld) { w.ask.Since = feedNow.Add(-time.Hour) }}, "->", "",
+			feedSteps{feedAllowed, func(w *feedWorld) { w.ask.At = feedNow.Add(-time.Hour) }}, "->", "",
 		},
 		"and none without autoApply": {feedSteps{feedManual, feedAllowed}, "->", ""},
 

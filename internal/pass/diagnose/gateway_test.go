@@ -7,16 +7,14 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/kube"
-	"github.com/unwilt/unwilt/internal/kube/routes"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
-	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig/scene"
 )
 
 func routeOf(s *scene.Scene) (cluster kube.Identity, port int) {
-	for _, route := range s.Snapshot().Gateway.Routes {
+	for _, route := range s.Pass().Gateway.Routes {
 		return route.Cluster, route.Port
 	}
 	return kube.Identity{}, 0
@@ -78,8 +76,8 @@ func TestARouteChangesItsPortOnlyOnceItHasWaitedForIt(t *testing.T) {
 	s.Expect("-> route")
 	s.Fix()
 	_, port := routeOf(s)
-	blocked := map[string]snapshot.Blockage{routes.Route{Port: port}.Address(): {Since: s.Now(), Cause: "address already in use"}}
-	s.Options.BlockedPorts = func() map[string]snapshot.Blockage { return blocked }
+	s.Options.Gateway = &scene.Gateway{Now: s.Now, Taken: map[int]bool{port: true}}
+	s.Pass()
 	s.Expect("gateway.unavailable/error ->", "address already in use")
 	s.Wait(3 * time.Second)
 	s.Do(s.Expect("gateway.unavailable/error -> route"), action.KindRoute)

@@ -54,6 +54,14 @@ func (d *diagnosis) endingLogin(e *snapshot.Entry) {
 	d.find(d.adviseLogin(f, c, session.Advice))
 }
 
+// failedLogin says why the login that was started on the dashboard gave nothing.
+func (d *diagnosis) failedLogin(e *snapshot.Entry) {
+	if why := d.Memory.Entries[e.ID].LoginFailure; why != "" {
+		f := aboutUser(report.CredentialLoginFailed, e, why)
+		d.find(f.Advise("Press Log in to try again, or", "unwilt login "+report.ShellWord(e.ID)))
+	}
+}
+
 // rootLogin finds a state that cannot be pulled, or a plan that cannot be made, for want of a login.
 func (d *diagnosis) rootLogin(ended snapshot.RootLogin) {
 	r := ended.Root

@@ -50,7 +50,7 @@ func (d *diagnosis) outlookOf(f *snapshot.Feed, record memory.Feed) outlook {
 		o.failure = "no plan is made while " + config.FileName + " cannot be read"
 	case last.Version == now:
 		o.failure = last.Failure
-		o.retry = d.ask.disregards(last.StartedAt, last.At) ||
+		o.retry = d.asksAgain(action.Key(action.KindCheckPlan, f.Root.Name), last.At) ||
 			o.edited && !f.Root.Code.Broken && d.reached(last.At.Add(planRetry))
 	default:
 		o.foresight = unplanned
@@ -81,7 +81,7 @@ func (d *diagnosis) nextApply(f *snapshot.Feed, step feedStep) {
 		d.unknownApply(f, "no plan has been made yet", report.FixCommand)
 	}
 	if (o.foresight == unplanned || o.retry) && step != correct && step != redate { // the file comes first
-		d.propose(action.NewCheckPlan(d.Snapshot, f))
+		d.propose(action.NewCheckPlan(f))
 	}
 }
 
@@ -218,7 +218,7 @@ func (d *diagnosis) allowedApply(c *snapshot.Cache) {
 // standsBeforeApply reports whether a file from before the request may keep Garden's next command from applying.
 func (d *diagnosis) standsBeforeApply(c *snapshot.Cache) bool {
 	stack := d.ProviderOf(d.Environment)
-	writtenSince := c.ResolvedAt.After(d.ask.Since) && !c.ResolvedAt.After(d.Time)
+	writtenSince := c.ResolvedAt.After(d.ask.At) && !c.ResolvedAt.After(d.Time)
 	if stack == nil || !stack.AppliesOnMiss() || writtenSince || !slices.Contains(c.Stacks, stack) {
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/system/secret"
@@ -25,7 +26,7 @@ func feedPlanFailed(age time.Duration, failure string) func(*feedWorld) {
 	return func(w *feedWorld) {
 		ended := feedNow.Add(-age)
 		w.record.Plan = memory.Plan{
-			Version: w.root.Version(), StartedAt: ended.Add(-time.Minute), At: ended, Failure: failure,
+			Version: w.root.Version(), At: ended, Failure: failure,
 		}
 	}
 }
@@ -51,8 +52,10 @@ func TestWhatIsSaidOfGardensNextApply(t *testing.T) {
 		feedNoFile(w)
 		w.record.Baseline = memory.Baseline{Version: memory.Version{Code: w.root.Code.Digest}}
 	}
-	fixAsked := func(ago time.Duration) func(*feedWorld) {
-		return func(w *feedWorld) { w.ask.ByPerson, w.ask.Since = true, feedNow.Add(-ago) }
+	fixAsked := func(w *feedWorld) { w.ask.ByPerson, w.ask.Anew = true, true }
+	fixHasTried := func(w *feedWorld) {
+		fixAsked(w)
+		w.ask.Tried = map[string]bool{action.Key(action.KindCheckPlan, w.root.Name): true}
 	}
 	setting := func(g config.Guard) func(*feedWorld) { return func(w *feedWorld) { w.Config.Guard = g } }
 	allowed := func(w *feedWorld) { w.Memory.Allowed["dev"] = memory.Apply{At: feedNow, State: w.root.Version().State} }
@@ -91,10 +94,10 @@ func TestWhatIsSaidOfGardensNextApply(t *testing.T) {
 			edit(feedPlanFailed(6*time.Minute, "no network")), waiting + "-> check-plan", "",
 		},
 		"or for a fix that came while it ran": {
-			edit(feedPlanFailed(0, "no network"), fixAsked(time.Second)), waiting + "-> check-plan", "",
+			edit(feedPlanFailed(0, "no network"), fixAsked), waiting + "-> check-plan", "",
 		},
 		"but not for the fix that made it": {
-			edit(feedPlanFailed(0, "no network"), fixAsked(time.Hour)), waiting + "->", "Mend that cause",
+			edit(feedPlanFailed(0, "no network"), fixHasTried), waiting + "->", "Mend that cause",
 		},
 		"a missing variable is advised": {
 			edit(feedPlanFailed(0, "No value for required variable")), waiting + "->", "varFiles",

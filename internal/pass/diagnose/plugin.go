@@ -41,7 +41,7 @@ func (d *diagnosis) pluginAnswer(c *snapshot.Context) memory.Probe {
 	same := last.Plugin.Config == snapshot.PluginConfig(c.User.Plugin) && last.Cluster == c.Cluster.Identity
 	// While the service runs it again, the finding stays, so that it is not news twice.
 	sameLogin := last.Plugin.LoginFiles == now.Stamp || d.ask.Background && d.runsPlugin(c)
-	if !same || !sameLogin || d.ask.RunPlugins && last.At.Before(d.ask.Since) || last.At.After(d.Time.Add(time.Minute)) {
+	if !same || !sameLogin || d.ask.RunPlugins && d.probesAgain(c) || last.At.After(d.Time.Add(time.Minute)) {
 		return memory.Probe{}
 	}
 	stillEnded := last.Plugin.NeedsLogin() && len(now.Files) > 0 // nothing but a change of those files mends it
@@ -56,7 +56,7 @@ func (d *diagnosis) pluginAnswer(c *snapshot.Context) memory.Probe {
 func (d *diagnosis) checkPlugin(c *snapshot.Context) {
 	last, now := d.pluginAnswer(c), d.Logins.Entries[c.Entry]
 	since := func(t time.Time) bool { return t.After(last.At) && !t.After(d.Time) }
-	due := last.At.IsZero() || last.At.Before(d.ask.Since) || d.ask.Background && since(d.Logins.Since) ||
+	due := last.At.IsZero() || d.probesAgain(c) || d.ask.Background && since(d.Logins.Since) ||
 		d.reached(nextPluginRun(last)) || since(now.EndsAt)
 	if last.Plugin.LoginFiles != now.Stamp || last.Plugin.Overtaken {
 		due = due || d.reached(last.At.Add(loginChangeGap))

@@ -87,8 +87,8 @@ func (d *diagnosis) staleProcess(g *snapshot.Garden) {
 	for _, r := range snapshot.RootsOf(g.Stacks) {
 		inputs = append(inputs, string(d.newerOutputs(g, r)))
 	}
-	a := action.NewReload(d.Snapshot, g, secret.Digest(inputs...))
-	notYet := record.ReloadedAt.Before(d.ask.Since)
+	a := action.NewReload(g, secret.Digest(inputs...))
+	notYet := !d.ask.Tried[a.Key()]
 	switch gap := guard.GapBefore(d.Snapshot, g); {
 	case d.applyAllowed(g) && notYet && !d.evicting:
 		d.proposeAsked(a)
@@ -101,6 +101,13 @@ func (d *diagnosis) staleProcess(g *snapshot.Garden) {
 		d.mendInPassing(f, a) // the second half of a refresh, or ahead of a token's end
 	default:
 		d.mend(f, a)
+	}
+}
+
+// missedByRefresh says why the person's last refresh did not reload a Garden.
+func (d *diagnosis) missedByRefresh(g *snapshot.Garden) {
+	if why := d.Memory.Gardens[g.ID].NotReloaded; why != nil {
+		d.find(*why)
 	}
 }
 

@@ -20,6 +20,7 @@ func (d *diagnosis) report() report.Report {
 		r.Environments = d.InUse
 	}
 	r.SetFindings(slices.DeleteFunc(report.WithoutSymptoms(d.findings), d.Config.Silences))
+	markFailedRepairs(d.Memory, r.Findings)
 	var unused []report.Credential
 	for _, e := range d.Entries {
 		if e.InUse {
@@ -83,9 +84,8 @@ func (d *diagnosis) describe(e *snapshot.Entry) report.Credential {
 	for _, context := range e.Contexts {
 		c.Identity = cmp.Or(c.Identity, d.answer(context).User)
 	}
-	if login, ok := d.Memory.Logins[e.ID]; ok {
+	if login, ok := d.DeviceLogins[e.ID]; ok {
 		c.Login = &login
-		d.again(login.ExpiresAt.Add(time.Second))
 	}
 	return c
 }

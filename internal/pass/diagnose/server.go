@@ -65,13 +65,18 @@ func (d *diagnosis) probe(c *snapshot.Context) {
 		return
 	}
 	last := d.answer(c)
-	due := last.At.IsZero() || last.At.Before(d.ask.Since) || d.reached(last.At.Add(probeInterval))
+	due := last.At.IsZero() || d.probesAgain(c) || d.reached(last.At.Add(probeInterval))
 	if d.UnauthorizedAt.After(last.At) && !d.UnauthorizedAt.After(d.Time) {
 		due = due || d.reached(last.At.Add(shortestProbeGap))
 	}
 	if due {
 		d.act(action.NewProbe(c))
 	}
+}
+
+// probesAgain reports whether the request still lacks an answer of its own from a context's server.
+func (d *diagnosis) probesAgain(c *snapshot.Context) bool {
+	return d.ask.Anew && !d.ask.Tried[action.Key(action.KindProbe, c.ID)]
 }
 
 // serverTrouble reports what a probe found that no renewal can mend.

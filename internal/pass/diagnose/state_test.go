@@ -115,8 +115,8 @@ func TestRenewalsThatTheServerKeepsRejectingBackOff(t *testing.T) {
 	s.Wait(3 * time.Second)
 	s.Fix()
 	s.Expect("->")
-	if len(s.Memory.Attempts) > 0 {
-		t.Errorf("an accepted token did not end the backoff: %+v", s.Memory.Attempts)
+	if len(s.Memory().Attempts) > 0 {
+		t.Errorf("an accepted token did not end the backoff: %+v", s.Memory().Attempts)
 	}
 }
 
@@ -130,7 +130,7 @@ func TestAWriterThatPutsAnOldTokenBackIsNotFoughtInALoop(t *testing.T) {
 		s.WriteToken(dead)
 	}
 	s.Expect("kubeconfig.contested/error ->", "back 2 times in a row")
-	s.Check(s.Look(diagnose.Ask{Since: s.Now()}), "kubeconfig.contested/error -> renew")
+	s.Check(s.Look(diagnose.Ask{Anew: true}), "kubeconfig.contested/error -> renew")
 	s.Wait(3 * time.Second)
 	s.Do(s.Pass(), action.KindRenew)
 	s.Expect("->")

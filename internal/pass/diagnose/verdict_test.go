@@ -239,7 +239,7 @@ func TestARenewalOnRequestThatFailsStaysAWarning(t *testing.T) {
 	s.Expect("credential.renewal-failed/warning ->", "still works")
 
 	s.RenewWith(scene.Prints(s.Token(0)))
-	s.Do(s.Look(diagnose.Ask{ByPerson: true, Since: s.Now()}), action.KindRenew)
+	s.Do(s.Look(diagnose.Ask{ByPerson: true, Anew: true}), action.KindRenew)
 	s.Expect("->")
 }
 

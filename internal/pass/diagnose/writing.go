@@ -86,7 +86,8 @@ func (d *diagnosis) readDirectly(e *snapshot.Entry) bool {
 // yields reports whether the service waits before it writes an entry again, because its last write was undone.
 func (d *diagnosis) yields(e *snapshot.Entry) bool {
 	last := d.Memory.Writes[e.ID]
-	return d.ask.Since.IsZero() && last.Undid(e.Fingerprint(), d.Time) && !last.Next.IsZero() && !d.reached(last.Next)
+	asked := d.ask.Anew || d.ask.ForClient
+	return !asked && last.Undid(e.Fingerprint(), d.Time) && !last.Next.IsZero() && !d.reached(last.Next)
 }
 
 // contested finds an entry into which another program keeps putting an old credential back.

@@ -14,33 +14,52 @@ import (
 // Facts records what an action has done or found.
 func Facts(m *memory.Memory, now time.Time, facts ...action.Fact) {
 	for _, fact := range facts {
-		switch fact := fact.(type) {
-		case action.Claimed:
-			recordClaim(m, fact, now)
-		case action.Wrote:
-			recordWrite(m, fact, now)
-		case action.Answered:
-			recordProbe(m, fact)
-		case action.CacheChanging:
-			recordCacheChange(m, fact, now)
-		case action.Planned:
-			recordPlan(m, fact, now)
-		case action.Stopped:
-			m.Stopped[fact.Environment] = fact.Apply
-		case action.Allowed:
-			m.Allowed[fact.Environment] = fact.Apply
-		case action.Reloading:
-			record := m.Gardens[fact.Garden]
-			record.Reloaded = true
+		recordFact(m, fact, now)
+	}
+}
+
+func recordFact(m *memory.Memory, fact action.Fact, now time.Time) {
+	switch fact := fact.(type) {
+	case action.Claimed:
+		recordClaim(m, fact, now)
+	case action.Wrote:
+		recordWrite(m, fact, now)
+	case action.Answered:
+		recordProbe(m, fact)
+	case action.CacheChanging:
+		recordCacheChange(m, fact, now)
+	case action.Planned:
+		recordPlan(m, fact, now)
+	case action.Stopped:
+		m.Stopped[fact.Environment] = fact.Apply
+	case action.Allowed:
+		m.Allowed[fact.Environment] = fact.Apply
+	case action.Reloading:
+		record := m.Gardens[fact.Garden]
+		record.Reloaded = true
+		m.Gardens[fact.Garden] = record
+	case action.Reloaded:
+		recordReload(m, fact, now)
+	case action.NotReloaded:
+		if record, known := m.Gardens[fact.Garden]; known {
+			record.NotReloaded = fact.Why
 			m.Gardens[fact.Garden] = record
-		case action.Reloaded:
-			recordReload(m, fact, now)
-		case action.LoggingIn:
-			delete(m.Logins, fact.Entry)
-			if fact.Login != nil {
-				m.Logins[fact.Entry] = *fact.Login
-			}
 		}
+	case action.Opened:
+		recordOpen(m, fact)
+	case action.LoggedIn:
+		delete(m.Attempts, action.Key(action.KindRenew, fact.Entry))
+	case action.LoginFailed:
+		record := m.Entries[fact.Entry]
+		record.LoginFailure = fact.Message
+		m.Entries[fact.Entry] = record
+	}
+}
+
+func recordOpen(m *memory.Memory, opened action.Opened) {
+	m.Open[opened.Environment] = opened.Findings
+	if len(opened.Findings) == 0 {
+		delete(m.Open, opened.Environment)
 	}
 }
 
@@ -64,7 +83,7 @@ func recordWrite(m *memory.Memory, wrote action.Wrote, now time.Time) {
 	older := m.Sight(wrote.Replaced, now).First.Before(last.At)
 	if known && last.Undid(wrote.Replaced, now) && (older || wrote.WasBroken) {
 		write.Undone = last.Undone + 1
-		write.Next = now.Add(memory.Backoff(write.Undone))
+		write.Next = now.Add(memory.Backoff(write.Undone, now))
 	}
 	m.Writes[wrote.Entry] = write
 }
@@ -110,13 +129,20 @@ func recordCacheChange(m *memory.Memory, change action.CacheChanging, now time.T
 	}
 }
 
+// recordPlan draws what follows from a plan at once. By the next pass the code may have been edited, and what the plan
+// shows of the code before that edit would be lost.
 func recordPlan(m *memory.Memory, planned action.Planned, now time.Time) {
-	record, known := m.Feeds[planned.Feed]
-	if !known {
+	f := planned.Feed
+	record, known := m.Feeds[f.Key]
+	record.Plan = planned.Plan
+	before := record.Baseline.Version
+	if f.Settled() && before == planned.Before.Baseline.Version && record.ResolvedAt.Equal(planned.Before.ResolvedAt) {
+		settle(f, &record)
+	}
+	if !known || record.Baseline.Version != before {
 		record.Since = now
 	}
-	record.Plan = planned.Plan
-	m.Feeds[planned.Feed] = record
+	m.Feeds[f.Key] = record
 }
 
 func recordReload(m *memory.Memory, reload action.Reloaded, now time.Time) {
@@ -125,6 +151,7 @@ func recordReload(m *memory.Memory, reload action.Reloaded, now time.Time) {
 		record.CacheChangedAt = time.Time{}
 	}
 	record.ReloadedAt, record.Reloaded, record.AwaitsFile = now, reload.Running, reload.NoFile
+	record.NotReloaded = nil
 	if record.Outputs == nil {
 		record.Outputs = map[string]secret.Fingerprint{}
 	}

@@ -12,8 +12,8 @@ import (
 // feed notes a feed's file and, under autoApply, how its checkout stands to its state.
 func (u *update) feed(f *snapshot.Feed) {
 	record, known := u.m.Feeds[f.Key]
-	if !known && f.Cache == nil && !f.AutoApply || u.s.Time.Before(record.Since) {
-		return // there is nothing to know, or another process has seen a later version
+	if !known && f.Cache == nil && !f.AutoApply {
+		return
 	}
 	before := record
 	if f.Cache != nil && !f.Guessed {

@@ -5,17 +5,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 )
 
-// Findings notes which warnings and errors are open, and returns an event for each that opened or closed.
-func Findings(m *memory.Memory, s *snapshot.Snapshot, findings []report.Finding) []report.Event {
-	open := m.Open[s.Environment]
-	if open == nil {
-		open = map[string]report.Finding{}
-	}
+// Findings returns the warnings and errors that are open after a pass, and an event for each that opened or closed.
+// whole says that it was the service's own pass; any other may have left a part of the project out.
+func Findings(s *snapshot.Snapshot, findings []report.Finding, whole bool) (action.Opened, []report.Event) {
+	open := map[string]report.Finding{}
+	maps.Copy(open, s.Memory.Open[s.Environment])
 	var events []report.Event
 	event := findingEvents(s)
 	present, places := map[string]bool{}, map[[2]string]bool{}
@@ -33,7 +33,7 @@ func Findings(m *memory.Memory, s *snapshot.Snapshot, findings []report.Finding)
 	for _, key := range slices.Sorted(maps.Keys(open)) {
 		f := open[key]
 		// A finding that was not looked for, or that an apply hides for the moment, is not resolved.
-		if present[key] || unsettled || !s.CodeChecked && fromCodeChecks(f.Code) {
+		if present[key] || unsettled || !lookedFor(s, f, whole) {
 			continue
 		}
 		delete(open, key)
@@ -43,11 +43,29 @@ func Findings(m *memory.Memory, s *snapshot.Snapshot, findings []report.Finding)
 			events = append(events, event(report.FindingResolved, f))
 		}
 	}
-	m.Open[s.Environment] = open
-	if len(open) == 0 {
-		delete(m.Open, s.Environment)
+	return action.Opened{Environment: s.Environment, Findings: open}, events
+}
+
+// lookedFor reports whether a pass would have had a finding, if that still held. Its shell, or its --env, may have left
+// out the kubeconfig or the root that the finding is about.
+func lookedFor(s *snapshot.Snapshot, f report.Finding, whole bool) bool {
+	if !s.CodeChecked && fromCodeChecks(f.Code) {
+		return false
 	}
-	return events
+	if whole {
+		return true
+	}
+	id, path := f.File()+"#"+f.Subject, s.Paths.Abs(f.File())
+	if _, isUser := s.Memory.Entries[id]; isUser {
+		return slices.ContainsFunc(s.Entries, func(e *snapshot.Entry) bool { return e.InUse && e.ID == id })
+	}
+	if s.Memory.Watched[path].Kind == memory.WatchedKubeconfig || strings.HasPrefix(string(f.Code), "kubeconfig.") {
+		return slices.ContainsFunc(s.Files, func(file *snapshot.File) bool { return file.InUse && file.Name == f.File() })
+	}
+	about := slices.DeleteFunc(slices.Clone(s.Roots), func(r *snapshot.Root) bool {
+		return r.Where != f.File() && r.Dir != path
+	})
+	return len(about) == 0 || slices.ContainsFunc(about, func(r *snapshot.Root) bool { return r.Active })
 }
 
 // findingEvents returns a maker of events, whose subject is the entry where a finding is about one.

@@ -88,9 +88,6 @@ func (u *update) entry(e *snapshot.Entry) {
 	now := e.Fingerprint()
 	u.sight(now, e.Info)
 	record, known := u.m.Entries[e.ID]
-	if u.s.Time.Before(record.Since) {
-		return // another process has seen a later version
-	}
 	if !known || record.Fingerprint != now {
 		if known && e.InUse && e.User.Static() && !u.m.Sightings[now].Ours {
 			u.note(report.Event{
@@ -98,7 +95,7 @@ func (u *update) entry(e *snapshot.Entry) {
 				Message: fmt.Sprintf("Another program changed the credential of user %s in %s.", e.User.Name, e.File.Name),
 			})
 		}
-		record.Fingerprint, record.Since = now, u.s.Time
+		record.Fingerprint, record.Since, record.LoginFailure = now, u.s.Time, ""
 	}
 	if link := e.Link; link != nil && link.Root.Known() {
 		u.sight(link.User.Credential.Fingerprint(), link.Info)
@@ -127,7 +124,6 @@ func (u *update) forgetOld() {
 	for _, applies := range []map[string]memory.Apply{m.Stopped, m.Allowed} {
 		maps.DeleteFunc(applies, func(_ string, a memory.Apply) bool { return !a.Counts(u.s.Time) })
 	}
-	maps.DeleteFunc(m.Logins, func(_ string, login report.Login) bool { return u.s.Time.After(login.ExpiresAt) })
 	maps.DeleteFunc(m.Caches, func(path string, _ memory.Cache) bool {
 		return !slices.ContainsFunc(u.s.Caches, func(c *snapshot.Cache) bool { return c.Path == path })
 	})

@@ -52,11 +52,10 @@ func TestWhatIsNews(t *testing.T) {
 			func(s *scene.Scene) { s.WriteToken(s.Token(0)) },
 			"credential.changed: Another program changed the credential of user dev in kc.yaml.",
 		},
-		"not what a later pass has seen past": {func(s *scene.Scene) {
+		"also after the clock was turned back": {func(s *scene.Scene) {
 			s.Wait(-time.Minute)
 			s.WriteToken(s.Token(0))
-			s.Write("more.tf", "locals {}")
-		}, ""},
+		}, "credential.changed: Another program changed the credential of user dev in kc.yaml."},
 		"an edit":          {func(s *scene.Scene) { s.Write("more.tf", "locals {}") }, "code.changed: more.tf changed."},
 		"a changed output": {setOutputs(`"a": {"value": 2}`), "output.changed: Output a changed in terraform.tfstate."},
 		"a renamed one": {setOutputs(`"b": {"value": 1}`), "output.changed: Output a was removed in terraform.tfstate.\n" +
@@ -94,7 +93,7 @@ func TestWhichOutputsAreShown(t *testing.T) {
 		setOutputs(fmt.Sprintf(`"a": {"value": 1}, %q: {"value": %q, "sensitive": %t}`, c.name, c.value, c.sensitive))(s)
 		p := s.Pass()
 		for place, text := range map[string]string{
-			"the events": fmt.Sprint(p.Events), "memory": fmt.Sprint(s.Memory.Roots),
+			"the events": fmt.Sprint(p.Events), "memory": fmt.Sprint(s.Memory().Roots),
 		} {
 			if strings.Contains(text, c.value) != c.shown {
 				t.Errorf("%s: %s", place, text)
@@ -119,7 +118,9 @@ func TestAFindingOpensOnceAndIsResolvedOnce(t *testing.T) {
 		step.change()
 		p := s.Pass()
 		var got report.EventType
-		for _, e := range learn.Findings(s.Memory, p.Snapshot, p.Result.Report.Findings) {
+		opened, events := learn.Findings(p.Snapshot, p.Result.Report.Findings, true)
+		s.Record(opened)
+		for _, e := range events {
 			got += e.Type
 		}
 		if got != step.want {
@@ -202,14 +203,13 @@ func TestMemoryDoesNotGrowForGood(t *testing.T) {
 	s.WriteToken("opaque")
 	s.Probe(diagnose.Ask{})
 	first := s.Now()
-	s.Record(action.LoggingIn{Entry: scene.ID, Login: &report.Login{ExpiresAt: first.Add(time.Minute)}})
 	for n := range 500 {
 		s.Wait(time.Hour)
 		s.Record(action.Claimed{Fingerprint: secret.Digest(fmt.Sprint(n))})
 	}
-	p, m := s.Pass(), s.Memory
-	if len(m.Sightings) != 101 || len(m.Probes)+len(m.Logins) > 0 {
-		t.Errorf("it has %d sightings, the probes %v and the logins %v", len(m.Sightings), m.Probes, m.Logins)
+	p, m := s.Pass(), s.Memory()
+	if len(m.Sightings) != 101 || len(m.Probes) > 0 {
+		t.Errorf("it has %d sightings and the probes %v", len(m.Sightings), m.Probes)
 	}
 	if got := m.Sightings[p.Entry(scene.ID).Fingerprint()].First; !got.Equal(first) {
 		t.Errorf("the token in view, which is the oldest, was first seen at %s", got)

@@ -35,7 +35,7 @@ func Outcome(m *memory.Memory, a *action.Spec, o action.Outcome, now time.Time) 
 
 func nextAttempt(a *action.Spec, last memory.Attempt, o action.Outcome, now time.Time) memory.Attempt {
 	attempt := memory.Attempt{
-		Ending: o.Ending, StartedAt: o.StartedAt, At: now, Count: last.Count + 1, For: cmp.Or(o.For, a.For),
+		Ending: o.Ending, At: now, Count: last.Count + 1, For: cmp.Or(o.For, a.For),
 		Inputs: a.Inputs, Cause: o.Cause, Login: o.Login.Words, LoginCommand: o.Login.Command,
 	}
 	switch o.Ending {
@@ -45,11 +45,11 @@ func nextAttempt(a *action.Spec, last memory.Attempt, o action.Outcome, now time
 		if now.Sub(last.At) > memory.RepeatWindow {
 			attempt.Count = 1
 		}
-		attempt.Next = now.Add(memory.Backoff(attempt.Count) - time.Second) // the first repeat hardly waits
+		attempt.Next = now.Add(memory.Backoff(attempt.Count, now) - time.Second) // the first repeat hardly waits
 	case memory.Unconfirmed:
-		attempt.Next = now.Add(memory.Backoff(attempt.Count))
+		attempt.Next = now.Add(memory.Backoff(attempt.Count, now))
 	default:
-		attempt.Next = now.Add(memory.Backoff(attempt.Count))
+		attempt.Next = now.Add(memory.Backoff(attempt.Count, now))
 		if a.RetryBy.After(now.Add(time.Second)) {
 			attempt.Next = credential.Sooner(attempt.Next, a.RetryBy) // one more try while it still works
 		}

@@ -19,9 +19,6 @@ const markedSensitive = "it is marked sensitive"
 
 func (u *update) root(r *snapshot.Root) {
 	record, known := u.m.Roots[r.Key()]
-	if u.s.Time.Before(record.Since) {
-		return // another process has seen a later version
-	}
 	if record.Code != r.Code.Digest {
 		changedAt, what := r.Code.WrittenAt, u.s.Paths.Show(r.Code.Newest)+" changed."
 		if known && !changedAt.After(record.Since) {

@@ -4,8 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
@@ -29,10 +27,9 @@ const (
 // Attempt is a repair that should not be tried again yet.
 type Attempt struct {
 	Ending Ending `json:"ending"`
-	// StartedAt is when it began, At when it ended, and Next when the next may begin.
-	StartedAt time.Time `json:"startedAt,omitzero"`
-	At        time.Time `json:"at"`
-	Next      time.Time `json:"next"`
+	// At is when it ended, and Next when the next may begin.
+	At   time.Time `json:"at"`
+	Next time.Time `json:"next"`
 	// Count is how many in a row did not help.
 	Count int `json:"count"`
 	// For is the value to be replaced, and Inputs all else that the outcome depended on. When either changes,
@@ -70,16 +67,11 @@ func (a Attempt) upgraded() Attempt {
 	return a
 }
 
-// Backoff returns the wait after the nth failure in a row: from 1 s, doubling to 5 min, with jitter.
-func Backoff(n int) time.Duration {
+// Backoff returns the wait after the nth failure in a row: from 1 s, doubling to 5 min, give or take a fifth. That
+// jitter comes from the failure's fraction of a second, so that a simulation with its own clock repeats exactly.
+func Backoff(n int, now time.Time) time.Duration {
 	const longest = 5 * time.Minute
-	b := backoff.ExponentialBackOff{
-		InitialInterval: time.Second, Multiplier: 2, RandomizationFactor: 0.2, MaxInterval: longest,
-	}
-	b.Reset()
-	var wait time.Duration
-	for range min(max(n, 1), 16) {
-		wait = b.NextBackOff()
-	}
-	return min(max(wait, time.Second), longest)
+	usual := min(time.Second<<min(max(n-1, 0), 16), longest)
+	jitter := 0.8 + 0.4*float64(now.Nanosecond())/float64(time.Second)
+	return min(max(time.Duration(jitter*float64(usual)), time.Second), longest)
 }

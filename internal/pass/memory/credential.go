@@ -27,6 +27,8 @@ type Entry struct {
 	Fingerprint secret.Fingerprint `json:"fingerprint"`
 	Since       time.Time          `json:"since"`
 	Origin      Origin             `json:"origin,omitzero"`
+	// LoginFailure says why the login that was started on the dashboard did not replace this credential.
+	LoginFailure string `json:"loginFailure,omitempty"`
 }
 
 // Origin is the state that last had an entry's cluster, and that cluster as the state had it.

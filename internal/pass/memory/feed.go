@@ -77,10 +77,9 @@ func (b *Baseline) UnmarshalJSON(data []byte) error {
 // Plan is what a read-only plan of one version showed.
 type Plan struct {
 	Version
-	// StartedAt is when it began, and At when it ended.
-	StartedAt time.Time `json:"startedAt,omitzero"`
-	At        time.Time `json:"at"`
-	Changes   Changes   `json:"changes,omitempty"`
+	// At is when it ended.
+	At      time.Time `json:"at"`
+	Changes Changes   `json:"changes,omitempty"`
 	// Failure says why there was no plan.
 	Failure string `json:"failure,omitempty"`
 	// LoginFiles stands for the files of the login for want of which it failed.

@@ -1,4 +1,4 @@
-// Package memory holds what earlier passes learned, in one small file that the service and every command share. It
+// Package memory holds what earlier passes learned, in one small file that only the project's owner writes. It
 // has no secrets, only their fingerprints, and losing it costs caution, not correctness. Only learn changes it.
 package memory
 
@@ -27,9 +27,8 @@ type Memory struct {
 	Stopped map[string]Apply `json:"stopped,omitempty"`
 	Allowed map[string]Apply `json:"allowed,omitempty"`
 	// Caches are keyed by path, and Gardens by pid and start time.
-	Caches  map[string]Cache        `json:"caches"`
-	Gardens map[string]Garden       `json:"gardens"`
-	Logins  map[string]report.Login `json:"logins"`
+	Caches  map[string]Cache  `json:"caches"`
+	Gardens map[string]Garden `json:"gardens"`
 	// Watched is keyed by path.
 	Watched map[string]Watched `json:"watched"`
 	// Open are the findings on the timeline that are not yet resolved, by environment and key.
@@ -55,7 +54,6 @@ func (m *Memory) makeMaps() {
 	ensure(&m.Allowed)
 	ensure(&m.Caches)
 	ensure(&m.Gardens)
-	ensure(&m.Logins)
 	ensure(&m.Watched)
 	ensure(&m.Open)
 }
@@ -115,6 +113,8 @@ type Garden struct {
 	ReloadedAt     time.Time `json:"reloadedAt,omitzero"`
 	// Reloaded says that unwilt has sent it a reload, so it may resolve its providers at any time.
 	Reloaded bool `json:"needsFile,omitempty"`
+	// NotReloaded says why the person's last refresh did not reload it.
+	NotReloaded *report.Finding `json:"notReloaded,omitempty"`
 	// AwaitsFile says that under autoApply it had no file to read when it started or was last reloaded. The next one
 	// is taken to come from its own apply.
 	AwaitsFile bool `json:"awaitsFile,omitempty"`

@@ -5,38 +5,48 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 )
 
-func bump(m *Memory) { m.Attempts["a"] = Attempt{Count: m.Attempts["a"].Count + 1} }
+func bump(s *Store) int {
+	m := s.Edit()
+	m.Attempts["a"] = Attempt{Count: m.Attempts["a"].Count + 1}
+	s.Save()
+	return s.Current().Attempts["a"].Count
+}
 
-func TestStoresOnOneFileLoseNoUpdate(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "memory.json")
-	var writers sync.WaitGroup
-	for range 10 {
-		writers.Go(func() { Open(path).Update(bump) })
+func TestWhatWasHandedOutNeverChanges(t *testing.T) {
+	s := Open(filepath.Join(t.TempDir(), "memory.json"))
+	bump(s)
+	first := s.Current()
+	if got := bump(s); got != 2 || first.Attempts["a"].Count != 1 {
+		t.Errorf("got count %d, and the earlier copy has %+v", got, first.Attempts)
 	}
-	writers.Wait()
-	if got := Open(path).Read().Attempts["a"].Count; got != 10 {
-		t.Errorf("got %d of 10 updates", got)
+	path := s.path
+	s.Detach()
+	if got := bump(s); got != 3 || Read(path).Attempts["a"].Count == 3 {
+		t.Errorf("once detached: count %d", got)
 	}
 }
 
 func TestAStoreThatCannotBeSavedStillRemembers(t *testing.T) {
-	dir := filepath.Join(t.TempDir(), "absent")
-	b := Open(filepath.Join(dir, "memory.json"))
-	b.Update(bump)
-	if got := b.Update(bump).Attempts["a"].Count; got != 2 || b.Err() == nil {
-		t.Fatalf("got count %d and error %v", got, b.Err())
-	}
-	if err := os.Mkdir(dir, 0o700); err != nil {
+	dir := filepath.Join(t.TempDir(), "in the way")
+	if err := os.WriteFile(dir, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	b.Update(func(*Memory) {})
-	if got := Open(b.path).Read().Attempts["a"].Count; got != 2 || b.Err() != nil {
-		t.Errorf("once it can be saved: count %d, error %v", got, b.Err())
+	s := Open(filepath.Join(dir, "memory.json"))
+	bump(s)
+	if got := bump(s); got != 2 || s.Err() == nil {
+		t.Fatalf("got count %d and error %v", got, s.Err())
+	}
+	if err := os.Remove(dir); err != nil {
+		t.Fatal(err)
+	}
+	s.Edit()
+	s.Save()
+	if got := Read(s.path).Attempts["a"].Count; got != 2 || s.Err() != nil {
+		t.Errorf("once it can be saved: count %d, error %v", got, s.Err())
 	}
 }
 
@@ -45,8 +55,8 @@ func TestBackoffGrowsFromASecondToFiveMinutesWithJitter(t *testing.T) {
 		1: {time.Second, 1200 * time.Millisecond}, 5: {12 * time.Second, 20 * time.Second}, 1000: {4 * time.Minute, 5 * time.Minute},
 	} {
 		seen := map[time.Duration]bool{}
-		for range 100 {
-			wait := Backoff(n)
+		for i := range 100 {
+			wait := Backoff(n, time.Unix(0, int64(i)*1e7))
 			if seen[wait] = true; wait < bounds[0] || wait > bounds[1] {
 				t.Fatalf("failure %d waits %s", n, wait)
 			}
@@ -59,7 +69,7 @@ func TestBackoffGrowsFromASecondToFiveMinutesWithJitter(t *testing.T) {
 
 // Release 24158bd wrote the file, for a stack that an outside apply had left behind, and one with an edit.
 func TestTheSecondFormatOfTheFileOpensWhole(t *testing.T) {
-	m := Open(filepath.Join("testdata", "24158bd.json")).Read()
+	m := Read(filepath.Join("testdata", "24158bd.json"))
 	got := map[Standing]string{}
 	for _, f := range m.Feeds {
 		got[f.Baseline.Standing] = fmt.Sprintf("%s; %s; serves %d", f.Baseline.Pending.Words(), f.Edit.Changes.Words(), len(f.Edited))

@@ -2,10 +2,8 @@ package memory
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
-	"fmt"
-	"sync"
+	"sync/atomic"
 
 	"github.com/unwilt/unwilt/internal/project/statedir"
 	"github.com/unwilt/unwilt/internal/system/textfile"
@@ -13,70 +11,59 @@ import (
 
 const maxSize = 64 * textfile.MiB
 
-// Store keeps a Memory in a file. If the file cannot be written, it goes on from a copy in this process.
+// Store keeps a Memory in a file, for the one process that owns the project. If the file cannot be written, it goes on
+// from its own copy. Only Current may be called from another goroutine.
 type Store struct {
-	path string
-
-	mu sync.Mutex
-	// unsaved is newer than the file, and err says why.
-	unsaved []byte
-	err     error
+	// path is empty if nothing is to be written.
+	path    string
+	encoded []byte
+	current atomic.Pointer[Memory]
+	draft   *Memory
+	// err says why encoded is not in the file.
+	err error
 }
 
-// Open returns the store at path. It touches nothing.
-func Open(path string) *Store { return &Store{path: path} }
+// Read returns what the file at path holds.
+func Read(path string) *Memory { return Open(path).Current() }
 
-// Read returns a copy that the caller may change.
-func (s *Store) Read() *Memory {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return decode(s.load())
+// Open reads the store at path.
+func Open(path string) *Store {
+	s := &Store{path: path}
+	s.encoded, _ = textfile.Read(path, maxSize) // without it, unwilt starts again from what it sees
+	s.current.Store(decode(s.encoded))
+	return s
 }
 
-// Update applies change, and returns the result. A change that changes nothing takes no lock. If another process
-// writes in the meantime, change is called again, on what that one wrote.
-func (s *Store) Update(change func(*Memory)) *Memory {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	before := s.load()
-	m := decode(before)
-	change(m)
-	after := encode(m)
-	if bytes.Equal(before, after) && s.unsaved == nil {
-		return m
+// Detach keeps all later changes out of the file.
+func (s *Store) Detach() { s.path = "" }
+
+// Current returns memory as it was last saved, which never changes.
+func (s *Store) Current() *Memory { return s.current.Load() }
+
+// Edit returns a copy that may be changed until the next Save.
+func (s *Store) Edit() *Memory {
+	if s.draft == nil {
+		s.draft = decode(s.encoded)
 	}
-	unlock, err := statedir.Lock(context.Background(), s.path+".lock", statedir.WritePatience)
-	if err != nil {
-		s.unsaved, s.err = after, fmt.Errorf("cannot lock %s: %w", s.path, textfile.Cause(err))
-		return m
-	}
-	defer unlock()
-	if latest := s.load(); !bytes.Equal(latest, before) {
-		m = decode(latest)
-		change(m)
-		after = encode(m)
-	}
-	s.unsaved, s.err = nil, statedir.WriteFile(s.path, after)
-	if s.err != nil {
-		s.unsaved = after
-	}
-	return m
+	return s.draft
 }
 
-// Err returns why the last update is not in the file, or nil.
-func (s *Store) Err() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.err
+// Save makes the edits current, and writes the file if it differs.
+func (s *Store) Save() {
+	if s.draft == nil {
+		return
+	}
+	before := s.encoded
+	s.encoded = encode(s.draft)
+	if s.path != "" && (s.err != nil || !bytes.Equal(before, s.encoded)) {
+		s.err = statedir.WriteFile(s.path, s.encoded)
+	}
+	s.current.Store(s.draft)
+	s.draft = nil
 }
 
-func (s *Store) load() []byte {
-	if s.unsaved != nil {
-		return s.unsaved
-	}
-	data, _ := textfile.Read(s.path, maxSize) // without it, unwilt starts again from what it sees
-	return data
-}
+// Err returns why the last save is not in the file, or nil.
+func (s *Store) Err() error { return s.err }
 
 func decode(data []byte) *Memory {
 	m := New()

@@ -32,12 +32,8 @@ type checker struct {
 	lastingDigest secret.Fingerprint
 }
 
-func (c *checker) run(d draft, how CodeChecks, looseRoot func(draft, string) *snapshot.Root) {
-	if how == NoChecks {
-		return
-	}
+func (c *checker) run(d draft, how CodeChecks, looseRoot func(draft, string) *snapshot.Root) []report.Finding {
 	defer c.results.sweep()
-	d.CodeChecked = true
 	c.lasting = lastingContexts(d.Snapshot)
 	c.lastingDigest = secret.Digest(fmt.Sprint(c.lasting))
 	findings, checked := c.checkRoots(d, how)
@@ -48,6 +44,7 @@ func (c *checker) run(d draft, how CodeChecks, looseRoot func(draft, string) *sn
 	}
 	// A module is checked through its callers and by itself, under different addresses.
 	owner := map[string]string{}
+	var once []report.Finding
 	for _, f := range findings {
 		place := string(f.Code) + f.Where
 		owner[place] = cmp.Or(owner[place], f.Subject)
@@ -55,10 +52,10 @@ func (c *checker) run(d draft, how CodeChecks, looseRoot func(draft, string) *sn
 			f = atMostWarning(f)
 		}
 		if owner[place] == f.Subject {
-			d.Findings = append(d.Findings, f)
+			once = append(once, f)
 		}
 	}
-	d.Findings = append(d.Findings, c.renewedInSources(d)...)
+	return append(once, c.renewedInSources(d)...)
 }
 
 func (c *checker) checkRoots(d draft, how CodeChecks) (findings []report.Finding, checked map[string]bool) {

@@ -58,6 +58,7 @@ func (c *codeReader) readRoot(d draft, r *snapshot.Root, active bool) {
 		return r.Sources(), dirs, nil
 	}).value
 	d.watch(sources.Patterns...)
+	r.Code.Files = len(sources.Code) + len(sources.Variables)
 	shellFiles, _ := r.ShellVariables(d.project.Environ)
 	d.watch(slices.Concat(r.VarFiles, shellFiles)...)
 	gardens := []string{filepath.Join(r.Dir, terraform.GardenVarFile)}

@@ -91,7 +91,7 @@ func (g *gardenReader) readCaches(d draft) {
 			d.OtherCaches[path] = nil
 			noteUnreadableCache(d, path, read)
 		default:
-			g.addCache(d, &snapshot.Cache{Cache: read.value, SeenAt: read.seenAt})
+			g.addCache(d, &snapshot.Cache{Cache: read.value, SeenAt: read.firstSeen(d.project.Now())})
 		}
 	}
 }
@@ -102,7 +102,7 @@ func (g *gardenReader) addCache(d draft, c *snapshot.Cache) {
 		writer := g.commands.get(c.Path+c.ResolvedAt.String(), func() (gardenbridge.Command, []string, error) {
 			return gardenbridge.CommandBehind(d.Paths.Project, c.Cache), nil, nil
 		})
-		c.SeenAt, c.CommandStartedAt = writer.seenAt, writer.value.StartedAt
+		c.SeenAt, c.CommandStartedAt = writer.firstSeen(d.project.Now()), writer.value.StartedAt
 		moved = d.Project.CachedElsewhere(c.ConfigHash, writer.value.Root)
 	}
 	end := c.ResolvedAt.Add(d.CacheLifetime)

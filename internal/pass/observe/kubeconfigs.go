@@ -3,7 +3,6 @@ package observe
 import (
 	"errors"
 	"io/fs"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/config"
+	"github.com/unwilt/unwilt/internal/system/command"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
@@ -225,8 +225,7 @@ func (s *kubeconfigSearch) entry(f *snapshot.File, u *kube.User) *snapshot.Entry
 func (s *kubeconfigSearch) isInstalled(program string) bool {
 	found, known := s.installed[program]
 	if !known {
-		_, err := exec.LookPath(program)
-		found = err == nil
+		found = command.Installed(program, s.project.Environ)
 		s.installed[program] = found
 	}
 	return found

@@ -95,7 +95,7 @@ func (l *loginReader) readPulls(d draft, pulls *puller) {
 		}
 		stamp := noteRootLogin(d, snapshot.RootLogin{Root: r}, failure.Output+"\n"+failure.Cause, r.BackendProfile)
 		if before, known := l.pulls[r.Key()]; known && stamp != before {
-			pulls.expireBefore(r.Key(), d.Time)
+			pulls.expire(r.Key())
 		}
 		stamps[r.Key()] = stamp
 	}

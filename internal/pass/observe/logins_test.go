@@ -4,10 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/pass/link"
-	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/rig/scene"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
 )
 
 func TestAStateIsPulledAgainOnceItsLoginsFilesChange(t *testing.T) {
@@ -15,23 +14,8 @@ func TestAStateIsPulledAgainOnceItsLoginsFilesChange(t *testing.T) {
 	s.Terraform.Remote = true
 	s.Apply(s.Token(scene.Fresh))
 	s.Terraform.Down = "Error: Please run 'az login' to setup account."
-	woken := make(chan struct{}, 16)
-	observer := observe.New(t.Context(), s.Project, observe.Options{Wake: func() { woken <- struct{}{} }})
-	t.Cleanup(observer.Close)
-	settled := func() *snapshot.Snapshot {
-		for {
-			wasWorking := observer.Working()
-			read, err := observer.Read()
-			s.Must(err)
-			link.Resolve(read, s.Memory)
-			observer.Follow(read)
-			if observer.Working() {
-				<-woken
-			} else if !wasWorking && !read.Pending {
-				return read
-			}
-		}
-	}
+	view := s.Process().Open(s.Project, loop.ViewOptions{})
+	settled := func() *snapshot.Snapshot { return s.AskIn(view, loop.Request{}).Snapshot }
 	if ended := settled().Logins.Roots; len(ended) != 1 || ended[0].Advice.Command != "az login" {
 		t.Fatalf("got %+v", ended)
 	}

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -40,12 +41,12 @@ func (s stamp) racy(from, to time.Time) bool {
 type reading[T any] struct {
 	value T
 	err   error
-	// good is the last value read without an error, and failingSince when the errors began.
-	good         T
-	hasGood      bool
-	failingSince time.Time
-	// seenAt is when the files were first read in their present form.
-	seenAt time.Time
+	// good is the last value read without an error.
+	good    T
+	hasGood bool
+	// These go by the project's clock, so each is zero until it is first asked for.
+	seenAt, failedAt time.Time
+
 	inputs []string
 	stamps []stamp
 	racy   bool
@@ -83,7 +84,6 @@ func (m *memo[T]) file(path string, load func(string) (T, error)) *reading[T] {
 
 func (r *reading[T]) reload(load func() (T, []string, error)) {
 	start := time.Now()
-	failed := r.err != nil
 	r.value, r.inputs, r.err = load()
 	stamps := make([]stamp, len(r.inputs))
 	r.racy = false
@@ -93,15 +93,25 @@ func (r *reading[T]) reload(load func() (T, []string, error)) {
 		vanished := !stamps[i].exists() && i < len(r.stamps) && r.stamps[i].exists()
 		r.racy = r.racy || vanished || stamps[i].racy(start, time.Now())
 	}
-	if r.seenAt.IsZero() || !slices.Equal(stamps, r.stamps) {
-		r.seenAt = start
+	if !slices.Equal(stamps, r.stamps) {
+		r.seenAt = time.Time{}
 	}
 	r.stamps = stamps
 	if r.err == nil {
-		r.good, r.hasGood = r.value, true
-	} else if !failed {
-		r.failingSince = start
+		r.good, r.hasGood, r.failedAt = r.value, true, time.Time{}
 	}
+}
+
+// firstSeen returns when the files were first read in their present form.
+func (r *reading[T]) firstSeen(now time.Time) time.Time {
+	r.seenAt = cmp.Or(r.seenAt, now)
+	return r.seenAt
+}
+
+// failingSince returns when the errors began, for a reading that has one.
+func (r *reading[T]) failingSince(now time.Time) time.Time {
+	r.failedAt = cmp.Or(r.failedAt, now)
+	return r.failedAt
 }
 
 // peek returns the last reading without looking at the files, or nil.
@@ -126,7 +136,10 @@ func (m *memo[T]) sweep() {
 // settlesAt returns the time until which a failure may still be a write in progress, or zero if that has
 // passed or there is no earlier value to go on with.
 func (r *reading[T]) settlesAt(now time.Time, grace time.Duration) time.Time {
-	if until := r.failingSince.Add(grace); r.err != nil && r.hasGood && now.Before(until) {
+	if r.err == nil || !r.hasGood {
+		return time.Time{}
+	}
+	if until := r.failingSince(now).Add(grace); now.Before(until) {
 		return until
 	}
 	return time.Time{}

@@ -1,15 +1,15 @@
-// Package observe reads a project into a snapshot, and decides nothing. It rereads only what changed, and never
-// waits for a program: remote state is pulled in the background and appears in a later snapshot.
+// Package observe reads a project into a snapshot, and decides nothing. It rereads only what changed, and starts
+// nothing: it says which pulls and searches are due, and what they found appears in a later snapshot.
 package observe
 
 import (
-	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/project/config"
+	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
 
@@ -21,27 +21,33 @@ type Options struct {
 	Checks CodeChecks
 	// Live asks for the live kubeconfig even if the project shows no sign of using it.
 	Live bool
-	// Client has one more context read, for a client that asks for its credential.
-	Client *snapshot.Client
-	// MoreClients and BlockedPorts tell of the gateway. They may be nil.
-	MoreClients  func() []snapshot.Client
-	BlockedPorts func() map[string]snapshot.Blockage
+	// Clients have more contexts read, and counted as in use.
+	Clients []snapshot.Client
 	// AsGarden leaves out what unwilt.yaml says about roots, since Garden's Terraform gets none of it.
 	AsGarden bool
 	// Offline starts no program.
 	Offline bool
-	// Wake is called when background work has something new to show.
-	Wake func()
 }
 
-// Observer reads one project, again and again. It is safe for concurrent use.
+// Given is what a snapshot has from its caller, since no file holds it.
+type Given struct {
+	Pause        *report.Pause
+	DeviceLogins map[string]report.Login
+	Faults       []snapshot.Fault
+	// Clients and BlockedPorts tell of the gateway.
+	Clients      []snapshot.Client
+	BlockedPorts map[string]snapshot.Blockage
+}
+
+// Observer reads one project, again and again, from one goroutine.
 type Observer struct {
 	project *project.Project
 	options Options
 	scanner *scanner
 	puller  *puller
+	// awaitsSearch says that the search under way was called for by a change.
+	awaitsSearch bool
 
-	mu           sync.Mutex
 	config       configReader
 	garden       gardenReader
 	environments environmentReader
@@ -54,12 +60,11 @@ type Observer struct {
 	logins       loginReader
 }
 
-// New returns an observer. Its background work ends with ctx; Close waits for that.
-func New(ctx context.Context, p *project.Project, options Options) *Observer {
+// New returns an observer.
+func New(p *project.Project, options Options) *Observer {
 	return &Observer{
-		project: p, options: options,
-		scanner: &scanner{dir: p.Paths.Project, marks: terraform.Marks(p.Getenv), wake: options.Wake},
-		puller:  &puller{ctx: ctx, wake: options.Wake, now: p.Now, pulls: map[string]*pull{}},
+		project: p, options: options, puller: &puller{roots: map[string]*pulled{}},
+		scanner: &scanner{dir: p.Paths.Project, marks: terraform.Marks(p.Getenv), now: p.Now, wanted: true},
 	}
 }
 
@@ -77,13 +82,12 @@ func (d draft) fault(kind snapshot.FaultKind, where, subject, cause string) {
 }
 
 // Read reads the project. It fails only if the environment asked for does not exist.
-func (o *Observer) Read() (*snapshot.Snapshot, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+func (o *Observer) Read(given Given) (*snapshot.Snapshot, error) {
 	s := &snapshot.Snapshot{
-		Time: o.project.Now(), Paths: o.project.Paths, Clients: o.clients(), Offline: o.options.Offline,
+		Time: o.project.Now(), Paths: o.project.Paths, Offline: o.options.Offline, Pause: given.Pause,
+		DeviceLogins: given.DeviceLogins, Faults: given.Faults, Clients: slices.Concat(o.options.Clients, given.Clients),
 	}
-	d := draft{Snapshot: s, project: o.project, tree: o.scanner.current(s.Time)}
+	d := draft{Snapshot: s, project: o.project, tree: o.scanner.current()}
 
 	o.config.read(d)
 	if o.options.AsGarden {
@@ -102,37 +106,35 @@ func (o *Observer) Read() (*snapshot.Snapshot, error) {
 	addGardens(d, running)
 	readClusterProviders(d)
 	o.live.read(d, o.options.Live)
-	if s.Gateway != nil && o.options.BlockedPorts != nil {
-		s.Gateway.Blocked = o.options.BlockedPorts()
+	if s.Gateway != nil {
+		s.Gateway.Blocked = given.BlockedPorts
 	}
 	o.kubeconfigs.read(d)
 	s.Filter = newFilter(s, o.project)
 	return s, nil
 }
 
-func (o *Observer) clients() []snapshot.Client {
-	var clients []snapshot.Client
-	if o.options.Client != nil {
-		clients = append(clients, *o.options.Client)
-	}
-	if o.options.MoreClients != nil {
-		clients = append(clients, o.options.MoreClients()...)
-	}
-	return clients
+// Settings reads only unwilt.yaml and Garden's config. It fails where Read does.
+func (o *Observer) Settings() (config.Config, error) {
+	s := &snapshot.Snapshot{Time: o.project.Now(), Paths: o.project.Paths}
+	d := draft{Snapshot: s, project: o.project, tree: o.scanner.current()}
+	o.config.read(d)
+	return d.Config, o.garden.readProject(d)
 }
 
-// Follow does the reading that depends on how a snapshot is linked: it starts the pulls that are wanted, and runs
-// the checks of code.
+// Follow does the reading that depends on how a snapshot is linked.
 func (o *Observer) Follow(s *snapshot.Snapshot) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	found, _ := o.scanner.last()
-	d := draft{Snapshot: s, project: o.project, tree: found}
+	d := draft{Snapshot: s, project: o.project, tree: o.scanner.found}
 	o.logins.read(d, o.puller)
-	o.puller.follow(d)
+	s.Pending = slices.ContainsFunc(s.Pulls, func(p snapshot.Pull) bool {
+		return p.Root.AsOf.IsZero() && p.Root.Failure == nil
+	})
 	findLostStates(d)
 	findMissingLogins(d)
-	o.checker.run(d, o.options.Checks, o.looseRoot)
+	if s.CodeChecked = o.options.Checks != NoChecks; s.CodeChecked {
+		checked := o.checker.run(d, o.options.Checks, o.looseRoot)
+		s.Findings = append(s.Findings, checked...)
+	}
 	slices.Sort(s.Watch)
 	s.Watch = slices.Compact(s.Watch)
 }
@@ -145,42 +147,22 @@ func (o *Observer) looseRoot(d draft, dir string) *snapshot.Root {
 	return r
 }
 
-// Reread pulls a root's state now, for a repair that must not go by an old one. A local state needs no such call.
-func (o *Observer) Reread(ctx context.Context, s *snapshot.Snapshot, r *snapshot.Root) error {
-	if r == nil || !r.Pulled {
-		return nil
+// DuePulls returns the pulls that a snapshot calls for now, and when it will call for the next. The states that are to
+// be kept current are pulled at the interval.
+func (o *Observer) DuePulls(s *snapshot.Snapshot, interval time.Duration) (due []*Pull, next time.Time) {
+	if s.Offline {
+		return nil, time.Time{}
 	}
-	return o.puller.fetch(ctx, o.project.Terraform(s.Config, s.Filter), r.Root)
+	return o.puller.due(o.project, s, interval)
 }
 
-// Unchanged pulls a root's state now, and reports whether it is known to be still the snapshot's. It does not ask
-// about a local state, whose change shows in the next snapshot.
-func (o *Observer) Unchanged(ctx context.Context, s *snapshot.Snapshot, r *snapshot.Root) bool {
-	if !r.Pulled {
-		return true
-	}
-	if err := o.Reread(ctx, s, r); err != nil {
-		return false // the next snapshot shows the failure
-	}
-	now := *r
-	o.puller.attach(&now)
-	return now.Version() == r.Version()
-}
-
-// Distrust makes the next observation search the project again and pull every remote state that matters.
+// Distrust has the project searched again, and every remote state that matters pulled again.
 func (o *Observer) Distrust() {
-	o.scanner.expire()
-	o.puller.expire()
+	o.scanner.wanted = true
+	for key := range o.puller.roots {
+		o.puller.expire(key)
+	}
 }
 
-// Working reports whether background work is under way.
-func (o *Observer) Working() bool {
-	_, scanning := o.scanner.last()
-	return o.puller.working() || scanning
-}
-
-// Close waits for the programs that the observer started, once its context has ended.
-func (o *Observer) Close() {
-	o.scanner.close()
-	o.puller.running.Wait()
-}
+// Waiting reports whether the next snapshot depends on a pull or a search that has not ended.
+func (o *Observer) Waiting() bool { return o.puller.active > 0 || o.scanner.wanted || o.awaitsSearch }

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/unwilt/unwilt/gardenbridge"
@@ -33,79 +32,77 @@ type tree struct {
 
 func (t tree) equal(other tree) bool { return reflect.DeepEqual(t, other) }
 
-// scanner searches the project: at once the first time, and afterwards without holding up a pass.
+// scanner knows what the last search of the project found. The first is made at once, and so is any that is quick.
 type scanner struct {
 	dir   string
 	marks []string
-	wake  func()
+	now   func() time.Time
 
-	mu       sync.Mutex
-	found    tree
-	top      string
-	took     time.Duration
-	due      time.Time
-	scanning bool
-	timer    *time.Timer
-	closed   bool
+	found tree
+	top   string
+	took  time.Duration
+	// nextAt is when to search again although nothing calls for it. wanted says that something does.
+	nextAt          time.Time
+	wanted, running bool
 }
 
-// current returns the latest result, after a new search if one is due and quick.
-func (s *scanner) current(now time.Time) tree {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	top := s.topLevel()
-	if !s.scanning && (top != s.top || !now.Before(s.due)) {
-		s.top = top
-		if s.took < quickScan {
-			s.record(s.search())
-		} else {
-			s.scanning = true
-			go func() {
-				found, took := s.search()
-				s.mu.Lock()
-				s.record(found, took)
-				s.scanning = false
-				s.mu.Unlock()
-				s.wake()
-			}()
-		}
+// Search is one search of the project. Whoever is given one runs it, and then has the observer take it.
+type Search struct {
+	scanner *scanner
+	found   tree
+	took    time.Duration
+}
+
+// Run walks the project's folders.
+func (s *Search) Run() {
+	start := s.scanner.now()
+	s.found.walk(s.scanner.dir, 0, s.scanner.marks)
+	slices.Sort(s.found.gardenFiles)
+	slices.Sort(s.found.roots)
+	slices.Sort(s.found.code)
+	s.took = s.scanner.now().Sub(start)
+}
+
+// current returns the latest result, after a new search if one is wanted and quick.
+func (s *scanner) current() tree {
+	if top := s.topLevel(); top != s.top {
+		s.top, s.wanted = top, true
+	}
+	if s.wanted && !s.running && s.took < quickScan {
+		search := &Search{scanner: s}
+		search.Run()
+		s.wanted = false
+		s.record(search)
 	}
 	return s.found
 }
 
-// record also sets the time of the next search. The caller holds the mutex.
-func (s *scanner) record(found tree, took time.Duration) {
-	wait := min(max(took*rescanFactor, shortestRescan), longestRescan)
-	// A pass searches by itself only if the timer is late, as after a sleep.
-	s.found, s.took, s.due = found, took, time.Now().Add(wait+shortestRescan)
-	if s.timer != nil {
-		s.timer.Stop()
-	}
-	s.timer = time.AfterFunc(wait, s.compare)
+func (s *scanner) record(search *Search) {
+	wait := min(max(search.took*rescanFactor, shortestRescan), longestRescan)
+	s.found, s.took, s.nextAt = search.found, search.took, s.now().Round(0).Add(wait)
 }
 
-// compare searches between passes, and calls for one only if the result differs. A pass costs several searches.
-func (s *scanner) compare() {
-	found, took := s.search()
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// DueSearch returns the search that is to start now, if any, or else when the next will be due. A pass costs several
+// searches, so one is called for only if TakeSearch says so.
+func (o *Observer) DueSearch() (due *Search, next time.Time) {
+	s := o.scanner
 	switch {
-	case s.closed:
-	case found.equal(s.found):
-		s.record(s.found, took)
-	default:
-		s.due = time.Time{} // and not this result, which may be older than one that a pass has just had
-		s.wake()
+	case s.running:
+		return nil, time.Time{}
+	case !s.wanted && o.project.Now().Before(s.nextAt):
+		return nil, s.nextAt
 	}
+	o.awaitsSearch, s.wanted, s.running = s.wanted, false, true
+	return &Search{scanner: s}, time.Time{}
 }
 
-func (s *scanner) close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.closed = true
-	if s.timer != nil {
-		s.timer.Stop()
-	}
+// TakeSearch records a search's result, and reports whether that calls for a pass.
+func (o *Observer) TakeSearch(search *Search) (news bool) {
+	s := o.scanner
+	news = o.awaitsSearch || s.wanted || !search.found.equal(s.found)
+	o.awaitsSearch, s.running = false, false
+	s.record(search)
+	return news
 }
 
 // topLevel lists the entries of the project folder whose coming or going calls for a new search.
@@ -119,29 +116,6 @@ func (s *scanner) topLevel() string {
 		}
 	}
 	return names.String()
-}
-
-func (s *scanner) expire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.due = time.Time{}
-}
-
-// last returns the latest result, and whether a search is under way.
-func (s *scanner) last() (found tree, scanning bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.found, s.scanning
-}
-
-func (s *scanner) search() (tree, time.Duration) {
-	start := time.Now()
-	var t tree
-	t.walk(s.dir, 0, s.marks)
-	slices.Sort(t.gardenFiles)
-	slices.Sort(t.roots)
-	slices.Sort(t.code)
-	return t, time.Since(start)
 }
 
 func (t *tree) walk(dir string, depth int, marks []string) {

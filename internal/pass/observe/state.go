@@ -33,7 +33,7 @@ type stateReader struct {
 	beforeApply memo[*terraform.State]
 	backends    memo[string]
 
-	// Backups are read when a later step asks, outside the observer's own lock.
+	// Backups are read when a later step asks, which may be a job in the background.
 	backupsMu sync.Mutex
 	backups   memo[*terraform.State]
 }
@@ -46,7 +46,7 @@ func (s *stateReader) read(d draft, remote *puller) {
 	s.backupsMu.Lock()
 	s.backups.sweep()
 	s.backupsMu.Unlock()
-	applying := sync.OnceValue(terraform.Applying)
+	applying := sync.OnceValue(d.project.Applying)
 	for _, r := range d.Roots {
 		errored := filepath.Join(r.Dir, terraform.ErroredName)
 		d.watch(errored)
@@ -59,7 +59,7 @@ func (s *stateReader) read(d draft, remote *puller) {
 		default:
 			r.Pulled, r.Busy = true, r.Among(applying())
 			if r.Busy {
-				remote.expireBefore(r.Key(), d.project.Now())
+				remote.expire(r.Key())
 				d.LookAgain(d.Time.Add(remoteBusyInterval))
 			}
 		}
@@ -120,7 +120,7 @@ func (s *stateReader) readLocal(d draft, r *snapshot.Root, file string, remote *
 		markBusy(d, r, read)
 	case errors.Is(read.err, terraform.ErrEncrypted):
 		r.Pulled = true
-		remote.expireBefore(r.Key(), read.seenAt)
+		remote.expireOnChange(r.Key(), read.stamps[0])
 	default:
 		noteUnreadState(d, r, file, read)
 	}
@@ -136,7 +136,7 @@ func noteUnreadState(d draft, r *snapshot.Root, file string, read *reading[*terr
 	case (absent || truncated) && !read.settlesAt(d.Time, stateGrace).IsZero():
 		// Terraform truncates state before writing it, so empty means "not yet", not "no outputs".
 		markBusy(d, r, read)
-	case truncated && d.Time.Before(credential.Sooner(r.WrittenAt, read.failingSince).Add(stateGrace)):
+	case truncated && d.Time.Before(credential.Sooner(r.WrittenAt, read.failingSince(d.Time)).Add(stateGrace)):
 		d.Undecided = true
 		markBusy(d, r, nil)
 	case !absent:

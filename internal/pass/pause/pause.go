@@ -3,7 +3,6 @@ package pause
 
 import (
 	"os"
-	"sync"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/project/statedir"
@@ -15,69 +14,40 @@ type record struct {
 	Pause *report.Pause `json:"pause"`
 }
 
-// Store is one project's pause. It is safe for concurrent use.
-type Store struct {
-	dir statedir.Dir
-
-	mu sync.Mutex
-	// unsaved could not be written. It holds in this process until the file, then of time fileTime, changes.
-	unsaved  *record
-	fileTime time.Time
-	// inMemory is what memory.json said, read once.
-	inMemory func() record
-}
-
-// Open returns a project's pause. It touches nothing.
-func Open(dir statedir.Dir) *Store {
-	return &Store{dir: dir, inMemory: sync.OnceValue(func() (r record) {
-		_ = statedir.ReadJSON(dir.Memory(), &r) // a damaged memory has no pause
-		return r
-	})}
-}
-
-// Read returns the pause, which may be over, or nil.
-func (s *Store) Read() *report.Pause {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	written := s.written()
-	switch {
-	case s.unsaved != nil && written.Equal(s.fileTime):
-		return s.unsaved.Pause
-	case written.IsZero():
-		return s.inMemory().Pause
-	}
+// Read returns a project's pause, which may be over, or nil.
+func Read(dir statedir.Dir) *report.Pause {
 	var r record
-	if statedir.ReadJSON(s.dir.Pause(), &r) != nil {
+	if !hasFile(dir) {
+		_ = statedir.ReadJSON(dir.Memory(), &r) // a damaged memory has no pause
+	} else if statedir.ReadJSON(dir.Pause(), &r) != nil {
 		return &report.Pause{} // it may have been a pause, and `resume` mends the file
 	}
 	return r.Pause
 }
 
-// Set stores a pause, or with nil its end. If that fails, it still holds in this process.
-func (s *Store) Set(pause *report.Pause) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unsaved = nil
-	err := statedir.WriteJSON(s.dir.Pause(), record{pause})
-	if err != nil {
-		s.unsaved, s.fileTime = &record{pause}, s.written()
-	}
-	return err
+// Write stores a pause, or with nil its end.
+func Write(dir statedir.Dir, pause *report.Pause) error {
+	return statedir.WriteJSON(dir.Pause(), record{pause})
 }
 
 // CarryOver moves a pause out of memory.json. It must come before the first write of that file, which drops it.
-func (s *Store) CarryOver() {
-	if s.written().IsZero() && s.inMemory().Pause != nil {
-		_ = s.Set(s.inMemory().Pause) // if this cannot be written, neither can memory.json
+func CarryOver(dir statedir.Dir) {
+	if old := Read(dir); old != nil && !hasFile(dir) {
+		_ = Write(dir, old) // if this cannot be written, neither can memory.json
 	}
 }
 
-func (s *Store) written() time.Time {
-	info, err := os.Stat(s.dir.Pause())
-	if err != nil {
-		return time.Time{}
+func hasFile(dir statedir.Dir) bool {
+	_, err := os.Stat(dir.Pause())
+	return err == nil
+}
+
+// For returns a pause of length d from now, or with 0 one that only a resume ends.
+func For(d time.Duration, now time.Time) *report.Pause {
+	if d == 0 {
+		return &report.Pause{}
 	}
-	return info.ModTime()
+	return &report.Pause{Until: now.Add(d).UTC()}
 }
 
 // Over reports whether a pause has run out at now.

@@ -2,11 +2,9 @@ package pause
 
 import (
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/unwilt/unwilt/internal/project/statedir"
-	"github.com/unwilt/unwilt/internal/report"
 )
 
 func TestWhetherRepairsArePaused(t *testing.T) {
@@ -31,22 +29,11 @@ func TestWhetherRepairsArePaused(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		before := Open(dir).Read() != nil
-		Open(dir).CarryOver()
+		before := Read(dir) != nil
+		CarryOver(dir)
 		_ = os.Remove(dir.Memory()) // its next write drops the pause
-		if after := Open(dir).Read() != nil; before != c.want || after != c.want {
+		if after := Read(dir) != nil; before != c.want || after != c.want {
 			t.Errorf("%s: %t, and %t once carried over", sentence, before, after)
 		}
-	}
-}
-
-func TestAPauseThatCannotBeSavedHoldsInThisProcess(t *testing.T) {
-	inTheWay := filepath.Join(t.TempDir(), "file")
-	if err := os.WriteFile(inTheWay, nil, 0o600); err != nil {
-		t.Fatal(err)
-	}
-	store := Open(statedir.Dir{Path: inTheWay})
-	if err := store.Set(&report.Pause{}); err == nil || store.Read() == nil {
-		t.Errorf("after the error %v, the pause is %v", err, store.Read())
 	}
 }

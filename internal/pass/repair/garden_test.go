@@ -192,7 +192,7 @@ func TestReloadingAGarden(t *testing.T) {
 			}
 			w := feedNewWorld(t)
 			w.Gardens[0].Process = gardenbridge.Remote(server.URL, secret.New("key"))
-			o := w.do(action.NewReload(w.Snapshot, w.Gardens[0], ""))
+			o := w.do(action.NewReload(w.Gardens[0], ""))
 			if got := feedSummary(o); !strings.HasPrefix(got, c.want) || (len(o.Facts) > 0) != c.learned {
 				t.Fatalf("got %q and %v", got, o.Facts)
 			}

@@ -36,7 +36,9 @@ func feedHoldsToken(w *feedWorld) {
 		feedJWT("me", 45)), 0o600))
 	state, err := terraform.ReadState(path, root.Dir)
 	w.must(err)
-	root.State = state
+	info, err := os.Stat(path)
+	w.must(err)
+	root.State, root.WrittenAt = state, info.ModTime()
 	token := &snapshot.OutputToken{
 		Root: root, Feed: w.feed, Names: []string{"header"}, InState: state.OutputTokens[0],
 		Token: state.OutputTokens[0].Token,

@@ -25,11 +25,11 @@ func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if editedSince(f.Root) {
+	if editedSince(f.Root) || appliedSince(f.Root) {
 		j.outcome.Ending = memory.Overtaken // Terraform may have read either version
 		return nil
 	}
-	plan := memory.Plan{Version: f.Version(), StartedAt: j.outcome.StartedAt, At: j.project.Now()}
+	plan := memory.Plan{Version: f.Version(), At: j.project.Now()}
 	event := report.Event{Type: report.PlanChecked}
 	if err != nil {
 		plan.Failure, event.Severity = j.s.Filter.Hide(err.Error()), report.Error
@@ -45,19 +45,28 @@ func (j *job) checkPlan(ctx context.Context, a *action.CheckPlan) error {
 			return err
 		}
 	}
-	j.learned(action.Planned{Feed: f.Key, Plan: plan})
+	j.learned(action.Planned{Feed: f, Before: j.s.Memory.Feeds[f.Key], Plan: plan})
 	j.note(event)
 	return nil
 }
 
-// editedSince reports whether a file of code or variables has been written since the snapshot.
+// editedSince reports whether a file of code or variables has been written or removed since the snapshot.
 func editedSince(r *snapshot.Root) bool {
 	sources := r.Sources()
+	if len(sources.Code)+len(sources.Variables) < r.Code.Files {
+		return true
+	}
 	files := slices.Concat(sources.Code, sources.Variables, r.VarFiles, r.Code.Inputs)
 	return slices.ContainsFunc(files, func(path string) bool {
 		info, err := os.Stat(path)
 		return err == nil && info.ModTime().After(r.Code.WrittenAt)
 	})
+}
+
+// appliedSince reports whether a local state may have been written since the snapshot.
+func appliedSince(r *snapshot.Root) bool {
+	info, err := os.Stat(r.StateFile(r.Workspace))
+	return err == nil && (!info.ModTime().Equal(r.WrittenAt) || r.Root.Busy())
 }
 
 // keepPlanned saves the values that an edit may give to Garden, beside those that an earlier one still does.

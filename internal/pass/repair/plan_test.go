@@ -27,7 +27,7 @@ func TestWhatIsKeptOfAPlan(t *testing.T) {
 		"change": {"actions": ["create"], "after": {"filename": "kc"}}}]`)
 	earlier := func(w *feedWorld) {
 		w.plans(url("earlier"))
-		w.do(action.NewCheckPlan(w.Snapshot, w.feed))
+		w.do(action.NewCheckPlan(w.feed))
 		w.feed.Root.Overlay = w.overlay()
 	}
 	served := func(w *feedWorld) {
@@ -55,7 +55,7 @@ func TestWhatIsKeptOfAPlan(t *testing.T) {
 				c.given(w)
 			}
 			w.plans(c.plan)
-			o := w.do(action.NewCheckPlan(w.Snapshot, w.feed))
+			o := w.do(action.NewCheckPlan(w.feed))
 			var kept []string
 			for _, value := range w.overlay().Planned {
 				kept = append(kept, value.Reveal())
@@ -79,7 +79,7 @@ func TestAPlanOfCodeThatWasEditedMeanwhileIsDropped(t *testing.T) {
 	w := feedNewWorld(t)
 	w.plans(`{"format_version": "1.2"}`)
 	w.must(os.WriteFile(filepath.Join(w.feed.Root.Dir, "main.tf"), nil, 0o600))
-	if o := w.do(action.NewCheckPlan(w.Snapshot, w.feed)); o.Ending != memory.Overtaken || len(o.Facts) > 0 {
+	if o := w.do(action.NewCheckPlan(w.feed)); o.Ending != memory.Overtaken || len(o.Facts) > 0 {
 		t.Errorf("got %q and %v", feedSummary(o), o.Facts)
 	}
 }

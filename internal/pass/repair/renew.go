@@ -51,6 +51,7 @@ func (j *job) renew(ctx context.Context, a *action.Renew) error {
 			e.User.Name, e.Renewal.By)
 	}
 	j.note(event)
+	j.outcome.Gave = r.got
 	j.learned(action.Wrote{Entry: e.ID, Replaced: a.For, Fingerprint: r.got.Fingerprint(), WasBroken: r.oldBroken})
 	j.scheduleNext(r, now)
 	j.share(ctx, e, result)
@@ -122,16 +123,17 @@ func (j *job) share(ctx context.Context, e *snapshot.Entry, result renew.Result)
 	}
 }
 
-// KeepLogin saves what a device login gave, and writes it to the entry. The caller holds the entry's lock. The spec
-// is that of the renewal which the login stands for.
-func (r *Repairer) KeepLogin(
-	ctx context.Context, s *snapshot.Snapshot, e *snapshot.Entry, result renew.Result,
-) (*action.Spec, action.Outcome, error) {
-	j := r.newJob(s, &action.Spec{Kind: action.KindRenew, Subject: e.ID, Cause: "You logged in."}, e.LockKey())
-	result, err := j.renewal(e).Keep(result)
+// keepLogin saves what a device login gave, and writes it to the entry.
+func (j *job) keepLogin(ctx context.Context, a *action.KeepLogin) error {
+	e := a.Entry
+	result, err := j.renewal(e).Keep(renew.Result{
+		Credential:   credential.Credential{Token: a.Given.Token},
+		RefreshToken: a.Given.RefreshToken, ExpiresAt: a.Given.ExpiresAt,
+	})
 	if err != nil {
-		return nil, action.Outcome{}, err
+		return err
 	}
+	ctx = context.WithoutCancel(ctx) // it took a person to get it
 	place := e.File.Name
 	if kube.CheckWritable(e.File.Path) != nil {
 		place, err = "unwilt's own folder, for the live kubeconfig", j.lease(e, result)
@@ -139,12 +141,13 @@ func (r *Repairer) KeepLogin(
 		err = j.write(ctx, e, result)
 	}
 	if err != nil {
-		return nil, action.Outcome{}, err
+		return err
 	}
 	j.note(report.Event{
 		Type: report.CredentialRenewed, Before: string(e.Fingerprint()), After: result.Credential.Token.String(),
 		Message: fmt.Sprintf("Logged user %s in, and wrote the new token to %s.", e.User.Name, place),
 	})
 	j.share(ctx, e, result)
-	return j.spec, j.outcome, nil
+	j.learned(action.LoggedIn{Entry: e.ID})
+	return nil
 }

@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/credential"
-	"github.com/unwilt/unwilt/internal/credential/renew"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/memory"
@@ -225,10 +223,11 @@ func TestARenewalThatCouldNotBeSavedIsNotTried(t *testing.T) {
 func logIn(s *scene.Scene, refreshToken string) (idToken string) {
 	s.T.Helper()
 	p, idToken := s.Pass(), s.Token(0)
-	_, _, err := s.Repairer().KeepLogin(s.T.Context(), p.Snapshot, p.Entry(scene.ID), renew.Result{
-		Credential: credential.Credential{Token: secret.New(idToken)}, RefreshToken: secret.New(refreshToken),
-	})
-	s.Must(err)
+	given := action.Login{Token: secret.New(idToken), RefreshToken: secret.New(refreshToken)}
+	p.Result.Actions = []action.Action{action.NewKeepLogin(p.Entry(scene.ID), given)}
+	if outcome := s.Do(p, action.KindKeepLogin); outcome.Cause != "" {
+		s.T.Fatal(outcome.Cause)
+	}
 	return idToken
 }
 

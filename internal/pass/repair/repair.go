@@ -61,6 +61,7 @@ func (r *Repairer) newJob(s *snapshot.Snapshot, spec *action.Spec, locked string
 	return &job{Repairer: r, s: s, spec: spec, locked: locked, outcome: action.Outcome{StartedAt: r.project.Now()}}
 }
 
+//nolint:gocyclo // one case for each kind of action
 func (j *job) run(ctx context.Context, a action.Action) error {
 	switch a := a.(type) {
 	case *action.Correct:
@@ -77,6 +78,8 @@ func (j *job) run(ctx context.Context, a action.Action) error {
 		return j.refreshOutput(ctx, a)
 	case *action.Renew:
 		return j.renew(ctx, a)
+	case *action.KeepLogin:
+		return j.keepLogin(ctx, a)
 	case *action.Copy:
 		return j.copy(ctx, a)
 	case *action.PutBack:
@@ -88,7 +91,7 @@ func (j *job) run(ctx context.Context, a action.Action) error {
 	case *action.Probe:
 		return j.probe(ctx, a.Context)
 	case *action.Route:
-		return j.route(ctx, a)
+		return j.route(a)
 	case *action.WriteLive:
 		return WriteLive(a.Live)
 	default:

@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,10 +11,10 @@ import (
 )
 
 // route changes the gateway's table. The service follows it on its next pass.
-func (j *job) route(ctx context.Context, a *action.Route) error {
+func (j *job) route(a *action.Route) error {
 	var events []report.Event
-	err := routes.Update(ctx, j.project.State, j.project.Now(), func(t *routes.Table) (err error) {
-		events, err = changeTable(t, j.s.Gateway.Table, a)
+	err := routes.Update(j.project.State, j.project.Now(), func(t *routes.Table) (err error) {
+		events, err = changeTable(t, a)
 		return err
 	})
 	if err != nil {
@@ -27,16 +26,12 @@ func (j *job) route(ctx context.Context, a *action.Route) error {
 	return nil
 }
 
-// changeTable leaves alone what another process has changed since the table was seen.
-func changeTable(t *routes.Table, seen routes.Table, a *action.Route) (events []report.Event, err error) {
+func changeTable(t *routes.Table, a *action.Route) (events []report.Event, err error) {
 	for _, id := range a.Drop {
 		delete(t.Routes, id)
 	}
 	for _, id := range slices.Sorted(maps.Keys(a.Lead)) {
 		route, to := t.Routes[id], a.Lead[id]
-		if route.Cluster != seen.Routes[id].Cluster {
-			continue
-		}
 		if route.Port == 0 {
 			route.Port, err = t.FreePort()
 		} else if route.Cluster != to.Cluster {
@@ -52,10 +47,7 @@ func changeTable(t *routes.Table, seen routes.Table, a *action.Route) (events []
 		t.Routes[id] = route
 	}
 	for _, id := range a.Rehouse {
-		route, old := t.Routes[id], seen.Routes[id]
-		if route.Port != old.Port {
-			continue
-		}
+		route, old := t.Routes[id], t.Routes[id]
 		if route.Port, err = t.FreePort(); err != nil {
 			return nil, err
 		}

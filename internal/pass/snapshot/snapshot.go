@@ -1,5 +1,5 @@
 // Package snapshot is the picture of a project at one moment: every copy of every value, and how they are linked.
-// observe fills in what it reads and link what follows from that; nothing changes it afterwards.
+// observe fills in what it reads and link what follows from that; once it has been learned from, nothing changes it.
 package snapshot
 
 import (
@@ -27,9 +27,13 @@ type Snapshot struct {
 	// ConfigLost says that unwilt.yaml is broken and no good version has been seen, so a plan would run
 	// without the user's variables.
 	ConfigLost bool
+	// ConfigText is what Config was read from.
+	ConfigText secret.Value
 	Memory     *memory.Memory
 	// Pause is nil unless background repairs are stopped.
 	Pause *report.Pause
+	// DeviceLogins wait for the person, by entry.
+	DeviceLogins map[string]report.Login
 
 	// Faults are what stood in the way of reading, and Findings what the readers of Garden's config and of
 	// Terraform code have to say.

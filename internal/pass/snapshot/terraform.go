@@ -136,6 +136,8 @@ type Code struct {
 	// Newest is the file that was written last, and WrittenAt when.
 	Newest    string
 	WrittenAt time.Time
+	// Files is how many files of code and variables its folders have.
+	Files int
 	// VarFiles are all variable files that apply, in rising precedence.
 	VarFiles []string
 	// Inputs are the files that the code reads, and the variable files that TF_CLI_ARGS names.

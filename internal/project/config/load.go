@@ -31,16 +31,17 @@ type Error struct {
 
 func (e *Error) Error() string { return report.At(FileName, e.Line) + ": " + e.Cause }
 
-// Load reads the file at path. A missing file gives the defaults; any error is an *Error.
-func Load(path string) (Config, error) {
+// Read returns the file at path with its text. An error is fs.ErrNotExist, or else an *Error.
+func Read(path string) (Config, []byte, error) {
 	text, err := textfile.ReadText(path, maxSize)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Config{}, nil
+		return Config{}, nil, fs.ErrNotExist
 	}
 	if err != nil {
-		return Config{}, &Error{Cause: err.Error()}
+		return Config{}, nil, &Error{Cause: err.Error()}
 	}
-	return parse(text)
+	c, err := parse(text)
+	return c, text, err
 }
 
 func parse(text []byte) (Config, error) {

@@ -2,6 +2,8 @@ package setup
 
 import (
 	"bytes"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -169,7 +171,7 @@ func TestTheGatewayIsTurnedOnUnlessTheUserHasSaid(t *testing.T) {
 		"": true, "# mine\n": true, "---\n# mine\ncontexts: [a]": true, "gateway: false\n": false,
 	} {
 		roundTrip(t, config.FileName, content, func(p Project, _ []ByHand) {
-			if got, err := config.Load(p.Paths.Abs(config.FileName)); err != nil || got.Gateway != want {
+			if got, _, err := config.Read(p.Paths.Abs(config.FileName)); err != nil && !errors.Is(err, fs.ErrNotExist) || got.Gateway != want {
 				t.Errorf("%q gave %t, %v", content, got.Gateway, err)
 			}
 		})

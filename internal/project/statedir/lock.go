@@ -47,22 +47,15 @@ func (e *HeldError) Error() string {
 
 // Lock waits for an advisory lock on path, for patience at most. The kernel frees it if the process dies.
 func Lock(ctx context.Context, path string, patience time.Duration) (unlock func(), err error) {
-	return lockAny(ctx, []string{path}, patience)
-}
-
-// lockAny takes whichever of some locks comes free first.
-func lockAny(ctx context.Context, paths []string, patience time.Duration) (unlock func(), err error) {
 	start := time.Now()
 	inspectAt := start.Add(min(suspendedPatience, patience))
 	for {
-		for _, path := range paths {
-			if unlock, err := tryLock(path); unlock != nil || err != nil {
-				return unlock, err
-			}
+		if unlock, err := tryLock(path); unlock != nil || err != nil {
+			return unlock, err
 		}
 		if time.Now().After(inspectAt) {
-			held := &HeldError{PID: holder(paths[0]), Waited: time.Since(start)}
-			held.Suspended = !slices.ContainsFunc(paths, func(path string) bool { return !suspended(holder(path)) })
+			held := &HeldError{PID: holder(path), Waited: time.Since(start)}
+			held.Suspended = suspended(held.PID)
 			if held.Suspended || held.Waited >= patience {
 				return nil, held
 			}

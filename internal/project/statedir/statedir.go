@@ -108,11 +108,24 @@ func (d Dir) Memory() string { return filepath.Join(d.Path, "memory.json") }
 // Pause returns the path of the user's pause.
 func (d Dir) Pause() string { return filepath.Join(d.Path, "pause.json") }
 
-// Wake returns the path of a file that a command touches to have the service make a pass.
-func (d Dir) Wake() string { return filepath.Join(d.Path, "wake") }
+// Settings returns the path of the flags and the address that the service last had.
+func (d Dir) Settings() string { return filepath.Join(d.Path, "service.json") }
 
-// Report returns the path at which the service publishes its latest report.
-func (d Dir) Report() string { return filepath.Join(d.Path, "report.json") }
+// KeptConfig returns the path of the last good unwilt.yaml, whose commands may hold secrets.
+func (d Dir) KeptConfig() string { return filepath.Join(d.Secrets(), "config-"+Name(d.Path)+".yaml") }
+
+// All returns the folder of every project that is known to have one, this one's too.
+func (d Dir) All() []string {
+	all := []string{d.Path}
+	base := filepath.Dir(d.locks)
+	entries, _ := os.ReadDir(base) // there may be none yet
+	for _, entry := range entries {
+		if path := filepath.Join(base, entry.Name()); path != d.Path && entry.IsDir() {
+			all = append(all, path)
+		}
+	}
+	return all
+}
 
 // Notices returns the folder that shell hooks read. Like the locks, it is the same for every project.
 func (d Dir) Notices() string { return filepath.Join(filepath.Dir(d.locks), "notices") }

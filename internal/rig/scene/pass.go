@@ -1,18 +1,18 @@
 package scene
 
 import (
-	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/learn"
-	"github.com/unwilt/unwilt/internal/pass/link"
-	"github.com/unwilt/unwilt/internal/pass/observe"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/repair"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
 )
 
 // Pass is a snapshot with its diagnosis, and the changes that were learned from it.
@@ -22,41 +22,44 @@ type Pass struct {
 	Events []report.Event
 }
 
-// Snapshot reads the project as a new process would, and waits for remote state.
-func (s *Scene) Snapshot() *snapshot.Snapshot {
+// Ask posts a request from a new shell with the scene's options, and returns the answer once the loop has settled. It
+// ends the test if there is none.
+func (s *Scene) Ask(request loop.Request) loop.Answer {
 	s.T.Helper()
-	woken, options := make(chan struct{}, 1), s.Options
-	options.Wake = func() {
-		select {
-		case woken <- struct{}{}:
-		default:
-		}
-	}
-	ctx, stop := context.WithCancel(s.T.Context())
-	observer := observe.New(ctx, s.Project, options)
-	defer observer.Close()
-	defer stop()
+	p := s.Process()
+	view := p.Open(s.Project, s.Options)
+	defer p.Close(view)
+	return s.AskIn(view, request)
+}
+
+// AskIn is Ask in a view that is open.
+func (s *Scene) AskIn(view *loop.View, request loop.Request) loop.Answer {
+	s.T.Helper()
+	var answer loop.Answer
+	err := errors.New("the request was not answered")
+	s.Process().Post(view, request, func(a loop.Answer, refusal error) { answer, err = a, refusal })
+	s.Process().Settle()
+	s.Must(err)
+	return answer
+}
+
+// Look makes passes until remote state has been read. It does not wait for a state that is half written.
+func (s *Scene) Look(ask diagnose.Ask) Pass {
+	s.T.Helper()
+	p := s.Process()
+	view, before := p.Open(s.Project, s.Options), len(p.Events)
+	defer p.Close(view)
 	for {
-		wasWorking := observer.Working()
-		read, err := observer.Read()
-		s.Must(err)
-		link.Resolve(read, s.Memory)
-		observer.Follow(read)
-		if observer.Working() {
-			<-woken
-		} else if !wasWorking && (!read.Pending || options.Offline) {
-			return read
+		runs := len(s.Runs("terraform"))
+		answer := s.AskIn(view, loop.Request{Ask: ask, Until: loop.NextPass})
+		if len(s.Runs("terraform")) == runs {
+			return Pass{Snapshot: answer.Snapshot, Result: answer.Result, Events: slices.Clone(p.Events[before:])}
 		}
 	}
 }
 
-// Look observes, learns and diagnoses.
-func (s *Scene) Look(ask diagnose.Ask) Pass {
-	s.T.Helper()
-	read := s.Snapshot()
-	events := learn.From(s.Memory, read)
-	return Pass{Snapshot: read, Result: diagnose.Run(read, ask), Events: events}
-}
+// Memory returns what is remembered, which may be changed until the next pass.
+func (s *Scene) Memory() *memory.Memory { return s.Process().Store.Edit() }
 
 // Pass is Look with nothing asked.
 func (s *Scene) Pass() Pass {
@@ -113,49 +116,32 @@ func (s *Scene) Check(p Pass, want string, texts ...string) Pass {
 }
 
 // Record adds facts to memory.
-func (s *Scene) Record(facts ...action.Fact) { learn.Facts(s.Memory, s.Now(), facts...) }
+func (s *Scene) Record(facts ...action.Fact) { s.Process().Record(facts) }
 
 // Repairer returns one that records in the scene's memory.
 func (s *Scene) Repairer() *repair.Repairer { return repair.New(s.Project, s.Record) }
 
-// Do carries out a pass's first action of a kind, as if under its lock, and records the outcome.
+// Do has the repairer alone carry out a pass's first action of a kind, however old that pass is, and records the
+// outcome.
 func (s *Scene) Do(p Pass, kind action.Kind) action.Outcome {
 	s.T.Helper()
 	a := p.Action(kind)
 	if a == nil {
 		s.T.Fatalf("no %s is proposed: %s\n%s", kind, p, p.Text())
 	}
-	return s.do(p, a)
-}
-
-func (s *Scene) do(p Pass, a action.Action) action.Outcome {
 	outcome := s.Repairer().Do(s.T.Context(), p.Snapshot, a, a.About().Lock)
-	outcome.Events = learn.Outcome(s.Memory, a.About(), outcome, s.Now())
+	outcome.Events = learn.Outcome(s.Memory(), a.About(), outcome, s.Now())
 	return outcome
 }
 
 // Probe asks every server that is due to be asked.
 func (s *Scene) Probe(ask diagnose.Ask) {
 	s.T.Helper()
-	p := s.Look(ask)
-	for _, a := range p.Result.Actions {
-		if a.About().OnlyAsks {
-			s.do(p, a)
-		}
-	}
+	s.Ask(loop.Request{Ask: ask, Wants: loop.Probes})
 }
 
-// Fix carries out actions, with a new pass for each, until none is due. It returns their events.
+// Fix carries out all that is due, and returns the events of that.
 func (s *Scene) Fix() []report.Event {
 	s.T.Helper()
-	var events []report.Event
-	for range 20 {
-		p := s.Pass()
-		if len(p.Result.Actions) == 0 {
-			return events
-		}
-		events = append(events, s.do(p, p.Result.Actions[0]).Events...)
-	}
-	s.T.Fatalf("the repairs do not end: %s", s.Pass())
-	return nil
+	return s.Ask(loop.Request{Wants: loop.All}).Report.Repairs
 }

@@ -1,4 +1,4 @@
-// Package scene runs the steps of a pass in the test's own process, over a few files in a temporary folder. It needs
+// Package scene runs the product's loop in the test's own process, over a few files in a temporary folder. It needs
 // only Go. The clock stands still until the test moves it, no program is started, and Terraform, the API server and
 // the issuer are stand-ins. A test reads like this:
 //
@@ -19,9 +19,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/pass/memory"
-	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/sidecar/loop"
 	"github.com/unwilt/unwilt/internal/system/command"
 )
 
@@ -29,13 +28,19 @@ import (
 type Scene struct {
 	T       *testing.T
 	Project *project.Project
-	Memory  *memory.Memory
-	Options observe.Options
+	Options loop.ViewOptions
 	// Cluster is the one that Kubeconfig and Apply name.
 	Cluster *Cluster
 	// Programs play what unwilt runs, by the program's name.
 	Programs  map[string]Program
 	Terraform Terraform
+
+	// Tick is how far the clock moves each time that it is read.
+	Tick time.Duration
+	// RealClock has the scene's time be the real one, for a loop that runs on timers.
+	RealClock bool
+
+	process *Process
 
 	mu     sync.Mutex
 	now    time.Time
@@ -59,13 +64,19 @@ func Fails(text string) Program {
 // New returns an empty project whose KUBECONFIG is File.
 func New(t *testing.T) *Scene {
 	t.Helper()
-	s := &Scene{T: t, Memory: memory.New(), Cluster: NewCluster(t), now: time.Now().Truncate(time.Second)}
+	s := &Scene{T: t, Cluster: NewCluster(t), now: time.Now().Truncate(time.Second)}
 	s.Programs = map[string]Program{"terraform": s.playTerraform}
 	var err error
 	s.Project, err = project.Find(t.TempDir(), "", []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + File})
 	s.Must(err)
-	s.Project.Now, s.Project.Run = s.Now, s.run
+	s.Project.Now, s.Project.Run, s.Project.Runs = s.Now, s.run, nil
+	s.Project.Applying = func() []string { return nil }
 	s.Must(os.MkdirAll(s.Project.State.Path, 0o700))
+	t.Cleanup(func() {
+		if s.process != nil {
+			s.process.Kill()
+		}
+	})
 	return s
 }
 
@@ -98,8 +109,12 @@ func (s *Scene) Fails(err error, words string) {
 
 // Now returns the scene's time. It starts at the real one, which TLS and the measuring of skew go by.
 func (s *Scene) Now() time.Time {
+	if s.RealClock {
+		return time.Now()
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.now = s.now.Add(s.Tick)
 	return s.now
 }
 
@@ -175,6 +190,8 @@ func (s *Scene) run(_ context.Context, spec command.Spec) ([]byte, error) {
 		s.T.Errorf("unwilt ran %q, which the test does not play", spec.Args)
 		program = Fails("not found")
 	}
+	s.process.pause()
 	printed, err := program(spec)
+	s.process.pause()
 	return []byte(printed), err
 }

@@ -22,6 +22,12 @@ func LookPath(name string, env []string, dir string) (path string, found bool) {
 	return "", false
 }
 
+// Installed reports whether a program could be started with env.
+func Installed(name string, env []string) bool {
+	_, err := exec.LookPath(Spec{Args: []string{name}, Env: env}.program())
+	return err == nil
+}
+
 func pathIn(env []string) string {
 	for _, pair := range slices.Backward(env) {
 		if value, ok := strings.CutPrefix(pair, "PATH="); ok {
@@ -31,7 +37,7 @@ func pathIn(env []string) string {
 	return ""
 }
 
-// program returns what to start. os/exec looks only on this process's PATH, which an env file may have added to.
+// program returns what to start. os/exec looks only on this process's PATH, and not on a caller's or an env file's.
 func (s Spec) program() string {
 	name := s.Args[0]
 	if strings.Contains(name, "/") || pathIn(s.Env) == os.Getenv("PATH") {

@@ -94,13 +94,18 @@ func keep(ctx context.Context, check func() error) error {
 
 // gone reports whether path has certainly ceased to name the open file. A passing I/O error does not count.
 func gone(file *os.File, path string) bool {
-	named, err := os.Stat(path)
-	if err != nil {
-		return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ENOTDIR)
-	}
 	open, err := file.Stat()
 	if err != nil {
 		return errors.Is(err, syscall.ESTALE) || errors.Is(err, syscall.ENOENT)
 	}
-	return !os.SameFile(open, named)
+	return replaced(open, path)
+}
+
+// replaced is gone for a file that is not open.
+func replaced(was os.FileInfo, path string) bool {
+	named, err := os.Stat(path)
+	if err != nil {
+		return errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ENOTDIR)
+	}
+	return !os.SameFile(was, named)
 }

@@ -18,6 +18,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/shirou/gopsutil/v4/process"
+
 	"github.com/unwilt/unwilt/internal/rig"
 )
 
@@ -33,6 +35,8 @@ func TestMain(m *testing.M) {
 		err = Supervise(ctx, place(stateDir), argv("watch", stateDir, mode))
 	case "watch":
 		err = playService(stateDir, mode)
+	case "older":
+		err = playOlderService(stateDir)
 	case "down":
 		_, err = Down(ctx, place(stateDir))
 	default:
@@ -69,9 +73,8 @@ func playService(stateDir, mode string) error {
 			go panic("on request")
 		}
 	}))
-	if err := claimed.Announce(Info{PID: os.Getpid(), URL: "http://" + listener.Addr().String()}); err != nil {
-		return err
-	}
+	info := Info{PID: os.Getpid(), URL: "http://" + listener.Addr().String()}
+	go claimed.Serve(ctx, Greeting{Service: &info}, func(*Conn) {})
 	if err := claimed.Keep(ctx); err != nil {
 		return err
 	}
@@ -118,7 +121,7 @@ func down(t *testing.T, dir string, wantStopped bool, pids ...int) {
 		t.Fatalf("Down: stopped = %v, err = %v", stopped, err)
 	}
 	for _, pid := range pids {
-		if isAlive(t, pid) {
+		if isAlive(pid) {
 			t.Errorf("process %d is left", pid)
 		}
 	}
@@ -127,14 +130,14 @@ func down(t *testing.T, dir string, wantStopped bool, pids ...int) {
 	}
 }
 
-func isAlive(t *testing.T, pid int) bool {
+func isAlive(pid int) bool {
 	p, _ := os.FindProcess(pid)
-	return alive(t.Context(), p)
+	return alive(p)
 }
 
 func pidOf(t *testing.T, r role, dir string) int {
 	t.Helper()
-	h, err := r.holder(dir)
+	h, err := r.player(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -147,7 +150,7 @@ func kill(t *testing.T, r role, dir string) {
 	if pid <= 0 || syscall.Kill(pid, syscall.SIGKILL) != nil {
 		t.Fatalf("cannot kill %d", pid)
 	}
-	rig.Eventually(t, "the end of a process", func() bool { return !isAlive(t, pid) && pidOf(t, r, dir) != pid })
+	rig.Eventually(t, "the end of a process", func() bool { return !isAlive(pid) && pidOf(t, r, dir) != pid })
 }
 
 func get(url string) bool {
@@ -163,6 +166,18 @@ func spawn(t *testing.T, args ...string) *rig.Process {
 	return rig.Launch(t, exec.Command(args[0], args[1:]...))
 }
 
+// serve has an owner greet, and hang up, until release is called.
+func serve(t *testing.T, owner *Owner, info *Info) (release func()) {
+	ctx, stop := context.WithCancel(t.Context())
+	var serving sync.WaitGroup
+	serving.Go(func() { owner.Serve(ctx, Greeting{Service: info}, func(*Conn) {}) })
+	return func() {
+		stop()
+		serving.Wait()
+		owner.Release()
+	}
+}
+
 func TestClaimIsNotDisturbedByReaders(t *testing.T) {
 	dir := newStateDir(t)
 	var readers sync.WaitGroup
@@ -171,7 +186,7 @@ func TestClaimIsNotDisturbedByReaders(t *testing.T) {
 	defer stop()
 	readers.Go(func() {
 		for ctx.Err() == nil {
-			Running(dir)
+			_, _ = Running(ctx, dir)
 		}
 	})
 	for pid := 1; pid <= 200; pid++ {
@@ -182,17 +197,98 @@ func TestClaimIsNotDisturbedByReaders(t *testing.T) {
 		if _, err := Claim(t.Context(), place(dir)); !errors.Is(err, ErrRunning) {
 			t.Fatalf("a second claim: %v", err)
 		}
-		if old, ok := Running(dir); ok {
-			t.Fatalf("running as %+v before the announcement", old)
+		release := serve(t, claimed, &Info{PID: pid})
+		if info, err := Running(t.Context(), dir); err != nil || info.PID != pid {
+			t.Fatalf("Running = %+v, %v", info, err)
 		}
-		if err := claimed.Announce(Info{PID: pid}); err != nil {
-			t.Fatal(err)
-		}
-		if info, ok := Running(dir); !ok || info.PID != pid {
-			t.Fatalf("Running = %+v, %v", info, ok)
-		}
-		claimed.Release()
+		release()
 	}
+}
+
+func TestACommandIsTheOwnerButNoServiceAndAServiceWaitsForIt(t *testing.T) {
+	dir := filepath.Join(newStateDir(t), strings.Repeat("too long for a socket ", 10))
+	owner, err := Borrow(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	release := serve(t, owner, nil)
+	if _, err := Borrow(dir); !errors.Is(err, ErrRunning) {
+		t.Errorf("a second command got %v", err)
+	}
+	if info, err := os.Stat(standIn.socket(dir)); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the socket is %v (%v)", info, err)
+	}
+	conn, err := DialOwner(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if greeting, err := conn.Greeted(t.Context()); err != nil || greeting.Service != nil || conn.PID != os.Getpid() {
+		t.Errorf("process %d said %+v (%v)", conn.PID, greeting, err)
+	}
+	at := Place{Project: t.TempDir(), StateDir: dir}
+	if stopped, err := Down(t.Context(), at); stopped || err != nil {
+		t.Errorf("Down took it for a service: %t, %v", stopped, err)
+	}
+	claims := make(chan error)
+	go func() {
+		claimed, err := Claim(t.Context(), at)
+		claimed.Release()
+		claims <- err
+	}()
+	release()
+	if err := <-claims; err != nil {
+		t.Errorf("the service got %v", err)
+	}
+}
+
+func TestASuspendedOwnerIsNamed(t *testing.T) {
+	dir := newStateDir(t)
+	info := up(t, dir, true)
+	if err := syscall.Kill(info.PID, syscall.SIGSTOP); err != nil {
+		t.Fatal(err)
+	}
+	rig.Eventually(t, "the stop", func() bool { return hasStatus(info.PID, process.Stop) })
+	if _, err := Running(t.Context(), dir); err == nil || !strings.Contains(err.Error(), fmt.Sprintf("(pid %d) holds its lock and is suspended", info.PID)) {
+		t.Errorf("got %v", err)
+	}
+	down(t, dir, true, info.PID)
+}
+
+// The test binary stands in for a service of release 24158bd, by taking the locks that it took.
+func TestAServiceOfAnOlderReleaseIsNamedAndCanBeStopped(t *testing.T) {
+	dir := newStateDir(t)
+	older := spawn(t, argv("older", dir, "")...)
+	older.WaitFor("locked")
+	if _, _, err := Up(t.Context(), place(dir), argv("supervise", dir, "good")); !errors.Is(err, ErrOlder) {
+		t.Errorf("Up got %v", err)
+	}
+	if _, err := Borrow(dir); !errors.Is(err, ErrRunning) {
+		t.Errorf("a command got %v", err)
+	}
+	down(t, dir, true, older.PID)
+	up(t, dir, true)
+}
+
+func playOlderService(stateDir string) error {
+	held, err := service.take(stateDir)
+	if err != nil {
+		return err
+	}
+	defer held.release()
+	holder, err := openLock(stateDir, "service.holder")
+	if err != nil {
+		return err
+	}
+	defer holder.Close()
+	if err := syscall.FcntlFlock(holder.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_WRLCK}); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	fmt.Println("locked")
+	<-ctx.Done()
+	return nil
 }
 
 func TestRacingUpsStartOneService(t *testing.T) {
@@ -228,8 +324,8 @@ func TestCrashIsLoggedAndTheServiceRestarted(t *testing.T) {
 	first := up(t, dir, true)
 	get(first.URL + "/panic")
 	rig.Eventually(t, "a restart", func() bool {
-		info, ok := Running(dir)
-		return ok && info.PID != first.PID
+		info, err := Running(t.Context(), dir)
+		return err == nil && info.PID != first.PID
 	})
 	log := strings.Join(logLines(t, dir, -1), "")
 	for line := range strings.Lines(log) {
@@ -281,7 +377,7 @@ func TestServiceOutlivesItsSupervisor(t *testing.T) {
 		t.Fatal("writing to its log ended the service")
 	}
 	second := up(t, dir, true)
-	if isAlive(t, first.PID) || pidOf(t, supervisor, dir) == 0 {
+	if isAlive(first.PID) || pidOf(t, supervisor, dir) == 0 {
 		t.Fatal("Up did not replace the unsupervised service")
 	}
 	kill(t, supervisor, dir)
@@ -318,9 +414,11 @@ func TestASupervisorBetweenTwoLaunchesKeepsItsPlace(t *testing.T) {
 
 func TestALostStateFolderLeavesOneService(t *testing.T) {
 	for name, lose := range map[string]func(dir string) error{
-		"it is deleted":                    os.RemoveAll,
-		"it is moved":                      func(dir string) error { return os.Rename(dir, dir+".old") },
-		"only the announcement is deleted": func(dir string) error { return os.Remove(filepath.Join(dir, announcementFile)) },
+		"it is deleted": os.RemoveAll,
+		"it is moved":   func(dir string) error { return os.Rename(dir, dir+".old") },
+		"only the sockets are deleted": func(dir string) error {
+			return errors.Join(os.Remove(service.socket(dir)), os.Remove(supervisor.socket(dir)))
+		},
 	} {
 		lost := func(t *testing.T) (dir string, old Info, boss int) {
 			dir = newStateDir(t)
@@ -332,8 +430,11 @@ func TestALostStateFolderLeavesOneService(t *testing.T) {
 		}
 		t.Run(name+", and the service is restarted", func(t *testing.T) {
 			dir, old, boss := lost(t)
-			rig.Eventually(t, "a restart", func() bool { info, ok := Running(dir); return ok && info.PID != old.PID })
-			if isAlive(t, old.PID) || pidOf(t, supervisor, dir) != boss {
+			rig.Eventually(t, "a restart", func() bool {
+				info, err := Running(t.Context(), dir)
+				return err == nil && info.PID != old.PID
+			})
+			if isAlive(old.PID) || pidOf(t, supervisor, dir) != boss {
 				t.Error("want a new service under the same supervisor")
 			}
 		})
@@ -344,7 +445,7 @@ func TestALostStateFolderLeavesOneService(t *testing.T) {
 		t.Run(name+", and up follows at once", func(t *testing.T) {
 			dir, old, boss := lost(t)
 			info, _, err := Up(t.Context(), place(dir), argv("supervise", dir, "good"))
-			if err != nil || isAlive(t, old.PID) {
+			if err != nil || isAlive(old.PID) {
 				t.Errorf("Up gave %v, or left the old service", err)
 			}
 			down(t, dir, true, info.PID, boss)
@@ -358,7 +459,7 @@ func TestAMovedProjectEndsTheServiceAndItsSupervisor(t *testing.T) {
 	if err := errors.Join(os.Rename(project, project+".new"), os.Mkdir(project, 0o700)); err != nil {
 		t.Fatal(err)
 	}
-	rig.Eventually(t, "the end of both", func() bool { return !isAlive(t, info.PID) && !isAlive(t, boss) })
+	rig.Eventually(t, "the end of both", func() bool { return !isAlive(info.PID) && !isAlive(boss) })
 	if log := strings.Join(logLines(t, dir, -1), ""); !strings.Contains(log, ErrProjectMoved.Error()) {
 		t.Errorf("the log does not say why:\n%s", log)
 	}
@@ -380,7 +481,7 @@ func TestReusedPIDIsLeftAlone(t *testing.T) {
 	kill(t, service, dir)
 	bystander := spawn(t, "sleep", "600")
 	stale := fmt.Sprintf(`{"pid":%d,"url":%q}`, bystander.PID, info.URL)
-	if err := os.WriteFile(filepath.Join(dir, announcementFile), []byte(stale), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "service.json"), []byte(stale), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	down(t, dir, false)

@@ -3,20 +3,20 @@ package daemon
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -30,7 +30,8 @@ const (
 
 // Supervise runs the command watch with its output in the log, and runs it again whenever it crashes or loses its
 // state folder. It returns when ctx ends, on SIGTERM, when the service exits cleanly, when the project has moved, or
-// with the service's own message if the first launch ends before it has announced itself.
+// with the service's own message if the first launch ends before it is ready. Once that is, it closes its own
+// output, which is how Up learns of it.
 func Supervise(ctx context.Context, at Place, watch []string) error {
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM, os.Interrupt)
 	defer stop()
@@ -39,7 +40,7 @@ func Supervise(ctx context.Context, at Place, watch []string) error {
 		return err
 	}
 	defer anchor.release()
-	held, err := supervisor.take(at.StateDir)
+	held, err := takeSupervisor(at.StateDir)
 	if err != nil {
 		return err
 	}
@@ -57,13 +58,27 @@ func Supervise(ctx context.Context, at Place, watch []string) error {
 	}
 }
 
+// takeSupervisor takes the role. Its socket only says that it is there.
+func takeSupervisor(stateDir string) (*heldRole, error) {
+	held, err := supervisor.take(stateDir)
+	if err != nil {
+		return nil, err
+	}
+	if err := held.listen(); err != nil {
+		held.release()
+		return nil, err
+	}
+	go held.turnAway()
+	return held, nil
+}
+
 type supervision struct {
 	stateDir string
 	watch    []string
 	anchor   anchor
 	log      *serviceLog
-	// launched says that there has been a first launch.
-	launched bool
+	// started says that a launch has got as far as serving.
+	started atomic.Bool
 
 	mu   sync.Mutex
 	held *heldRole
@@ -111,7 +126,7 @@ func (s *supervision) recoverFrom(found error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.held.release()
-	held, err := supervisor.take(s.stateDir)
+	held, err := takeSupervisor(s.stateDir)
 	if err != nil {
 		return fmt.Errorf("the state folder was lost, and cannot be taken again: %w", err)
 	}
@@ -125,16 +140,14 @@ func (s *supervision) restartOnCrash(ctx context.Context) error {
 	delays := backoff.NewExponentialBackOff()
 	delays.InitialInterval, delays.MaxInterval, delays.Multiplier = firstRestart, slowestRestart, 2
 	for {
-		began, name, first := time.Now(), rand.Text(), !s.launched
-		s.launched = true
-		lastWords, err := launch(ctx, s.watch, name, s.log)
-		// The announcement shows that it started, unless losing that is why it ended.
-		last, _ := readAnnouncement(s.stateDir)
+		began := time.Now()
+		lastWords, err := s.launch(ctx)
 		switch {
 		case ctx.Err() != nil || err == nil || s.check() != nil:
 			return nil
-		case first && last.Launch != name && !strings.Contains(lastWords, ErrStateLost.Error()):
-			return s.didNotStart(cmp.Or(lastWords, err.Error()), err)
+		case !s.started.Load() && !strings.Contains(lastWords, ErrStateLost.Error()):
+			s.log.own.Error("the service did not start", "error", err)
+			return errors.New(cmp.Or(strings.TrimPrefix(lastWords, "unwilt: "), err.Error()))
 		case time.Since(began) > steadyAfter:
 			delays.Reset()
 		}
@@ -147,28 +160,41 @@ func (s *supervision) restartOnCrash(ctx context.Context) error {
 	}
 }
 
-func (s *supervision) didNotStart(reason string, exit error) error {
-	s.log.own.Error("the service did not start", "error", exit)
-	saveErr := os.WriteFile(filepath.Join(s.stateDir, startErrorFile), []byte(reason), 0o600)
-	return errors.Join(errors.New(reason), saveErr)
+// awaitReady waits until a launch is ready, or has ended.
+func (s *supervision) awaitReady(ready *os.File) {
+	if n, _ := ready.Read(make([]byte, 1)); n == 0 || s.started.Swap(true) {
+		return
+	}
+	if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil {
+		_, _ = unix.Dup2(int(null.Fd()), syscall.Stdout), unix.Dup2(int(null.Fd()), syscall.Stderr)
+		null.Close()
+	}
 }
 
 // launch runs the service once, and returns the end of what it printed.
-func launch(ctx context.Context, watch []string, name string, log *serviceLog) (lastWords string, err error) {
-	stdout, stderr := log.stream(slog.LevelInfo), log.stream(slog.LevelError)
-	cmd := exec.Command(watch[0], watch[1:]...)
-	cmd.Env = append(os.Environ(), "UNWILT_LOG_FORMAT=json", launchVariable+"="+name)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = stdout, stderr, drainLimit
-	if err := cmd.Start(); err != nil {
+func (s *supervision) launch(ctx context.Context) (lastWords string, err error) {
+	ready, theirs, err := os.Pipe()
+	if err != nil {
 		return "", err
 	}
-	log.own.Info("the service was launched", "pid", cmd.Process.Pid)
+	defer ready.Close()
+	stdout, stderr := s.log.stream(slog.LevelInfo), s.log.stream(slog.LevelError)
+	cmd := exec.Command(s.watch[0], s.watch[1:]...)
+	cmd.Env = append(os.Environ(), "UNWILT_LOG_FORMAT=json", launchVariable+"=1")
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles, cmd.WaitDelay = stdout, stderr, []*os.File{theirs}, drainLimit
+	err = cmd.Start()
+	theirs.Close()
+	if err != nil {
+		return "", err
+	}
+	s.log.own.Info("the service was launched", "pid", cmd.Process.Pid)
 	// Signals to a process that has been waited for go nowhere.
 	defer context.AfterFunc(ctx, func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Process.Signal(syscall.SIGCONT) // a suspended process would sit out its grace
 		time.AfterFunc(stopGrace, func() { _ = cmd.Process.Kill() })
 	})()
+	s.awaitReady(ready)
 	if err = cmd.Wait(); errors.Is(err, exec.ErrWaitDelay) {
 		err = nil
 	}

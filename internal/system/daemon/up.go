@@ -5,10 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -16,16 +15,10 @@ import (
 )
 
 const (
-	// startLimit leaves room for a first pass that renews several credentials through slow commands.
+	// startLimit leaves room for a command that is the owner, and renews several credentials through slow programs.
 	startLimit = 10 * time.Minute
-	// answerLimit is how long a service that has announced itself may leave /healthz unanswered.
-	answerLimit = 20 * time.Second
 	// The supervisor gets longer than it gives the service.
 	supervisorGrace = stopGrace + 10*time.Second
-
-	// startErrorFile is why the service did not start. supervisorOutput is the supervisor's own two streams.
-	startErrorFile   = "start-error.txt"
-	supervisorOutput = "supervisor.out"
 )
 
 // Up makes sure that the service runs, and returns once it answers. Supervise is the command that calls
@@ -50,7 +43,7 @@ func Up(ctx context.Context, at Place, supervise []string) (info Info, started b
 		}
 		info, err = start(ctx, stateDir, supervise)
 		// A `watch` in the foreground can still get in first.
-		if rival, _ := service.holder(stateDir); err == nil || !rival.present || ctx.Err() != nil {
+		if err == nil || !service.present(stateDir) || ctx.Err() != nil {
 			return info, err == nil, err
 		}
 	}
@@ -75,7 +68,7 @@ func awaitTurn(ctx context.Context, stateDir string) (*os.File, error) {
 		return nil, err
 	}
 	for err == nil {
-		if err = flock(file, syscall.LOCK_EX); err == nil {
+		if err = flock(file); err == nil {
 			return file, nil
 		} else if errors.Is(err, syscall.EWOULDBLOCK) {
 			err = pause(ctx, pollInterval)
@@ -85,31 +78,26 @@ func awaitTurn(ctx context.Context, stateDir string) (*os.File, error) {
 	return nil, fmt.Errorf("lock %s: %w", file.Name(), err)
 }
 
-// findService waits for a service that is there to answer. Otherwise it clears the way for a new one.
+// findService returns the service that is there, once it answers. Otherwise it clears the way for a new one.
 func findService(ctx context.Context, stateDir string) (info Info, found bool, err error) {
 	for {
-		worker, err := service.holder(stateDir)
-		if err != nil {
+		info, err := Running(ctx, stateDir)
+		if err != nil && !errors.Is(err, ErrGone) {
 			return Info{}, false, err
 		}
-		boss, err := supervisor.holder(stateDir)
-		if err != nil {
-			return Info{}, false, err
-		}
-		current, announced := readAnnouncement(stateDir)
+		running := err == nil
+		boss, err := supervisor.player(stateDir)
 		switch {
-		case announced && worker.elsewhere():
-			// Its address may mean something else from here.
-			return current.Info, true, nil
-		case announced && current.Launch != "" && !boss.present:
+		case err != nil:
+			return Info{}, false, err
+		case running && info.Supervised && !boss.present && !runsElsewhere(stateDir):
 			// It has lost its supervisor, and with it its log and its restarts.
 			_, err := service.stop(ctx, stateDir, stopGrace)
 			return Info{}, false, err
-		case announced:
-			if found, err := answers(ctx, stateDir, current); found || err != nil {
-				return current.Info, found, err
-			}
-		case !worker.present && !boss.elsewhere():
+		case running:
+			return info, true, nil
+		case service.present(stateDir): // it is stopping
+		case !boss.elsewhere():
 			// A supervisor between restarts may be failing for good, and the caller should hear why.
 			_, err := supervisor.stop(ctx, stateDir, supervisorGrace)
 			return Info{}, false, err
@@ -120,74 +108,44 @@ func findService(ctx context.Context, stateDir string) (info Info, found bool, e
 	}
 }
 
-// answers waits for /healthz. It is false if that service ends first.
-func answers(ctx context.Context, stateDir string, who announcement) (bool, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, answerLimit,
-		fmt.Errorf("the service (pid %d) does not answer at %s. Run: unwilt down", who.PID, who.URL))
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(who.URL, "/")+"/healthz", nil)
-	if err != nil {
-		return false, err
-	}
-	// A bare transport uses no proxy and follows no redirect.
-	transport := &http.Transport{DisableKeepAlives: true}
-	for {
-		if response, err := transport.RoundTrip(request); err == nil {
-			response.Body.Close()
-			if response.StatusCode < http.StatusInternalServerError {
-				return true, nil
-			}
-		}
-		if now, alive := readAnnouncement(stateDir); !alive || now != who {
-			return false, nil
-		}
-		if err := pause(ctx, pollInterval); err != nil {
-			return false, err
-		}
-	}
+func runsElsewhere(stateDir string) bool {
+	worker, _ := service.player(stateDir) // it has just answered
+	return worker.elsewhere()
 }
 
 // start runs a new supervisor and waits for its service.
 func start(ctx context.Context, stateDir string, supervise []string) (Info, error) {
-	cmd, err := detach(stateDir, supervise)
+	cmd, output, err := detach(supervise)
 	if err != nil {
 		return Info{}, fmt.Errorf("start the service: %w", err)
 	}
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		_ = cmd.Wait() // startFailure reads the state
-	}()
-	for err == nil {
-		if current, announced := readAnnouncement(stateDir); announced && current.Launch != "" {
-			var ok bool
-			if ok, err = answers(ctx, stateDir, current); ok {
-				return current.Info, nil
-			}
-		}
-		select {
-		case <-ended:
-			return Info{}, startFailure(stateDir, cmd.ProcessState)
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		case <-time.After(pollInterval):
-		}
+	keepRunning := context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })
+	printed, _ := io.ReadAll(output) // it ends when the service is ready, or with the supervisor
+	output.Close()
+	var info Info
+	if len(printed) == 0 {
+		info, err = Running(ctx, stateDir)
+	}
+	if keepRunning() && len(printed) == 0 && err == nil {
+		return info, cmd.Process.Release()
 	}
 	_ = cmd.Process.Signal(syscall.SIGTERM) // it may have ended
-	<-ended
-	return Info{}, err
+	_ = cmd.Wait()                          // its state is read below
+	if ctx.Err() != nil {
+		return Info{}, context.Cause(ctx)
+	}
+	reason := strings.TrimPrefix(strings.TrimSpace(string(printed)), "unwilt: ")
+	reason = cmp.Or(reason, "it was stopped ("+cmd.ProcessState.String()+")")
+	return Info{}, errors.New("the service did not start: " + reason)
 }
 
-// detach starts a command in a session of its own, with nothing of the caller's open.
-func detach(stateDir string, argv []string) (*exec.Cmd, error) {
-	if err := os.RemoveAll(filepath.Join(stateDir, startErrorFile)); err != nil {
-		return nil, err
-	}
-	output, err := os.OpenFile(filepath.Join(stateDir, supervisorOutput), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+// detach starts a command in a session of its own, with nothing of the caller's open, and returns what it prints.
+func detach(argv []string) (cmd *exec.Cmd, output *os.File, err error) {
+	output, theirs, err := os.Pipe()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	defer output.Close()
+	defer theirs.Close()
 	// A shell may have passed on further pipes, and would wait for as long as the service held them.
 	inherited, _ := os.ReadDir("/dev/fd")
 	for _, entry := range inherited {
@@ -195,17 +153,12 @@ func detach(stateDir string, argv []string) (*exec.Cmd, error) {
 			syscall.CloseOnExec(fd)
 		}
 	}
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stdout, cmd.Stderr = output, output
+	cmd = exec.Command(argv[0], argv[1:]...)
+	cmd.Stdout, cmd.Stderr = theirs, theirs
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	return cmd, cmd.Start()
-}
-
-func startFailure(stateDir string, state *os.ProcessState) error {
-	read := func(name string) string {
-		data, _ := os.ReadFile(filepath.Join(stateDir, name)) // either may be absent
-		return strings.TrimPrefix(strings.TrimSpace(string(data)), "unwilt: ")
+	if err := cmd.Start(); err != nil {
+		output.Close()
+		return nil, nil, err
 	}
-	reason := cmp.Or(read(startErrorFile), read(supervisorOutput), "it was stopped ("+state.String()+")")
-	return errors.New("the service did not start: " + reason)
+	return cmd, output, nil
 }

@@ -42,12 +42,16 @@ func TestReplacements(t *testing.T) {
 			{Address: `module.job["a.b]"].terraform_data.run`, Forcing: trigger},
 		},
 	} {
-		if got := Replacements(recorded(t, name)); !reflect.DeepEqual(got, want) {
+		plan := recorded(t, name)
+		var got []Replacement
+		for _, c := range changes(plan) {
+			if r, found := replacement(c, freshTokens(plan)); found {
+				got = append(got, r)
+			}
+		}
+		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
-	}
-	if got := Replacements(nil); got != nil {
-		t.Errorf("no plan gives %+v", got)
 	}
 }
 

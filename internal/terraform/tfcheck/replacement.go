@@ -24,19 +24,6 @@ type Replacement struct {
 	TokenOnly bool
 }
 
-// Replacements lists every managed resource that the plan deletes or replaces, except local_file and
-// local_sensitive_file.
-func Replacements(plan *tfjson.Plan) []Replacement {
-	var list []Replacement
-	tokens := freshTokens(plan)
-	for _, c := range changes(plan) {
-		if r, found := replacement(c, tokens); found {
-			list = append(list, r)
-		}
-	}
-	return list
-}
-
 func changes(plan *tfjson.Plan) []*tfjson.ResourceChange {
 	if plan == nil {
 		return nil
@@ -46,6 +33,7 @@ func changes(plan *tfjson.Plan) []*tfjson.ResourceChange {
 	})
 }
 
+// replacement returns what a change destroys, unless that is a data source or a local file.
 func replacement(c *tfjson.ResourceChange, tokens []string) (Replacement, bool) {
 	if c.Mode == tfjson.DataResourceMode || isLocalFile(c.Type) ||
 		!slices.Contains(c.Change.Actions, tfjson.ActionDelete) {
