@@ -181,7 +181,7 @@ func TestCrashAtAnyPointOfAnOIDCRenewalLosesNothingThatWasSaved(t *testing.T) {
 					}},
 				}, writeStages(s, kubeconfig)...)
 			}
-			killRenewals(t, s, series, 91, prepare, func(begun []string) {
+			killRenewals(t, s, series, rig.Rounds(18, 91), prepare, func(begun []string) {
 				if now := s.Read(kubeconfig); now != before && now != text(s.TokenIn(kubeconfig, "dev"), unspentIn(client, now)) {
 					t.Errorf("the kubeconfig is neither the old one nor the renewed one:\n%s", now)
 				}
@@ -239,7 +239,7 @@ func TestCrashAtAnyPointOfATerraformRenewalLeavesNothingBehind(t *testing.T) {
 			{"plan file removed", func() bool { return len(planFolders(s)) == 0 }},
 		}, writeStages(s, stack.Kubeconfig)...)
 	}
-	killRenewals(t, s, 2, 18, prepare, func([]string) {
+	killRenewals(t, s, 2, rig.Rounds(9, 18), prepare, func([]string) {
 		if now := s.Read(stack.Kubeconfig); strings.Replace(now, stack.CurrentToken(), expired, 1) != before {
 			t.Errorf("more than the token changed:\n%s", now)
 		}

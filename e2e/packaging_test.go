@@ -51,6 +51,7 @@ func TestPackagedCloneInstallsAndRenewsAToken(t *testing.T) {
 // Git sends the module's address to a local clone. The other modules come from the caller's module cache, read as a
 // proxy, so that the made-up version does not stay in that cache.
 func TestPackagedGoInstallRenewsAToken(t *testing.T) {
+	rig.OnlyIfLong(t)
 	t.Parallel()
 	const module, version = "github.com/unwilt/unwilt", "v1.999.0"
 	s := rig.New(t)

@@ -279,7 +279,7 @@ func (w *walk) run(steps int) {
 // clusterDoor, and Garden itself is not run.
 func TestVerdictHoldsThroughRandomMishaps(t *testing.T) {
 	t.Parallel()
-	steps, err := strconv.Atoi(cmp.Or(os.Getenv(stepsVariable), "40"))
+	steps, err := strconv.Atoi(cmp.Or(os.Getenv(stepsVariable), strconv.Itoa(rig.Rounds(20, 40))))
 	verdictMust(t, err)
 	node, clusters := startGardensClient(t), twoClusters{"dev": rig.SharedCluster(t), "staging": rig.NewCluster(t)}
 	ids := map[string]string{}

@@ -52,8 +52,8 @@ func pressEachButton(t *testing.T, b *browser) {
 	s, service, _ := healthyScene().serve(t)
 	b.open(s, "/")
 	for _, step := range [][2]string{
-		{"fix", "No repair was made"}, {"renew", "no failure of the renewal"}, {"login", "Enter the code"},
-		{"refresh-garden", "no failure of the refresh"}, {"pause", "paused"}, {"resume", "resumed"},
+		{"fix", "No repair was made"}, {"renew", "Renewed."}, {"login", "Enter the code"},
+		{"refresh-garden", "Refreshed."}, {"pause", "paused"}, {"resume", "resumed"},
 	} {
 		b.waitFor(`[data-action="`+step[0]+`"]`, "")
 		b.do(chromedp.Focus(`[data-action="`+step[0]+`"]`), chromedp.KeyEvent(kb.Enter))

@@ -18,7 +18,7 @@ func TestOnlyWhatMendsCountsAsARepair(t *testing.T) {
 			{Type: report.GardenEvicted}, {Type: report.RenewalFailed, Severity: report.Error},
 		},
 	} {
-		if got := fixOutcome(report.Report{Repairs: events}).Message; got != want {
+		if got := fixOutcome(report.Report{Repairs: events, Verdict: report.VerdictOK}).Message; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -196,6 +196,14 @@ func exists(path string) bool {
 // Long reports whether the runs that take minutes are wanted, as by `make test-long` and `make test-garden`.
 func Long() bool { return os.Getenv("UNWILT_TEST_LONG") != "" }
 
+// Rounds returns how often a test repeats its random work: few times, or many if the long tests are wanted.
+func Rounds(few, many int) int {
+	if Long() {
+		return many
+	}
+	return few
+}
+
 // OnlyIfLong skips a test that takes minutes, unless those are wanted.
 func OnlyIfLong(t testing.TB) {
 	t.Helper()

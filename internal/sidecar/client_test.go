@@ -252,3 +252,13 @@ func TestRepairsGoOnWithNoStateFolder(t *testing.T) {
 	s.Write(s.Project.State.Path, "in the way")
 	s.wantCodes(s.check(s.client(), sidecar.Fix), report.ServiceStorage)
 }
+
+func TestACheckNamesTheProvidersThatReadAKubeconfig(t *testing.T) {
+	s := newStage(t)
+	s.Apply(s.Token(0))
+	s.Write("provider.tf", `provider "kubernetes" { config_path = "`+scene.File+`" }`)
+	checked, err := s.client().Check(t.Context(), sidecar.Check{Work: sidecar.Doctor, Providers: true})
+	if err != nil || len(checked.Providers) != 1 || !slices.Contains(checked.Providers[0].Files, scene.File) {
+		t.Errorf("got %+v and %v", checked.Providers, err)
+	}
+}

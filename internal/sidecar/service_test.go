@@ -225,3 +225,12 @@ func TestAStopByThePersonIsNotedBesideTheFlags(t *testing.T) {
 		t.Errorf("the settings are %+v", sidecar.LastSettings(s.Project))
 	}
 }
+
+func TestARefreshIsHeldWhileStateCannotBeRead(t *testing.T) {
+	s := newStage(t)
+	s.Write("project.garden.yml", fmt.Sprintf(gardenConfig, false))
+	s.Apply(s.Token(0))
+	s.Write(scene.State, "no state")
+	s.watch(sidecar.Flags{})
+	s.press("refresh-garden", "", refused, "terraform.tfstate cannot be read")
+}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/rig/scene"
 )
@@ -51,5 +52,24 @@ func TestCodeThatReadsTooManyFilesIsNamed(t *testing.T) {
 	}
 	if pass := s.Pass(); len(pass.Faults) != 1 || pass.Faults[0].Kind != snapshot.TooManyInputs {
 		t.Errorf("the faults are %+v", pass.Faults)
+	}
+}
+
+func TestCodeThatIsNoRootIsCheckedOnlyInFull(t *testing.T) {
+	t.Parallel()
+	for how, want := range map[observe.CodeChecks]string{
+		observe.AsWarnings: "->", observe.InFull: "terraform.anonymous-binding/warning ->",
+	} {
+		s := scene.New(t)
+		s.WriteToken(s.Token(0))
+		s.Write("modules/open/main.tf", `resource "kubernetes_cluster_role_binding" "all" {
+  role_ref { name = "cluster-admin" }
+  subject {
+    kind = "User"
+    name = "system:anonymous"
+  }
+}`)
+		s.Options.Checks = how
+		s.Expect(want)
 	}
 }

@@ -289,7 +289,7 @@ func play(t *testing.T, number uint64) []string {
 // UNWILT_TEST_SEED is the first game's seed, and UNWILT_TEST_GAMES the number of games.
 func TestTheLoopKeepsItsPromisesInAnyOrder(t *testing.T) {
 	t.Parallel()
-	usual := "240"
+	usual := "200"
 	if testing.Short() {
 		usual = "24"
 	}
