@@ -52,7 +52,7 @@ generate: ## Regenerate the dashboard's views, and the copy of docs/findings.md 
 	go generate ./internal/report/explain
 
 bench: ## Run the benchmarks
-	go test -run '^$$' -bench . -timeout 45m $(ARGS) ./e2e/ ./web/
+	go test -run '^$$' -bench . -timeout 90m $(ARGS) ./e2e/ ./web/
 
 install: build ## Install into PREFIX/bin (default ~/.local/bin)
 	@scripts/install.sh bin/unwilt "$(DESTDIR)$(call home,$(PREFIX))/bin"
