@@ -17,12 +17,19 @@ type configFile struct {
 	text   secret.Value
 }
 
+// errEmptied marks a file with no bytes, which is how an editor's save begins.
+var errEmptied = errors.New("the file is empty")
+
 func loadConfig(path string) (configFile, error) {
 	c, text, err := config.Read(path)
+	if err == nil && len(text) == 0 {
+		err = errEmptied
+	}
 	return configFile{c, secret.New(string(text))}, err
 }
 
-// configReader reads unwilt.yaml. While that is broken, or missing for a moment, the last good version stays in force.
+// configReader reads unwilt.yaml. While that is broken, or missing or empty for a moment, the last good version stays
+// in force.
 type configReader struct{ configs memo[configFile] }
 
 func (c *configReader) read(d draft) {
@@ -33,19 +40,20 @@ func (c *configReader) read(d draft) {
 		d.fault(snapshot.ConfigMisnamed, filepath.Base(misnamed), "", "")
 	}
 	read := c.configs.file(path, loadConfig)
-	good, hasGood := read.good, read.hasGood
+	settles := read.firstSeen(d.Time).Add(writeGrace)
 	switch broken, isBroken := errors.AsType[*config.Error](read.err); {
 	case isBroken:
-		if !hasGood {
+		if !read.hasGood {
 			kept := c.configs.file(d.project.State.KeptConfig(), loadConfig)
-			good, hasGood = kept.value, kept.err == nil
+			read.good, read.hasGood = kept.value, kept.err == nil
 		}
-		d.ConfigLost = !hasGood
+		d.ConfigLost = !read.hasGood
 		d.fault(snapshot.ConfigUnreadable, report.At(config.FileName, broken.Line), "", broken.Cause)
-	case !read.settlesAt(d.Time, writeGrace).IsZero():
-		d.LookAgain(read.settlesAt(d.Time, writeGrace))
-	case read.err != nil:
-		good, read.hasGood = configFile{}, false
+	case read.err == nil:
+	case read.hasGood && d.Time.Before(settles):
+		d.LookAgain(settles)
+	default:
+		read.good, read.hasGood = configFile{}, false
 	}
-	d.Config, d.ConfigText = good.config, good.text
+	d.Config, d.ConfigText = read.good.config, read.good.text
 }
