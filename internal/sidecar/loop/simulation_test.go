@@ -297,10 +297,16 @@ func TestTheLoopKeepsItsPromisesInAnyOrder(t *testing.T) {
 	if err != nil {
 		t.Fatal("UNWILT_TEST_GAMES must be a number")
 	}
-	for number := seed.Value(t); number < seed.Value(t)+games; number++ {
-		t.Run(fmt.Sprint("seed ", number), func(t *testing.T) {
-			t.Parallel()
-			play(t, number)
+	// A test holds on to its parallel subtests, and so to their scenes, until it ends.
+	const batch = 100
+	for first, end := seed.Value(t), seed.Value(t)+games; first < end; first += batch {
+		t.Run(fmt.Sprint("from ", first), func(t *testing.T) {
+			for number := first; number < min(first+batch, end); number++ {
+				t.Run(fmt.Sprint("seed ", number), func(t *testing.T) {
+					t.Parallel()
+					play(t, number)
+				})
+			}
 		})
 	}
 }
