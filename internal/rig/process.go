@@ -78,6 +78,8 @@ func (s *Sandbox) Command(name string, args ...string) *exec.Cmd {
 	s.t.Helper()
 	if name == "unwilt" {
 		name = Binary(s.t)
+	} else if strings.Contains(strings.Join(args, " "), "unwilt ") {
+		Binary(s.t) // a script is about to run it
 	}
 	for _, dir := range filepath.SplitList(s.Env["PATH"]) {
 		if !strings.Contains(name, "/") && exists(filepath.Join(dir, name)) {
