@@ -14,6 +14,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/kube/routes"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig/fakegarden"
 	"github.com/unwilt/unwilt/internal/rig/scene"
@@ -253,9 +254,14 @@ func (g *game) end() {
 		g.T.Errorf("in the end %d requests are open, the token works: %t, and the findings are %v",
 			len(g.open), g.works(g.InFile()), codesIn(g.last.Report))
 	}
+	// A token that was due when it came, as after a sleep in mid-renewal, is left until near its end, but not by fix.
+	deferred := g.process.Store.Current().Attempts["renew "+scene.ID].Ending == memory.Deferred
 	again := g.fix(nil)
 	g.runUntil(again.answered)
-	if repairs := again.answer.Report.Repairs; len(repairs) > 0 {
+	repairs := slices.DeleteFunc(again.answer.Report.Repairs, func(e report.Event) bool {
+		return deferred && e.Code == report.CredentialExpiring
+	})
+	if len(repairs) > 0 {
 		g.T.Errorf("with all put right, fix did %+v", repairs)
 	}
 }
