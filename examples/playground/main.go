@@ -104,10 +104,11 @@ func play(ctx context.Context, o options) error {
 		cancel()
 	}()
 	act(ctx, o, infra, garden, client)
-	if err := <-ended; err != nil {
-		return errors.Join(errors.New("unwilt ended"), err)
+	if err = <-ended; err != nil {
+		err = errors.Join(errors.New("unwilt ended"), err)
 	}
-	return nil
+	// A request that was under way may have found the gateway gone, and started a service of its own.
+	return errors.Join(err, ground.command(context.WithoutCancel(ctx), ground.unwilt, "down").Run())
 }
 
 // act plays the people: one who applies changes, and one who keeps using Garden and the cluster. A step that
