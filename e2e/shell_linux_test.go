@@ -218,6 +218,10 @@ func TestShellHooksKeepToTheProjectAndRunNothing(t *testing.T) {
 	t.Parallel()
 	s := newNeedyProject(t)
 	live := "<" + s.Path(".unwilt/kubeconfig") + ">"
+	link := filepath.Join(t.TempDir(), "link")
+	if err := os.Symlink(s.Project, link); err != nil {
+		t.Fatal(err)
+	}
 	const show = `printf '<%s>' (set -q UNWILT_KUBECONFIG; and echo $UNWILT_KUBECONFIG; or echo)`
 	for _, name := range hookShells {
 		sh, variable, own := startShell(t, s.In("~"), name, true), show, "set -gx UNWILT_KUBECONFIG mine"
@@ -237,6 +241,13 @@ func TestShellHooksKeepToTheProjectAndRunNothing(t *testing.T) {
 		}
 		want("cd "+report.ShellWord(s.Path("sub dir")), "Run: "+hostileText+`\x1b[2J`)
 		want(variable, live)
+		sh.enter("cd /")
+		sh.enter("cd " + report.ShellWord(link))
+		want(variable, live)
+		want(`printf '<%s>' "$PWD"`, "<"+link+">")
+		if name != "fish" {
+			want(`printf '<%s>' "$OLDPWD"`, "</>")
+		}
 		sh.enter("cd /")
 		want(variable, "<>")
 		sh.enter(own + "; cd " + report.ShellWord(s.Project))

@@ -3,7 +3,9 @@ package gardenbridge
 import (
 	"encoding/json"
 	"errors"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/unwilt/unwilt/gardenbridge/internal/document"
 	"github.com/unwilt/unwilt/gardenbridge/internal/template"
@@ -29,8 +31,16 @@ type Cluster struct {
 	LiveKubeconfig string
 	// KubeconfigExpr is the setting as written; "" if there is none.
 	KubeconfigExpr string
-	Findings       []report.Finding
+	// Proxy is that of a Garden with the variables that the project was loaded with.
+	Proxy    Proxy
+	Findings []report.Finding
+
+	// ownFolder is what that variable must contain, if the setting passes over the files of other projects.
+	ownFolder string
 }
+
+// Refuses reports whether the setting keeps to its fallback although UNWILT_KUBECONFIG is offered.
+func (c Cluster) Refuses(offered string) bool { return !strings.Contains(offered, c.ownFolder) }
 
 var errNoOutputs = errors.New("is not known until Terraform's state can be read")
 
@@ -55,6 +65,7 @@ func (e *environment) cluster(name string, settings *document.Node, terraform ou
 		Provider:       name,
 		Where:          e.where(e.File, settings),
 		KubeconfigExpr: settings.Field("kubeconfig").Written(),
+		Proxy:          ProxyIn(e.getenv),
 	}
 	var readOutputs, readLive bool
 	scope := e.scope(e.variables, func(path []string) (any, error) {
@@ -81,7 +92,11 @@ func (e *environment) cluster(name string, settings *document.Node, terraform ou
 	}
 	c.OffersLive = readLive
 	if readLive {
-		c.LiveKubeconfig = e.withLiveKubeconfig(settings.Field("kubeconfig"))
+		setting, own := settings.Field("kubeconfig"), kube.LivePath(e.paths.Project)
+		c.LiveKubeconfig = e.withLiveKubeconfig(setting, own)
+		if e.withLiveKubeconfig(setting, kube.LivePath("/another project")) == e.withLiveKubeconfig(setting, "") {
+			c.ownFolder = filepath.Dir(own) + "/"
+		}
 	}
 	c.Context, c.ContextUnresolved = text("context")
 	c.NeedsOutputs = readOutputs
@@ -98,10 +113,10 @@ func (e *environment) cluster(name string, settings *document.Node, terraform ou
 	return c
 }
 
-func (e *environment) withLiveKubeconfig(setting *document.Node) string {
+func (e *environment) withLiveKubeconfig(setting *document.Node, offered string) string {
 	path, err := e.scope(e.variables, func(path []string) (any, error) {
 		if isLiveKubeconfig(path) {
-			return kube.LivePath(e.paths.Project), nil
+			return offered, nil
 		}
 		return e.lookup(path)
 	}).Text(setting)

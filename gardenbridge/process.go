@@ -42,6 +42,7 @@ type Process struct {
 	LiveKubeconfig string
 	Kubeconfig     string
 	EnvironKnown   bool
+	Proxy          Proxy
 	// GuardState is the state folder that a guard which it runs would use. It is "" unless its PATH is known to lead to
 	// unwilt, without which its preInit skips the guard.
 	GuardState string
@@ -109,6 +110,7 @@ func (l listing) verify(project string) (Process, bool) {
 	environ, err := running.Environ()
 	p.EnvironKnown = err == nil
 	p.LiveKubeconfig, p.Kubeconfig = variable(environ, liveKubeconfigVariable), variable(environ, "KUBECONFIG")
+	p.Proxy = ProxyIn(func(name string) string { return variable(environ, name) })
 	p.GuardState = guardState(p.PID, environ, project)
 	choice := cmp.Or(l.EnvironmentName, l.Arguments.option("--env", "-e"), variable(environ, "GARDEN_ENVIRONMENT"))
 	_, p.Environment = splitEnvironment(choice)

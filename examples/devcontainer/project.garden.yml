@@ -12,7 +12,7 @@ providers:
     context: ${providers.terraform.outputs.context}
     # The live kubeconfig where unwilt is installed, and Terraform's own file where it is not.
     kubeconfig:
-      $if: ${!!local.env.UNWILT_KUBECONFIG}
+      $if: ${(local.env.UNWILT_KUBECONFIG || "") contains (local.projectPath + "/.unwilt/")}
       $then: .unwilt/${environment.name}.kubeconfig
       $else: infra/${providers.terraform.outputs.kubeconfig_path}
     preInit:

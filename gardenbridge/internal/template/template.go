@@ -1,5 +1,5 @@
 // Package template evaluates the part of Garden's ${...} language that settings commonly use: references,
-// literals, !, ||, &&, ==, !=, + and ? :. Anything else is an error, never a guess.
+// literals, !, ||, &&, ==, !=, +, ? :, and contains on text. Anything else is an error, never a guess.
 //
 // Values are those of encoding/json. An error may name a reference as written, but holds no value.
 package template
@@ -106,7 +106,7 @@ func (e *expr) evaluate(lookup Lookup) (any, error) {
 		return e.value, nil
 	case not, choice, optional, "||", "&&":
 		return e.branch(lookup)
-	case reference, join, "==", "!=", "+":
+	case reference, join, "==", "!=", "+", "contains":
 	default:
 		return nil, errUnsupported
 	}
@@ -121,6 +121,8 @@ func (e *expr) evaluate(lookup Lookup) (any, error) {
 		return concatenate(values)
 	case "+":
 		return add(values[0], values[1])
+	case "contains":
+		return contains(values[0], values[1])
 	default:
 		_, leftPlain := Text(values[0])
 		if _, rightPlain := Text(values[1]); !leftPlain && !rightPlain {
@@ -220,4 +222,13 @@ func add(left, right any) (any, error) {
 		}
 	}
 	return nil, errOperands
+}
+
+func contains(whole, part any) (any, error) {
+	text, isText := whole.(string)
+	wanted, isPlain := Text(part)
+	if !isText || !isPlain {
+		return nil, errUnsupported
+	}
+	return strings.Contains(text, wanted), nil
 }

@@ -60,6 +60,9 @@ var results = map[string]any{
 	"${var.absent ? secrets.x : 'n'}":         "n",
 	"${var.no ? 1 : var.text != 'x' ? 2 : 3}": 2.0,
 	"${var.text || lower('X')}":               "infra",
+
+	"${var.text contains ('n' + 'f')}":   true,
+	"${(var.absent || '') contains 'a'}": false,
 }
 
 func TestEvaluate(t *testing.T) {
@@ -79,7 +82,7 @@ var failures = map[string]error{
 	"${true && secrets.x}":           errUnknown,
 	"${!secrets.x}":                  errUnknown,
 	"${lower(var.text) || 'a'}":      errUnsupported,
-	"${var.text contains 'a'}":       errUnsupported,
+	"${var.list contains 'a'}":       errUnsupported,
 	"${2 * 3 > 1}":                   errUnsupported,
 	"${typeof var.text}":             errUnsupported,
 	"${if var.no}a${else}b${endif}":  errUnsupported,

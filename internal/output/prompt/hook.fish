@@ -16,8 +16,10 @@ end
 # Points UNWILT_KUBECONFIG at the nearest live kubeconfig, unless the person has set it.
 function _unwilt_export
     test "$UNWILT_KUBECONFIG" = "$_UNWILT_EXPORTED"; or return 0
-    for live in $argv/@LIVE@
-        if test -f $live; and test -O $live
+    for dir in $argv
+        if test -f $dir/@LIVE@; and test -O $dir/@LIVE@
+            # Garden's config compares it with the project's real path.
+            set -l live (path resolve -Z -- $dir | string split0)/@LIVE@
             set -gx UNWILT_KUBECONFIG $live
             set -gx _UNWILT_EXPORTED $live
             return 0

@@ -24,7 +24,20 @@ _unwilt_export() {
 		fi
 		dir=${dir%/*}
 	done
+	if [ "$dir/@LIVE@" -ef "${_UNWILT_EXPORTED-}" ]; then return 0; fi
+	_unwilt_resolve
 	export UNWILT_KUBECONFIG="$dir/@LIVE@" _UNWILT_EXPORTED="$dir/@LIVE@"
+}
+
+# Takes the symlinks out of the caller's dir: Garden's config compares it with the project's real path.
+_unwilt_resolve() {
+	local back=$PWD OLDPWD
+	if [ -n "${ZSH_VERSION-}" ]; then
+		eval 'dir=${dir:+${dir:P}}'
+	elif [ . -ef "$back" ] && builtin cd -P -- "$dir/" 2>/dev/null; then
+		dir=${PWD%/}
+		builtin cd -- "$back" || return 0
+	fi
 }
 
 # Reads the notice of each project that the working folder is in.

@@ -156,6 +156,7 @@ func addGardens(d draft, processes []gardenbridge.Process) {
 		if !process.EnvironKnown {
 			process.LiveKubeconfig, process.Kubeconfig = liveVariables(d)
 		}
+		process.LiveKubeconfig = takenLive(d, process)
 		id := fmt.Sprintf("%d %d %s", process.PID, process.StartedAt.UnixMilli(), process.URL)
 		d.Gardens = append(d.Gardens, &snapshot.Garden{
 			Process: process, ID: id, Stacks: d.StacksOf(process.Environment),
@@ -178,7 +179,7 @@ func readClusterProviders(d draft) {
 		for _, cluster := range d.Project.Clusters(env, known) {
 			d.ClusterProviders = append(d.ClusterProviders, snapshot.ClusterProvider{
 				Cluster: cluster, Environment: env, Waiting: cluster.NeedsOutputs && known == nil,
-				Reads: liveRead(d, cluster),
+				Reads: liveRead(d, inThisShell(d, cluster)),
 			})
 		}
 	}
