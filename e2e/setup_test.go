@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -190,6 +192,60 @@ func TestGardenDeploysForTheFirstTimeAfterOneCommandOfSetUp(t *testing.T) {
 			}
 		})
 	}
+}
+
+// printedCommands returns the commands that `init --write` ends with, as one script.
+func printedCommands(printed rig.Result) string {
+	_, end, _ := strings.Cut(printed.Stdout, "Done.")
+	return "set -e\n" + strings.Join(regexp.MustCompile(`(?m)^    .*\n`).FindAllString(end, -1), "")
+}
+
+// kubectl, k9s and helm are real. The project's kubeconfig is in no place that they would look at by themselves.
+func TestWithNoGardenTheSetUpIsEnoughForKubectlK9sAndHelm(t *testing.T) {
+	t.Parallel()
+	needLinux(t) // for the flags of script
+	s, cluster := rig.New(t), rig.SharedCluster(t)
+	object := fmt.Sprint("plain", time.Now().UnixNano())
+	s.Write("kubeconfig.yaml", cluster.Kubeconfig("dev", "token: "+rig.NewClient(t).Mint(rig.Token{})))
+	s.Write("unwilt.yaml", "kubeconfigs: [kubeconfig.yaml]\n")
+	s.Write("~/k9s/config.yaml", "k9s: {skipLatestRevCheck: true}\n") // or it would ask the internet
+	s = s.With("TERM=xterm", "K9S_CONFIG_DIR="+s.Path("~/k9s"), "K9S_LOGS_DIR="+s.Temp)
+	s.DownAtCleanup()
+
+	script := printedCommands(s.Unwilt("init", "--write", "--yes").OK()) + fmt.Sprintf(`
+		%[1]s create namespace %[4]s
+		%[1]s create configmap shown-%[4]s -n %[4]s >/dev/null
+		%[2]s list
+		stty rows 50 cols 120
+		exec %[3]s --headless --splashless -n %[4]s -c configmaps`,
+		rig.Need(t, rig.Kubectl), rig.Need(t, rig.Helm), rig.Need(t, rig.K9s), object)
+	terminal := s.Command(rig.Need(t, "script"), "-qfc", "sh "+s.Script("~/session", script), "/dev/null")
+	if _, err := terminal.StdinPipe(); err != nil {
+		t.Fatal(err)
+	}
+	rig.Launch(t, terminal).WaitFor("shown-" + object)
+}
+
+// A shell stands in for the container. It has the variable from its start, and no service has run yet.
+func TestANewContainerHasTheLiveKubeconfigBeforeItsFirstCommand(t *testing.T) {
+	t.Parallel()
+	needLinux(t)
+	s := rig.New(t)
+	s.Write(homeKubeconfig, rig.SharedCluster(t).Kubeconfig("dev", "token: "+rig.NewClient(t).Mint(rig.Token{})))
+	s.Unwilt("init", "--write", "--yes").OK()
+	s.DownAtCleanup()
+	var manifest struct{ OnCreateCommand string }
+	if err := json.Unmarshal([]byte(s.Read(rig.Checkout()+"/features/unwilt/devcontainer-feature.json")), &manifest); err != nil {
+		t.Fatal(err)
+	}
+	s.Script("~/feature/bin/unwilt-"+runtime.GOARCH, "exec "+report.ShellWord(rig.Binary(t))+` "$@"`)
+	s.Write("~/feature/LICENSE", "")
+	s.Write("~/feature/bin/THIRD-PARTY-NOTICES.txt", "")
+	s.With("UNWILT_PREFIX=" + s.Path("~/usr")).Run(s.Script("~/feature/install.sh", s.Read(rig.Checkout()+"/features/unwilt/install.sh"))).OK()
+
+	s = s.With("KUBECONFIG="+s.Path(liveKubeconfig), "PATH="+s.Path("~/usr/bin")+":"+s.Env["PATH"])
+	s.Sh(manifest.OnCreateCommand).OK()
+	s.Kubectl("auth", "whoami").OK()
 }
 
 func TestGardenCommandsSayWhenUnwiltIsNotInstalled(t *testing.T) {

@@ -14,20 +14,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unwilt/unwilt/gardenbridge"
-	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/output/term"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/guard"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/project/setup"
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 const commandsFile = "unwilt.garden.yml"
 
-const devContainerLines = `"postStartCommand": "unwilt up",
+// devContainerLines are for a container without the Feature. The live kubeconfig must be there before a client is.
+const devContainerLines = `"postStartCommand": "unwilt up && unwilt kubeconfig --keep-clusters",
 "forwardPorts": [7373],
-"remoteEnv": { "` + kube.LiveVariable + `": "${containerWorkspaceFolder}/.unwilt/kubeconfig" }
+"remoteEnv": { "%s": "${containerWorkspaceFolder}/.unwilt/kubeconfig" }
 `
 
 func (a *app) init() *cobra.Command {
@@ -40,7 +41,8 @@ print the lines for devcontainer.json, the live kubeconfig and the guard.
 
 With --write, make the edits instead, after showing them: the live kubeconfig for Garden's kubernetes providers, the
 guard for a terraform provider with autoApply, devcontainer.json, and unwilt.yaml with the gateway on. Each edited line
-is marked, every other byte stays, and --undo takes them out.`,
+is marked, every other byte stays, and --undo takes them out, unless you have changed one. With no Garden,
+devcontainer.json gets KUBECONFIG, unless it sets that already.`,
 		Example: `  unwilt init --write
   unwilt init --undo`,
 		Args: cobra.NoArgs,
@@ -60,7 +62,8 @@ is marked, every other byte stays, and --undo takes them out.`,
 					return err
 				}
 			}
-			a.section("To start unwilt with the container, add to devcontainer.json:", devContainerLines)
+			variable := setup.Project{NoGarden: lacksGarden(pass.Snapshot.Project)}.Variable()
+			a.section("To start unwilt with the container, add to devcontainer.json:", fmt.Sprintf(devContainerLines, variable))
 			if snippet := liveSnippet(pass.Snapshot); isGarden && snippet != "" {
 				a.section("So that `garden dev` outlives its token, give the provider the live kubeconfig:", snippet)
 			}

@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/output/term"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/project/setup"
+	"github.com/unwilt/unwilt/internal/report"
 )
 
 // setUp is `init --write`, or with undo `init --undo`.
@@ -21,31 +23,57 @@ func (a *app) setUp(ctx context.Context, p *project.Project, undo, yes bool) err
 	}
 	garden := pass.Snapshot.Project
 	target := setup.Project{
-		Paths: p.Paths, GardenFile: garden.File, TakesPreInit: garden.TakesPreInit(), Guard: garden.GuardToAdd(),
+		Paths: p.Paths, GardenFile: garden.File, NoGarden: lacksGarden(garden),
+		TakesPreInit: garden.TakesPreInit(), Guard: garden.GuardToAdd(),
 		CommandsFile: filepath.Join(p.Paths.Project, commandsFile), Commands: gardenCommands,
 	}
-	plan, done := target.Write(), `Done. Start the service with: unwilt up
-Then, in each shell outside a dev container: export UNWILT_KUBECONFIG="$(unwilt kubeconfig)"`
+	plan := target.Write
 	if undo {
-		plan, done = target.Undo(), "Done. Stop the service with: unwilt down"
+		plan = target.Undo
 	}
 	if target.GardenFile == "" {
 		a.out.Findings(garden.Findings)
 	}
-	a.showPlan(plan)
-	if len(plan.Changes) == 0 {
-		a.out.Say("There is nothing to change.")
+	if err := a.carryOut(ctx, plan(), yes); err != nil {
+		return err
+	}
+	flags := projectFlags(p)
+	if undo {
+		a.section("To stop the service:", strings.Join(append([]string{"unwilt down"}, flags...), " "))
 		return nil
 	}
-	if !yes && !a.confirm(ctx, "Make these changes? [y/N]") {
+	a.section("To start the service:", strings.Join(append([]string{"unwilt up"}, flags...), " "))
+	a.section("Then, in each shell outside a dev container:", setup.Export(target.Variable(), flags...))
+	return nil
+}
+
+// lacksGarden is false for a project whose Garden config cannot be read.
+func lacksGarden(p *gardenbridge.Project) bool { return p.File == "" && len(p.Findings) == 0 }
+
+// projectFlags returns what a printed command needs to mean this project, in the folder that the person is in.
+func projectFlags(p *project.Project) []string {
+	if here, err := project.Find("", "", p.Environ); err == nil && here.Paths.Project == p.Paths.Project {
+		return nil
+	}
+	return []string{"--project", report.ShellWord(p.Paths.Project)}
+}
+
+func (a *app) carryOut(ctx context.Context, plan setup.Plan, yes bool) error {
+	a.showPlan(plan)
+	if len(plan.Changes) > 0 && !yes && !a.confirm(ctx, "Make these changes? [y/N]") {
 		return errors.New("nothing was changed; answer y, or give --yes")
 	}
-	for _, change := range plan.Changes {
-		if err := change.Apply(); err != nil {
-			return err
-		}
+	if err := plan.Apply(ctx); err != nil {
+		return err
 	}
-	a.out.Block("", term.Plain, done)
+	said := "Done"
+	if len(plan.Changes) == 0 {
+		said = "There is nothing to change"
+	}
+	if len(plan.ByHand) > 0 {
+		said += ", apart from what needs your hand"
+	}
+	a.out.Say(said + ".")
 	return nil
 }
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs unwilt, and the command that starts it. A dev-container tool runs this once, as root, with the
+# Installs unwilt, and the commands that a container runs. A dev-container tool runs this once, as root, with the
 # Feature's options as variables. It downloads nothing: the binaries are beside it.
 set -eu
 
@@ -31,16 +31,31 @@ install -m 644 "$feature/LICENSE" "$feature/bin/THIRD-PARTY-NOTICES.txt" "$prefi
 
 quote() { printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"; }
 
-command="$(quote "$prefix/bin/unwilt") up --project $(quote "${PROJECTFOLDER:-.}")"
+unwilt=$(quote "$prefix/bin/unwilt")
+project=$(quote "${PROJECTFOLDER:-.}")
+command="$unwilt up --project $project"
 set -f
 for flag in ${UPFLAGS:-}; do
 	command="$command $(quote "$flag")"
 done
+
+cat >"$prefix/bin/unwilt-prepare" <<SCRIPT
+#!/bin/sh
+# Run when the container is created, before the project's own commands: they, and the first terminal, may read the
+# live kubeconfig before the service has started.
+case "\${KUBECONFIG-}:\${UNWILT_KUBECONFIG-}" in
+*/.unwilt/kubeconfig*)
+	$unwilt kubeconfig --keep-clusters --project $project >/dev/null ||
+		echo "There is no live kubeconfig. Mend the cause above, then run: unwilt-prepare" >&2
+	;;
+esac
+SCRIPT
 
 cat >"$prefix/bin/unwilt-start" <<SCRIPT
 #!/bin/sh
 # Run at each container start, as the remote user, in the workspace folder.
 # It never fails, because that would skip the container's other start commands.
 $command || echo "unwilt is not running. Mend the cause above, then run: unwilt-start" >&2
+[ -e $project/.unwilt/kubeconfig ] || $(quote "$prefix/bin/unwilt-prepare")
 SCRIPT
-chmod 755 "$prefix/bin/unwilt-start"
+chmod 755 "$prefix/bin/unwilt-prepare" "$prefix/bin/unwilt-start"

@@ -14,7 +14,10 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 )
 
-var errNotInPlace = errors.New("it is not written out on lines of its own")
+var (
+	errNotInPlace  = errors.New("it is not written out on lines of its own")
+	errEarlierFile = errors.New("a kubeconfig there would replace an earlier entry's. Add this as the first provider")
+)
 
 // provider is one entry of the project's providers, with its anchors and merges resolved.
 type provider struct {
@@ -35,6 +38,39 @@ func (p provider) offersLive() bool { return p.namesVariable("kubeconfig") }
 func (p provider) namesVariable(key string) bool {
 	text, _ := yaml.Marshal(new(resolved(p.settings[key]))) // an absent key has no text
 	return strings.Contains(string(text), kube.LiveVariable)
+}
+
+// file returns the entry's kubeconfig, if that is text; "" for none, and for null.
+func (p provider) file() string {
+	if setting := resolved(p.settings["kubeconfig"]); setting.ShortTag() != "!!null" {
+		return setting.Value
+	}
+	return ""
+}
+
+// mayNameFile reports whether the entry may give a teammate without unwilt a kubeconfig.
+func (p provider) mayNameFile() bool {
+	setting := resolved(p.settings["kubeconfig"])
+	if _, fallback := pairOf(&setting, "$else"); p.offersLive() && setting.Kind == yaml.MappingNode {
+		return fallback != nil
+	}
+	return p.file() != "" || setting.Kind == yaml.MappingNode || p.has("$merge")
+}
+
+// environments returns those that the entry is for; nil if it may be for any.
+func (p provider) environments() []string {
+	var names []string
+	if new(p.settings["environments"]).Decode(&names) != nil || strings.Contains(strings.Join(names, ""), "${") {
+		return nil
+	}
+	return names
+}
+
+// mayMergeWith reports whether both are entries of one provider in some environment.
+func (p provider) mayMergeWith(other provider) bool {
+	own, others := p.environments(), other.environments()
+	return p.name() == other.name() && (len(own) == 0 || len(others) == 0 ||
+		slices.ContainsFunc(own, func(env string) bool { return slices.Contains(others, env) }))
 }
 
 func resolved(n yaml.Node) yaml.Node {
@@ -74,15 +110,17 @@ func editProviders(text string, takesPreInit bool) (string, []ByHand) {
 	}
 	var left []ByHand
 	for i := range providers {
-		providers, _ = providersIn(text) // each edit has been read back
-		p := providers[i]
-		if !p.isCluster() || p.offersLive() || !p.has("kubeconfig") && inherits(providers[:i], p) {
+		p, earlier := providers[i], providers[:i]
+		if !p.isCluster() || p.offersLive() || !p.has("kubeconfig") && inherits(earlier, p) {
 			continue
 		}
-		fallback := resolved(p.settings["kubeconfig"]).Value
-		settings := []string{kube.LiveSetting(fallback)}
-		if takesPreInit && !p.has("preInit") && !slices.ContainsFunc(providers[:i], p.replacesScriptOf) {
+		settings := []string{kube.LiveSetting(p.file())}
+		if takesPreInit && !p.has("preInit") && !slices.ContainsFunc(earlier, p.replacesScriptOf) {
 			settings = append(settings, kube.LivePreInit)
+		}
+		if slices.ContainsFunc(earlier, p.replacesFileOf) {
+			left = append(left, p.leftAlone(errEarlierFile, p.ownEntry(settings)))
+			continue
 		}
 		edited, err := editProvider(text, p, settings)
 		if err == nil {
@@ -93,8 +131,29 @@ func editProviders(text string, takesPreInit bool) (string, []ByHand) {
 			continue
 		}
 		text = edited
+		providers, _ = providersIn(text) // it has been read back
 	}
 	return text, left
+}
+
+// firstCondition is the one that earlier releases wrote. It holds in a worktree that has no live kubeconfig too.
+const firstCondition = "${!!local.env." + kube.LiveVariable + "}"
+
+func withCurrentCondition(line string) string {
+	current := strings.TrimSuffix(kube.LiveSetting(""), "}")
+	return strings.Replace(line, strings.Replace(current, kube.LiveCondition, firstCondition, 1), current, 1)
+}
+
+// upgraded brings the marked lines of an earlier release up to date.
+func upgraded(text string) string {
+	var all strings.Builder
+	for line := range strings.Lines(text) {
+		if _, added := cutAddedMark(line); added {
+			line = withCurrentCondition(line)
+		}
+		all.WriteString(line)
+	}
+	return all.String()
 }
 
 func (p provider) leftAlone(cause error, lines string) ByHand {
@@ -107,11 +166,38 @@ func (p provider) replacesScriptOf(earlier provider) bool {
 	return earlier.name() == p.name() && earlier.has("preInit") && !earlier.namesVariable("preInit")
 }
 
-// inherits reports whether an earlier entry of the same provider is for every environment. Garden merges the two.
+// replacesFileOf reports whether a kubeconfig in p, which has none, could take the place of an earlier entry's.
+func (p provider) replacesFileOf(earlier provider) bool {
+	return !p.has("kubeconfig") && p.mayMergeWith(earlier) && earlier.mayNameFile()
+}
+
+// ownEntry returns a new entry with the settings, for the same environments as p.
+func (p provider) ownEntry(settings []string) string {
+	lines := []string{"- name: " + p.name()}
+	if p.has("environments") {
+		filter := resolved(p.settings["environments"])
+		filter.Style, filter.Anchor = filter.Style|yaml.FlowStyle, ""
+		text, _ := yaml.Marshal(&filter) // it was read as YAML
+		lines = append(lines, "environments: "+strings.TrimSpace(string(text)))
+	}
+	return strings.Join(append(lines, settings...), "\n  ")
+}
+
+// inherits reports whether earlier entries of the same provider give p a kubeconfig setting, or have been left to the
+// person, in each of its environments. Garden merges the entries, the later over the earlier.
 func inherits(earlier []provider, p provider) bool {
-	return slices.ContainsFunc(earlier, func(other provider) bool {
-		return other.name() == p.name() && !other.has("environments")
-	})
+	var covered []string
+	for _, other := range earlier {
+		if other.name() != p.name() {
+			continue
+		}
+		if !other.has("environments") || other.ownEntry(nil) == p.ownEntry(nil) {
+			return true
+		}
+		covered = append(covered, other.environments()...)
+	}
+	own := p.environments()
+	return len(own) > 0 && !slices.ContainsFunc(own, func(env string) bool { return !slices.Contains(covered, env) })
 }
 
 func editProvider(text string, p provider, settings []string) (string, error) {
@@ -172,7 +258,7 @@ func replacePair(edited *lines, key, value *yaml.Node, text string) (string, err
 		written = regexp.MustCompile(quotedScalar).FindString(rest)
 	}
 	after, found := strings.CutPrefix(rest, written)
-	if !found || written == "" {
+	if !found || written == "" && value.ShortTag() != "!!null" {
 		return "", errNotInPlace
 	}
 	edited.replace(key.Line, string(line[:key.Column-1])+text+after)

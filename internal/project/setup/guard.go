@@ -43,7 +43,6 @@ func addGuards(text string, guard gardenbridge.Guard) (string, []ByHand) {
 	setting := guard.Setting()
 	var left []ByHand
 	for i := range providers {
-		providers, _ = providersIn(text) // each edit has been read back
 		p, earlier := providers[i], providers[:i]
 		inherited := slices.ContainsFunc(earlier, func(other provider) bool {
 			return other.isTerraform() && other.runsGuard() && !other.has("environments")
@@ -59,6 +58,7 @@ func addGuards(text string, guard gardenbridge.Guard) (string, []ByHand) {
 				continue
 			}
 			text = edited
+			providers, _ = providersIn(text) // it has been read back
 		}
 	}
 	return text, left
@@ -66,12 +66,7 @@ func addGuards(text string, guard gardenbridge.Guard) (string, []ByHand) {
 
 // overridesScriptOf reports whether a preInit in p could take the place of the user's own in some environment.
 func (p provider) overridesScriptOf(earlier provider) bool {
-	var own, others []string
-	literal := new(p.settings["environments"]).Decode(&own) == nil &&
-		new(earlier.settings["environments"]).Decode(&others) == nil &&
-		len(own) > 0 && len(others) > 0 && !strings.Contains(strings.Join(slices.Concat(own, others), ""), "${")
-	shared := !literal || slices.ContainsFunc(own, func(env string) bool { return slices.Contains(others, env) })
-	return earlier.hasOwnScript() && shared
+	return earlier.hasOwnScript() && p.mayMergeWith(earlier)
 }
 
 func addGuard(text string, p provider, index int, setting string) (string, error) {

@@ -17,12 +17,17 @@ const (
 	yamlComment, jsonComment = "#", "//"
 )
 
-var errOddBreak = errors.New("it has a line break other than LF or CRLF")
-
-// yamlIn parses a text whose lines YAML counts as this package does.
-func yamlIn(text string) ([]*yaml.Node, error) {
+// checkBreaks refuses a text whose lines YAML or a dev-container tool would count otherwise than this package does.
+func checkBreaks(text string) error {
 	if strings.ContainsAny(strings.ReplaceAll(text, "\r\n", ""), "\r\u0085\u2028\u2029") {
-		return nil, errOddBreak
+		return errors.New("it has a line break other than LF or CRLF")
+	}
+	return nil
+}
+
+func yamlIn(text string) ([]*yaml.Node, error) {
+	if err := checkBreaks(text); err != nil {
+		return nil, err
 	}
 	return textfile.YAMLDocuments([]byte(text))
 }
@@ -77,20 +82,31 @@ func (l *lines) replace(number int, text string) {
 	l.add(number, text)
 }
 
+// cutAddedMark returns a line without its mark, and whether it has one.
+func cutAddedMark(line string) (text string, added bool) {
+	bare := strings.TrimRight(line, " \t\r\n")
+	if text, added = strings.CutSuffix(bare, " "+yamlComment+addedMark); added {
+		return text, true
+	}
+	return strings.CutSuffix(bare, " "+jsonComment+addedMark)
+}
+
+// cutBeforeMark returns the line that a comment keeps, and whether it is such a comment.
+func cutBeforeMark(line string) (old string, replaced bool) {
+	indent := indentOf(line)
+	if old, replaced = strings.CutPrefix(line[len(indent):], yamlComment+beforeMark); !replaced {
+		old, replaced = strings.CutPrefix(line[len(indent):], jsonComment+beforeMark)
+	}
+	return indent + old, replaced
+}
+
 // withoutEdits drops the lines that were added, and brings back those that were replaced.
 func withoutEdits(text string) string {
 	var kept strings.Builder
 	for line := range strings.Lines(text) {
-		indent, bare := indentOf(line), strings.TrimRight(line, "\r\n")
-		added := false
-		for _, comment := range []string{yamlComment, jsonComment} {
-			added = added || strings.HasSuffix(bare, " "+comment+addedMark)
-			if old, replaced := strings.CutPrefix(line[len(indent):], comment+beforeMark); replaced {
-				line = indent + old
-			}
-		}
-		if !added {
-			kept.WriteString(line)
+		if _, added := cutAddedMark(line); !added {
+			old, _ := cutBeforeMark(line)
+			kept.WriteString(old)
 		}
 	}
 	return kept.String()

@@ -6,14 +6,13 @@ package setup
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
-	"github.com/google/renameio/v2"
 
 	"github.com/unwilt/unwilt/gardenbridge"
 	"github.com/unwilt/unwilt/internal/kube"
@@ -29,6 +28,8 @@ type Project struct {
 	Paths report.Paths
 	// GardenFile is the path of Garden's project config, or "".
 	GardenFile string
+	// NoGarden says that there is no such config, not even one that cannot be read.
+	NoGarden bool
 	// TakesPreInit says that its Garden knows that key, and Guard how the guard is to be run from it.
 	TakesPreInit bool
 	Guard        gardenbridge.Guard
@@ -60,8 +61,8 @@ type editor func(text string) (edited string, left []ByHand)
 func (p Project) Write() Plan {
 	var plan Plan
 	if p.GardenFile != "" {
-		plan.edit(p.Paths, p.GardenFile, func(text string) (string, []ByHand) {
-			text, left := editProviders(text, p.TakesPreInit)
+		plan.edit(p.Paths, p.GardenFile, maxSize, func(text string) (string, []ByHand) {
+			text, left := editProviders(upgraded(text), p.TakesPreInit)
 			if !p.TakesPreInit {
 				plan.Notes = lostWithoutPreInit(text)
 				return text, left
@@ -72,37 +73,57 @@ func (p Project) Write() Plan {
 		})
 		plan.create(p.Paths, p.CommandsFile, p.Commands)
 	}
-	if path, workspace := findDevContainer(p.Paths); path != "" {
-		plan.edit(p.Paths, path, newDevContainer(path, workspace, p.Paths.Project).edit)
+	if d := p.findDevContainer(); d.path != "" {
+		plan.edit(p.Paths, d.path, maxJSONSize, func(text string) (string, []ByHand) {
+			edited, left := d.edit(text)
+			if edited != text && setsKubeconfig(edited) && !setsKubeconfig(text) {
+				plan.Notes = append(plan.Notes, kubeconfigNote+Export(kubeconfigVariable))
+			}
+			return edited, left
+		})
 	}
 	settings := filepath.Join(p.Paths.Project, config.FileName)
 	plan.create(p.Paths, settings, newSettings)
-	plan.edit(p.Paths, settings, editSettings)
+	plan.edit(p.Paths, settings, maxSize, editSettings)
+	plan.leaveReadOnly()
 	return plan
 }
 
 // Undo returns the plan that takes out what Write put in.
 func (p Project) Undo() Plan {
 	var plan Plan
-	settings := filepath.Join(p.Paths.Project, config.FileName)
-	devContainer, _ := findDevContainer(p.Paths)
-	for _, path := range []string{p.GardenFile, devContainer, settings} {
-		if path != "" {
-			plan.edit(p.Paths, path, func(text string) (string, []ByHand) {
-				undone := withoutEdits(text)
-				plan.noteGuardChange(text, undone)
-				return undone, nil
-			})
-		}
+	if p.GardenFile != "" {
+		plan.edit(p.Paths, p.GardenFile, maxSize, func(text string) (string, []ByHand) {
+			undone, left := undo()(text)
+			plan.noteGuardChange(text, undone)
+			return undone, left
+		})
 	}
+	if d := p.findDevContainer(); d.path != "" {
+		plan.edit(p.Paths, d.path, maxJSONSize, undo(d.settings()...))
+	}
+	settings := filepath.Join(p.Paths.Project, config.FileName)
+	plan.edit(p.Paths, settings, maxSize, undo())
 	plan.remove(p.Paths, settings, newSettings)
 	plan.remove(p.Paths, p.CommandsFile, p.Commands)
+	plan.leaveReadOnly()
 	return plan
 }
 
-func (plan *Plan) edit(paths report.Paths, path string, edit editor) {
+// leaveReadOnly hands the changes that cannot be written to the person.
+func (plan *Plan) leaveReadOnly() {
+	plan.Changes = slices.DeleteFunc(plan.Changes, func(c Change) bool {
+		err := kube.ReadOnly(c.Path)
+		if err != nil {
+			plan.ByHand = append(plan.ByHand, ByHand{Name: c.Name, Why: err.Error(), Lines: c.Diff()})
+		}
+		return err != nil
+	})
+}
+
+func (plan *Plan) edit(paths report.Paths, path string, limit int64, edit editor) {
 	name := paths.Show(path)
-	before, err := textfile.Read(path, maxSize)
+	before, err := textfile.Read(path, limit)
 	if err == nil && textfile.EncodingOf(before).IsUTF16() {
 		err = errors.New("it is UTF-16")
 	}
@@ -130,10 +151,11 @@ func (plan *Plan) create(paths report.Paths, path, content string) {
 	}
 }
 
-// remove deletes a file that has just what create put in, in place of any other change to it.
+// remove deletes a file that has just what create put in, in place of any other change to it. A mounted file
+// cannot be deleted.
 func (plan *Plan) remove(paths report.Paths, path, content string) {
 	before, err := textfile.Read(path, maxSize)
-	if err != nil || string(bytes.ReplaceAll(before, []byte("\r\n"), []byte("\n"))) != content {
+	if err != nil || strings.ReplaceAll(string(before), "\r\n", "\n") != content || kube.Mounted(path) {
 		return
 	}
 	plan.Changes = slices.DeleteFunc(plan.Changes, func(c Change) bool { return c.Path == path })
@@ -143,23 +165,4 @@ func (plan *Plan) remove(paths report.Paths, path, content string) {
 // Diff returns the change in the unified format.
 func (c Change) Diff() string {
 	return udiff.Unified(c.Name, c.Name, string(c.Before), string(c.After))
-}
-
-// Apply makes the change, in one step, unless the file is no longer as it was.
-func (c Change) Apply() error {
-	now, _ := textfile.Read(c.Path, maxSize) // one that cannot be read differs
-	target := kube.RealPath(c.Path)
-	var err error
-	switch {
-	case !bytes.Equal(now, c.Before):
-		err = errors.New("it has changed in the meantime")
-	case c.After == nil:
-		err = os.Remove(c.Path)
-	default:
-		err = renameio.WriteFile(target, c.After, 0o644, renameio.WithTempDir(filepath.Dir(target)))
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", c.Name, textfile.Cause(err))
-	}
-	return nil
 }

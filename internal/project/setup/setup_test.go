@@ -26,42 +26,55 @@ var asSaved = map[string]func(string) string{
 	"no final newline": func(s string) string { return strings.TrimSuffix(s, "\n") },
 }
 
-// roundTrip writes one file, sets the project up, calls check, and then requires that a second run changes nothing and
-// that an undo gives back the file and leaves no other.
-func roundTrip(t *testing.T, name, content string, check func(p Project, byHand []ByHand)) {
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+const gardenFile, containerFile = "project.garden.yml", ".devcontainer/devcontainer.json"
+
+// projectWith returns a project with a copy of the Feature and one file, and that file's path.
+func projectWith(t *testing.T, name, content string) (Project, string) {
 	t.Helper()
 	dir := t.TempDir()
 	p := Project{Paths: report.Paths{Project: dir}, CommandsFile: filepath.Join(dir, "unwilt.garden.yml"), Commands: "x: 1\n"}
 	path := filepath.Join(dir, name)
-	if name == "project.garden.yml" {
+	if name == gardenFile {
 		p.GardenFile, p.TakesPreInit, p.Guard = path, strings.Contains(content, "garden.io/v2"), gardenbridge.GuardByName
 	}
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	must(os.MkdirAll(filepath.Join(dir, ".git"), 0o700))
-	must(os.MkdirAll(filepath.Join(dir, ".devcontainer", "unwilt"), 0o700))
-	must(os.WriteFile(filepath.Join(dir, ".devcontainer", "unwilt", "devcontainer-feature.json"), nil, 0o600))
-	must(os.WriteFile(path, []byte(content), 0o640))
+	must(t, os.MkdirAll(filepath.Join(dir, ".git"), 0o700))
+	must(t, os.MkdirAll(filepath.Join(dir, ".devcontainer", "unwilt"), 0o700))
+	must(t, os.WriteFile(filepath.Join(dir, ".devcontainer", "unwilt", "devcontainer-feature.json"), nil, 0o600))
+	must(t, os.WriteFile(path, []byte(content), 0o640))
+	return p, path
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return string(data)
+}
+
+// roundTrip writes one file, sets the project up, calls check, and then requires that a second run changes nothing and
+// that an undo gives back the file and leaves no other.
+func roundTrip(t *testing.T, name, content string, check func(p Project, byHand []ByHand)) {
+	t.Helper()
+	p, path := projectWith(t, name, content)
 	plan := p.Write()
-	for _, c := range plan.Changes {
-		must(c.Apply())
-	}
+	must(t, plan.Apply(t.Context()))
 	check(p, plan.ByHand)
 	if again := p.Write().Changes; len(again) > 0 {
 		t.Errorf("a second run would do:\n%s", again[0].Diff())
 	}
-	for _, c := range p.Undo().Changes {
-		must(c.Apply())
-	}
+	must(t, p.Undo().Apply(t.Context()))
 	after, err := os.ReadFile(path)
-	must(err)
+	must(t, err)
 	info, err := os.Stat(path)
-	must(err)
-	others, _ := filepath.Glob(filepath.Join(dir, "unwilt.*"))
+	must(t, err)
+	others, _ := filepath.Glob(filepath.Join(p.Paths.Project, "unwilt.*"))
 	if string(after) != content || info.Mode() != 0o640 || len(others) > 0 && others[0] != path {
 		t.Errorf("the undo left %q with mode %s, and %v", after, info.Mode(), others)
 	}
@@ -89,6 +102,21 @@ func TestEachProviderGetsItsEnvironmentsFileAndKeepsItsOwnAsTheFallback(t *testi
 		"a second entry that adds to the first": {
 			"  - {name: kubernetes, kubeconfig: a}\n  - {name: kubernetes, environments: [prod], context: p}\n", "a", "a",
 		},
+		"one for all after one for each": {
+			"  - {name: kubernetes, environments: [dev], kubeconfig: a}\n  - {name: kubernetes, environments: [prod]}\n" +
+				"  - {name: kubernetes, environments: [prod, dev], context: c}\n", "a", "",
+		},
+		"one for all after one with no file": {"  - {name: kubernetes, environments: [dev]}\n  - name: kubernetes\n", "", ""},
+		"null":                               {"  - name: kubernetes\n    kubeconfig: null\n", "", ""},
+		"a tilde":                            {"  - {name: kubernetes, kubeconfig: ~}\n", "", ""},
+		"no value":                           {"  - name: kubernetes\n    kubeconfig: # none\n    context: c\n", "", ""},
+		"empty text":                         {"  - name: kubernetes\n    kubeconfig: ''\n", "", ""},
+		"a file named null":                  {"  - name: kubernetes\n    kubeconfig: 'null'\n", "null", "null"},
+		"a null that takes the file away": {
+			"  - {name: kubernetes, kubeconfig: a}\n  - {name: kubernetes, environments: [prod], kubeconfig: null}\n", "a", "",
+		},
+		"an alias":                {"  - {name: exec, x: &kc a}\n  - name: kubernetes\n    kubeconfig: *kc\n", "a", "a"},
+		"a merge from elsewhere":  {"  - {name: exec, x: &base {kubeconfig: a}}\n  - name: kubernetes\n    <<: *base\n", "a", "a"},
 		"a preInit of the user's": {"  - name: kubernetes\n    preInit:\n      runScript: mine\n", "", ""},
 	} {
 		for way, save := range asSaved {
@@ -132,11 +160,105 @@ func TestAProviderThatCannotBeEditedSafelyIsLeftAlone(t *testing.T) {
 	}
 }
 
+func TestAnEntryThatAddsToOneWithAFileKeepsThatFile(t *testing.T) {
+	const first = "  - {name: kubernetes, environments: [dev], kubeconfig: a}\n"
+	for name, later := range map[string]string{
+		"for every environment": "  - name: kubernetes\n    context: c\n",
+		"for one more":          "  - name: kubernetes\n    environments:\n      - dev\n      - prod\n",
+		"by a template":         "  - name: kubernetes\n    environments:\n      - dev\n      - ${'prod'}\n",
+	} {
+		t.Run(name, func(t *testing.T) {
+			p, path := projectWith(t, gardenFile, head+first+later)
+			plan := p.Write()
+			must(t, plan.Apply(t.Context()))
+			if dev := loaded(p).Clusters("dev", nil)[0]; dev.Kubeconfig != p.Paths.Abs("a") || len(plan.ByHand) != 1 {
+				t.Fatalf("dev has %+v, and by hand %+v", dev, plan.ByHand)
+			}
+			entry := "  " + strings.ReplaceAll(plan.ByHand[0].Lines, "\n", "\n  ") + "\n"
+			must(t, os.WriteFile(path, []byte(strings.Replace(read(t, path), head, head+entry, 1)), 0o600))
+			dev, prod := loaded(p).Clusters("dev", nil)[0], loaded(p).Clusters("prod", nil)[0]
+			if again := p.Write(); dev.Kubeconfig != p.Paths.Abs("a") || prod.Kubeconfig != "" || !dev.OffersLive || !prod.OffersLive ||
+				len(again.ByHand)+len(again.Changes) > 0 {
+				t.Errorf("with the advice followed, %+v is left of:\n%s", again.ByHand, read(t, path))
+			}
+		})
+	}
+}
+
+func TestTheLinesOfAnEarlierReleaseAreBroughtUpToDateOrTakenOut(t *testing.T) {
+	const before = head + "  - name: local-kubernetes\n    kubeconfig: kc\n"
+	p, path := projectWith(t, gardenFile, head+`  - name: local-kubernetes
+    kubeconfig: {$if: '${!!local.env.UNWILT_KUBECONFIG}', $then: '.unwilt/${environment.name}.kubeconfig', $else: "kc"} # added by unwilt
+    preInit: {runScript: '[ -z "$UNWILT_KUBECONFIG" ] || unwilt kubeconfig --keep-clusters'} # added by unwilt
+    # before unwilt: kubeconfig: kc
+`)
+	if plan := p.Undo(); len(plan.Changes) != 1 || string(plan.Changes[0].After) != before {
+		t.Errorf("an undo would do %+v", plan)
+	}
+	must(t, p.Write().Apply(t.Context()))
+	if c := loaded(p).Clusters("dev", nil)[0]; !c.Refuses("/main/.unwilt/kubeconfig") || c.Kubeconfig != p.Paths.Abs("kc") {
+		t.Errorf("it is now:\n%s", read(t, path))
+	}
+}
+
+func TestWithNoGardenADevContainerGetsKubeconfigUnlessItHasOne(t *testing.T) {
+	for member, keeps := range map[string]bool{
+		`"image": "i" /* no KUBECONFIG */`:                  false,
+		`"remoteEnv": {"UNWILT_KUBECONFIG": "k"}`:           false,
+		`"remoteEnv": {"KUBECONFIG": "k"}`:                  true,
+		`"remoteEnv": {"KUBECONFIG": null}`:                 true,
+		`"containerEnv": {"KUBECONFIG": "k"}`:               true,
+		`"runArgs": ["-eKUBECONFIG=k"]`:                     true,
+		`"postCreateCommand": "echo export KUBECONFIG=k >"`: true,
+	} {
+		content := "{\n  " + member + "\n}\n"
+		p, path := projectWith(t, containerFile, content)
+		p.NoGarden = true
+		plan := p.Write()
+		must(t, plan.Apply(t.Context()))
+		now := read(t, path)
+		told := len(plan.ByHand) == 1 && plan.ByHand[0].Lines == `export KUBECONFIG="$(unwilt kubeconfig)"`
+		if strings.Contains(now, `"KUBECONFIG": "${containerWorkspaceFolder}/.unwilt/kubeconfig"`) == keeps || told != keeps ||
+			(len(plan.Notes) == 0) != keeps || !strings.Contains(now, "./unwilt") {
+			t.Errorf("it says %+v and %q of:\n%s", plan.ByHand, plan.Notes, now)
+		}
+		if again := p.Write(); len(again.Changes) > 0 || len(again.ByHand) != len(plan.ByHand) {
+			t.Errorf("a second run would do %+v", again)
+		}
+		if must(t, p.Undo().Apply(t.Context())); read(t, path) != content {
+			t.Errorf("the undo left:\n%s", read(t, path))
+		}
+	}
+}
+
+func TestADevContainerThatCannotBeEditedSafelyIsLeftAlone(t *testing.T) {
+	for why, content := range map[string]string{
+		"limit of 1 MiB":        `{"a": "` + strings.Repeat("a", 4<<20) + `"}`,
+		"limit of 10000 values": `{"a": [` + strings.Repeat("1,", 400_000) + `1]}`,
+		"limit of 200 levels":   `{"a": ` + strings.Repeat("[", 1_000_000),
+		"not a JSON object":     "{" + strings.Repeat("/* ", 10_000),
+		"a line break other":    "{\r\"image\": \"i\"\r}",
+		"remoteEnv twice":       `{"remoteEnv": {}, "remoteEnv": {}}`,
+		"a line of its own":     "{\"image\": \"i\" /* ours\n*/}",
+	} {
+		p, _ := projectWith(t, containerFile, content)
+		if plan := p.Write(); len(plan.Changes) != 1 || len(plan.ByHand) != 1 || !strings.Contains(plan.ByHand[0].Why, why) {
+			t.Errorf("want %q, got %d changes and %+v", why, len(plan.Changes), plan.ByHand)
+		}
+	}
+	if err := checkJSONLimits(`{"a": "` + strings.Repeat(`[\",`, 20_000) + `"} // ` + strings.Repeat("{", 300)); err != nil {
+		t.Errorf("text and comments count: %v", err)
+	}
+}
+
 func TestADevContainerGetsTheFeatureTheVariableAndThePort(t *testing.T) {
 	const name = ".devcontainer/devcontainer.json"
 	for shape, content := range map[string]string{
-		"empty":       "{}\n",
-		"on one line": `{"image": "i", "forwardPorts": [80]}` + "\n",
+		"empty":                                 "{}\n",
+		"on one line":                           `{"image": "i", "forwardPorts": [80]}` + "\n",
+		"empty, on two lines":                   "{\n}\n",
+		"a comment that starts after the brace": "{ /* ours\n  * and long */\n  \"remoteEnv\": { /* a\n b */\n  },\n  \"image\": \"i\"\n}\n",
+		"and ends before a key":                 "{ /* ours\n  */ \"image\": \"i\"\n}\n",
 		"with comments and trailing commas": "// ours\n{ // {\n\t\"features\": {\n\t\t/* x */ \"a\": {},\n\t},\n" +
 			"\t\"remoteEnv\": { \"A\": \"//\" }, // why\n\t\"forwardPorts\": [],\n}\n",
 	} {
@@ -147,6 +269,9 @@ func TestADevContainerGetsTheFeatureTheVariableAndThePort(t *testing.T) {
 					top, err := hujson.Parse(bytes.TrimPrefix(append(now, '\n'), []byte("\ufeff")))
 					if err != nil || len(byHand) > 0 {
 						t.Fatalf("%v, %+v in:\n%s", err, byHand, now)
+					}
+					if marksInComments(string(now)) > 0 {
+						t.Errorf("a line is inside a comment:\n%s", now)
 					}
 					for _, pointer := range []string{"/features/.~1unwilt", "/remoteEnv/UNWILT_KUBECONFIG", "/forwardPorts/0"} {
 						if top.Find(pointer) == nil {
@@ -182,6 +307,8 @@ func FuzzAnEditCanBeTakenOut(f *testing.F) {
 	f.Add(head + "  - &a\n    name: kubernetes # ours\n    kubeconfig: 'kc'\n  - {<<: *a, environments: [dev]}\n")
 	f.Add(head + "- {name: local-kubernetes, kubeconfig: \"kc\"}")
 	f.Add(head + "  - {name: terraform, autoApply: true}\n  - name: terraform\n    autoApply: ${var.a}")
+	f.Add(head + "  - {name: exec, x: &kc a}\n  - name: kubernetes\n    kubeconfig: *kc\n  - {name: kubernetes, kubeconfig: ~}")
+	f.Add("{ /* a\n*/ \"remoteEnv\": {} }")
 	f.Add("# mine\r\nshow: [a]\r\n")
 	f.Add("{\n  \"features\": {\"./unwilt\": {}}, // ours\n  \"forwardPorts\": [80,],\n}")
 	f.Fuzz(func(t *testing.T, text string) {
@@ -189,9 +316,12 @@ func FuzzAnEditCanBeTakenOut(f *testing.F) {
 			text, _ = editProviders(text, true)
 			return addGuards(text, gardenbridge.GuardByName)
 		}
-		for _, edit := range []editor{providers, editSettings, devContainer{folder: ".", hasCopy: true}.edit} {
+		d := devContainer{folder: ".", sets: "KUBECONFIG", hasCopy: true}
+		for _, edit := range []editor{providers, editSettings, d.edit} {
 			if edited, _ := edit(text); withoutEdits(edited) != withoutEdits(text) {
 				t.Errorf("it became %q", edited)
+			} else if _, left := undo(d.settings()...)(edited); len(left) > 0 && !strings.Contains(text, "unwilt") {
+				t.Errorf("%q is taken for changed: %+v", edited, left)
 			}
 		}
 	})
