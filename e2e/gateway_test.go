@@ -283,7 +283,7 @@ func underPath(t *testing.T, cluster *rig.Cluster) string {
 	return front.URL + prefix
 }
 
-func TestGatewayKeepsAPluginsAnswerUntilItsConfigChanges(t *testing.T) {
+func TestGatewaySharesOnlyAKnownPluginsAnswer(t *testing.T) {
 	t.Parallel()
 	s, client, cluster := rig.New(t), rig.NewClient(t), rig.SharedCluster(t)
 	answer := func(subject string) string {
@@ -292,22 +292,37 @@ func TestGatewayKeepsAPluginsAnswerUntilItsConfigChanges(t *testing.T) {
 	}
 	s.Write("~/first", answer("first"))
 	s.Write("~/second", answer("second"))
-	plugin := s.Script("~/plugin", `echo run >>"$HOME/runs"; cat "$HOME/$1"`)
-	s.Write(homeKubeconfig, cluster.Kubeconfig("dev",
-		fmt.Sprintf("exec: {apiVersion: %s, command: %s, args: [first], interactiveMode: Never}", execV1, plugin)))
+	const script = `echo run >>"$HOME/runs"; cat "$HOME/$(cat "$HOME/account")"`
+	s.Write("~/account", "first")
+	s.Write(homeKubeconfig, cluster.Kubeconfig("dev", execUser(s.Script("~/plugin", script))))
 	service := turnGatewayOn(t, s)
 	if s.Exists("~/runs") {
 		t.Fatal("the plugin ran before any client needed it")
 	}
-	for range 3 {
-		wantKubectlUser(t, s, liveKubeconfig, "first")
+	runsFor := func(user string) int {
+		s.Write("~/runs", "")
+		for range 3 {
+			wantKubectlUser(t, s, liveKubeconfig, user)
+		}
+		return strings.Count(s.Read("~/runs"), "run")
 	}
-	rig.Eventually(t, "the verdict", func() bool { return service.Report().Verdict == report.VerdictOK })
-	s.Edit(homeKubeconfig, "[first]", "[second]")
+	runsFor("first")
+	waitForVerdict(t, service, report.VerdictOK)
+	s.Write("~/account", "second")
+	if runs := runsFor("second"); runs != 3 {
+		t.Errorf("an unknown plugin ran %d times for 3 commands", runs)
+	}
+
+	s.Write("unwilt.yaml", "gateway: true\nrenew: [{user: dev, plugin: never}]\n") // so that only clients cause a run
 	service.Settled()
-	wantKubectlUser(t, s, liveKubeconfig, "second")
-	if runs := strings.Count(s.Read("~/runs"), "run"); runs != 2 {
-		t.Errorf("the plugin ran %d times", runs)
+	s.Write(homeKubeconfig, cluster.Kubeconfig("dev", execUser(s.Script("~/gke-gcloud-auth-plugin", script))))
+	if runs := runsFor("second"); runs != 1 {
+		t.Errorf("a stand-in for a known plugin ran %d times for 3 commands", runs)
+	}
+	s.Write("~/account", "first")
+	s.Write("~/.config/gcloud/active_config", "another")
+	if runs := runsFor("first"); runs != 1 {
+		t.Errorf("after a change of account it ran %d times", runs)
 	}
 }
 
@@ -361,12 +376,13 @@ func TestGatewayFollowsOnlyARebuiltCluster(t *testing.T) {
 		c.eventually(http.StatusServiceUnavailable)
 		c.want(http.StatusServiceUnavailable, refused.Run)
 		s.Unwilt("kubeconfig", "--keep-clusters").OK()
+		s.Stdin("y\n").Unwilt("kubeconfig").OK().Says(first.Server, stranger, "still refuses") // that is no terminal
 		s.Unwilt("fix").Exits(1)
 		if visits.Load() > 0 {
 			t.Fatalf("the other server got %d connections", visits.Load())
 		}
 
-		s.Sh(refused.Run).OK()
+		s.Sh(refused.Run + " --yes").OK()
 		rig.Eventually(t, "a request to the accepted server", func() bool {
 			c.send(http.MethodGet, "/version", "")
 			return visits.Load() > 0

@@ -189,11 +189,11 @@ func TestCredentialIsRefusedToAClientOfTheOldCluster(t *testing.T) {
 func TestLiveKubeconfigKeepsAUsersOwnPlugin(t *testing.T) {
 	t.Parallel()
 	const password = "planted-plugin-password"
-	for name, row := range map[string]struct{ settings, check, command string }{
-		"as it is":                          {`args: [--cluster, dev]`, `[ "$2" = dev ]`, "plugin.sh"},
-		"without a secret in its variables": {`env: [{name: AWS_SECRET_ACCESS_KEY, value: ` + password + `}]`, `[ "$AWS_SECRET_ACCESS_KEY" = ` + password + ` ]`, "unwilt"},
-		"without a secret in its arguments": {`args: [--oidc-client-secret=` + password + `]`, `[ "$1" = --oidc-client-secret=` + password + ` ]`, "unwilt"},
-		"without a secret after a flag":     {`args: [--password, ` + password + `]`, `[ "$2" = ` + password + ` ]`, "unwilt"},
+	for name, row := range map[string]struct{ settings, check string }{
+		"as it is":                          {`args: [--cluster, dev]`, `[ "$2" = dev ]`},
+		"without a secret in its variables": {`env: [{name: AWS_SECRET_ACCESS_KEY, value: ` + password + `}]`, `[ "$AWS_SECRET_ACCESS_KEY" = ` + password + ` ]`},
+		"without a secret in its arguments": {`args: [--oidc-client-secret=` + password + `]`, `[ "$1" = --oidc-client-secret=` + password + ` ]`},
+		"without a secret after a flag":     {`args: [--password, ` + password + `]`, `[ "$2" = ` + password + ` ]`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -210,9 +210,6 @@ func TestLiveKubeconfigKeepsAUsersOwnPlugin(t *testing.T) {
 				t.Error("the plugin was run unasked, or its kubeconfig was changed")
 			}
 			wantNoneOf(t, "the live kubeconfig", s.Read(live), []string{password, token})
-			if !strings.Contains(s.Read(live), "/"+row.command+"\n") {
-				t.Errorf("its command is not %s:\n%s", row.command, s.Read(live))
-			}
 			wantKubectlUser(t, s, live, "plugged")
 		})
 	}

@@ -2,20 +2,16 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/unwilt/unwilt/internal/credential/lease"
 	"github.com/unwilt/unwilt/internal/kube"
-	"github.com/unwilt/unwilt/internal/kube/routes"
 	"github.com/unwilt/unwilt/internal/output/term"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/sidecar"
@@ -23,9 +19,8 @@ import (
 )
 
 func (a *app) credential() *cobra.Command {
-	var request lease.Request
-	var files, user string
-	var forGateway bool
+	var wish sidecar.Wish
+	var files string
 	cmd := &cobra.Command{
 		Use:   "credential",
 		Short: "Print a context's credential, as an exec plugin",
@@ -33,82 +28,69 @@ func (a *app) credential() *cobra.Command {
 kubeconfig calls this for you. It is the one command that prints a secret.`,
 		Example: `  unwilt credential --context dev | jq -r .status.token`,
 		Args:    cobra.NoArgs,
-		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
+		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) (err error) {
 			for _, file := range filepath.SplitList(files) {
 				path, err := filepath.Abs(file)
 				if err != nil {
 					return err
 				}
-				request.Files = append(request.Files, path)
+				wish.Files = append(wish.Files, path)
 			}
-			version, err := kube.RequestedVersion(p.Getenv(kube.ExecVariable))
-			if err != nil {
+			if wish.Call, err = kube.ParseCall(p.Getenv(kube.ExecVariable)); err != nil {
 				return err
 			}
-			var granted sidecar.Grant
-			if forGateway {
-				granted, err = gatewaySecret(ctx, p)
-			} else {
-				granted, err = newClient(p).Credential(ctx, request, user)
-			}
+			wish.StartService = func(ctx context.Context) error { return startAsBefore(ctx, p) }
+			granted, err := newClient(p).Credential(ctx, wish)
 			if err != nil {
 				return err
 			}
 			if len(granted.PluginArgs) > 0 {
 				return handOver(granted.PluginArgs, slices.Concat(p.Environ, granted.PluginEnv))
 			}
-			if granted.Warning != "" {
-				a.errOut.Block("", term.Plain, "unwilt: "+granted.Warning)
-			}
-			answer, err := kube.EncodeExecCredential(version, granted.Credential(), granted.Until)
-			if err != nil {
-				return err
-			}
-			_, err = os.Stdout.Write(append(answer, '\n'))
-			return err
+			return a.printGrant(granted, wish.Call)
 		}),
 	}
-	cmd.Flags().StringVar(&request.Context, "context", "", "the context (default: the one in use)")
-	cmd.Flags().StringVar(&user, "user", "", "pick the context by its user")
-	cmd.Flags().StringVar(&files, "kubeconfig", "",
-		"the `FILES` that define it, as in KUBECONFIG (default: search the project)")
-	cmd.Flags().StringVar(&request.Cluster, "cluster", "", "refuse unless the context's cluster still has this identity")
-	cmd.Flags().BoolVar(&forGateway, "gateway", false,
-		"print the gateway's local secret instead, and start the service if it is down")
+	flags := cmd.Flags()
+	flags.StringVar(&wish.Context, "context", "", "the context (default: the one in use)")
+	flags.StringVar(&wish.User, "user", "", "pick the context by its user")
+	flags.StringVar(&files, "kubeconfig", "", "the `FILES` that define it, as in KUBECONFIG (default: search the project)")
+	flags.StringVar(&wish.Cluster, "cluster", "", "refuse unless the context's cluster still has this identity")
+	flags.BoolVar(&wish.Gateway, "gateway", false,
+		"print a local secret for the gateway instead, and start the service if it is down")
+	flags.StringVar(&wish.Who, "who", "", "refuse unless the user is still the one that the live kubeconfig has copied")
+	flags.StringVar((*string)(&wish.ForShell), "for-shell", "", "refuse unless KUBECONFIG stands for the same files")
+	for _, name := range []string{"who", "for-shell"} { // only a live kubeconfig gives them
+		_ = flags.MarkHidden(name)
+	}
 	return cmd
 }
 
-// gatewayTerm is how long a client keeps the local secret, and so how soon it starts a service that has stopped.
-const gatewayTerm = 10 * time.Second
-
-func gatewaySecret(ctx context.Context, p *project.Project) (granted sidecar.Grant, err error) {
-	if err := awaitGateway(ctx, p); err != nil {
-		return granted, err
+func (a *app) printGrant(granted sidecar.Grant, call kube.Call) error {
+	if granted.Warning != "" && !sameStream(os.Stdout, os.Stderr) {
+		a.errOut.Block("", term.Plain, "unwilt: "+granted.Warning)
 	}
-	table, err := routes.Read(routes.Path(p.State))
+	answer, err := kube.EncodeExecCredential(call.Version, granted.Credential(), granted.Expiry(call.Early))
 	if err != nil {
-		return granted, err
-	}
-	if table.Secret.Empty() {
-		return granted, errors.New("the gateway has not been set up here; run `unwilt kubeconfig`, then restart the client")
-	}
-	granted.Token.Value, granted.Until = table.Secret, p.Now().Add(gatewayTerm)
-	return granted, nil
-}
-
-// awaitGateway starts the service if it is down, with the flags that it last had.
-func awaitGateway(ctx context.Context, p *project.Project) error {
-	if err := newClient(p).AwaitRoutes(ctx); !errors.Is(err, daemon.ErrGone) {
 		return err
 	}
-	err := p.State.Prepare()
-	if err == nil {
-		_, _, err = daemon.Up(ctx, servicePlace(p), serviceArgv(p, "supervise", sidecar.LastSettings(p).Flags))
+	_, err = os.Stdout.Write(append(answer, '\n'))
+	return err
+}
+
+// sameStream reports whether a program reads both as one, as fabric8's client does. A warning would spoil its answer.
+func sameStream(a, b *os.File) bool {
+	first, firstErr := a.Stat()
+	second, secondErr := b.Stat()
+	return firstErr == nil && secondErr == nil && os.SameFile(first, second) && first.Mode()&os.ModeCharDevice == 0
+}
+
+// startAsBefore starts the service with the flags that it last had.
+func startAsBefore(ctx context.Context, p *project.Project) error {
+	if err := p.State.Prepare(); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("cannot start the service, which the gateway is a part of: %w", err)
-	}
-	return nil
+	_, _, err := daemon.Up(ctx, servicePlace(p), serviceArgv(p, "supervise", sidecar.LastSettings(p).Flags))
+	return err
 }
 
 // handOver becomes the user's own plugin, which the client then talks to directly.

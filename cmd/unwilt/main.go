@@ -5,8 +5,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -100,12 +103,33 @@ func (a *app) inProject(
 	run func(ctx context.Context, p *project.Project, args []string) error,
 ) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
+		if err := anchorKubeconfig(); err != nil {
+			return err
+		}
 		p, err := project.Find(a.dir, a.environment, os.Environ())
 		if err != nil {
 			return err
 		}
 		return run(cmd.Context(), p, args)
 	}
+}
+
+// anchorKubeconfig makes the paths in KUBECONFIG absolute. kubectl takes them from the caller's folder, which the
+// service does not share.
+func anchorKubeconfig() (err error) {
+	paths := filepath.SplitList(os.Getenv("KUBECONFIG"))
+	for i, path := range paths {
+		if path == "" || filepath.IsAbs(path) || strings.HasPrefix(path, "~") {
+			continue
+		}
+		if paths[i], err = filepath.Abs(path); err != nil {
+			return fmt.Errorf("cannot find %s, which KUBECONFIG names: %w", path, err)
+		}
+		if err := os.Setenv("KUBECONFIG", strings.Join(paths, string(filepath.ListSeparator))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func jsonFlag(cmd *cobra.Command, asJSON *bool) {

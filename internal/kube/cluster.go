@@ -119,8 +119,8 @@ func (s Set) Resolve(name string) (Target, bool) {
 		return Target{}, false
 	}
 	t := Target{Name: name, File: s[i].Path, Context: s[i].Contexts[name]}
+	t.Cluster = s.Cluster(t.Context.Cluster)
 	for _, f := range s {
-		t.Cluster = cmp.Or(t.Cluster, f.Clusters[t.Context.Cluster])
 		switch u := f.Users[t.Context.User]; {
 		case t.User == nil:
 			t.User = u
@@ -129,4 +129,20 @@ func (s Set) Resolve(name string) (Target, bool) {
 		}
 	}
 	return t, true
+}
+
+// User looks a user up. It returns nil if there is none.
+func (s Set) User(name string) (user *User) {
+	for _, f := range s {
+		user = cmp.Or(user, f.Users[name])
+	}
+	return user
+}
+
+// Cluster looks a cluster up. It returns nil if there is none.
+func (s Set) Cluster(name string) (cluster *Cluster) {
+	for _, f := range s {
+		cluster = cmp.Or(cluster, f.Clusters[name])
+	}
+	return cluster
 }

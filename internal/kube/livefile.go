@@ -1,159 +1,236 @@
 package kube
 
 import (
-	"cmp"
-	"encoding/json"
+	"bytes"
+	"context"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/client-go/tools/clientcmd/api/latest"
-	v1 "k8s.io/client-go/tools/clientcmd/api/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
-// This file keeps what people set in a live kubeconfig when unwilt writes it again.
+// This file reads a live kubeconfig, and tells unwilt's entries from the person's.
+
+// markName names the extension, of the file and of each entry, that kubectl keeps when it edits.
+const markName = "unwilt"
+
+// ledger is what unwilt has recorded in the file.
+type ledger struct {
+	Sources []string `json:"sources,omitempty"`
+	Leader  string   `json:"leader,omitempty"`
+	Command string   `json:"command,omitempty"`
+	// Current is the current context that unwilt set, for as long as unwilt may set another.
+	Current string `json:"current,omitempty"`
+	// Contexts took the place of marks in the format of 24158bd.
+	Contexts map[string]struct{ Namespace, Command string } `json:"contexts,omitempty"`
+}
+
+// mark says that unwilt wrote an entry. It is in the entry and not in the ledger, because kubectl reads before it locks,
+// and may then put old entries back.
+type mark struct {
+	// Digest is of the entry as it was written. One that differs has been edited.
+	Digest string `json:"digest"`
+	// Namespace and Origin are a context's.
+	Namespace string `json:"namespace,omitempty"`
+	Origin
+}
+
+// author says whose an entry is.
+type author int
 
 const (
-	liveHeader = "# Written by `unwilt kubeconfig`, and rewritten when its sources change. unwilt puts no secret here.\n" +
-		"# The current context, namespaces and further contexts that you set are kept.\n"
-	ledgerName  = "unwilt"
-	maxLiveSize = 64 * textfile.MiB
+	person author = iota
+	edited        // unwilt's, with a change of the person's
+	unwilt
 )
-
-// ledger is what unwilt put into the file, in an extension that kubectl keeps. Whatever differs is the user's.
-type ledger struct {
-	Sources  []string               `json:"sources,omitempty"`
-	Current  string                 `json:"current,omitempty"`
-	Contexts map[string]ledgerEntry `json:"contexts"`
-}
-
-type ledgerEntry struct {
-	Namespace string `json:"namespace,omitempty"`
-	Command   string `json:"command,omitempty"`
-}
 
 // LiveFile is a live kubeconfig as it is on disk. Its zero value is one that does not exist.
 type LiveFile struct {
 	Content []byte
-	// config is nil if the file cannot be read, or has no ledger. It is then written anew.
-	config *api.Config
-	ledger ledger
+	config  *api.Config
+	ledger  ledger
 }
 
-// ReadLive reads the live kubeconfig at path.
+// ReadLive reads the live kubeconfig at path. Its errors are those of Load.
 func ReadLive(path string) (LiveFile, error) {
-	content, err := textfile.Read(path, maxLiveSize)
+	content, err := textfile.Read(path, maxSize)
 	if err != nil {
 		return LiveFile{}, err
 	}
-	f := LiveFile{Content: content}
-	config, _, err := decode(textfile.Decode(content))
-	if err != nil {
-		return f, err
+	f, text := LiveFile{Content: content}, textfile.Decode(content)
+	if len(bytes.TrimSpace(text)) == 0 {
+		return f, ErrEmpty
 	}
-	if saved, ok := config.Extensions[ledgerName].(*runtime.Unknown); ok && json.Unmarshal(saved.Raw, &f.ledger) == nil {
-		f.config = config
+	config, _, err := decode(text)
+	if err != nil {
+		return f, explainUnreadable(text, err)
+	}
+	f.config = config
+	f.ledger, _ = extended[ledger](config.Extensions, markName)
+	if f.ledger.Command == "" {
+		f.markOlderEntries()
+		if !IsEnvironmentLive(path) {
+			f.ledger.Current = ""
+		}
 	}
 	return f, nil
+}
+
+// RememberedLive returns what stands in for a live kubeconfig that has been deleted.
+func RememberedLive(sources []string, current string) LiveFile {
+	return LiveFile{config: &api.Config{CurrentContext: current}, ledger: ledger{Sources: sources}}
+}
+
+// WriteLive replaces the content of a live kubeconfig under kubectl's lock, unless someone has changed it since.
+func WriteLive(ctx context.Context, path string, before LiveFile, content []byte) error {
+	return rewrite(ctx, path, func(now []byte) ([]byte, error) {
+		if !bytes.Equal(now, before.Content) {
+			return nil, ErrChanged
+		}
+		return content, nil
+	})
 }
 
 // Sources returns the Live.Sources that the file was written with.
 func (f LiveFile) Sources() []string { return f.ledger.Sources }
 
-// Bytes returns the content for a file that is now as given.
-func (l *Live) Bytes(before LiveFile) ([]byte, error) {
-	config := api.NewConfig()
-	if l.config != nil {
-		config = l.config.DeepCopy()
-	}
-	if config.Contexts[l.Current] != nil {
-		config.CurrentContext = l.Current
-	}
-	written := ledger{Sources: l.Sources, Current: config.CurrentContext, Contexts: map[string]ledgerEntry{}}
-	for name, context := range config.Contexts {
-		written.Contexts[name] = ledgerEntry{Namespace: context.Namespace, Command: commandOf(config.AuthInfos[name])}
-	}
-	if before.config != nil {
-		before.carryOver(config, written)
-	}
-	raw, _ := json.Marshal(written) // plain data
-	config.Extensions[ledgerName] = &runtime.Unknown{Raw: raw, ContentType: runtime.ContentTypeJSON}
-	return l.encode(config)
-}
+// Leader is Live.Leader.
+func (f LiveFile) Leader() string { return f.ledger.Leader }
 
-// carryOver puts the user's changes into config, and takes the contexts that they have made their own out of written.
-func (f LiveFile) carryOver(config *api.Config, written ledger) {
-	for name, context := range f.config.Contexts {
-		own := config.Contexts[name]
-		switch {
-		case !f.isOurs(name):
-			delete(written.Contexts, name)
-			f.keepWhole(config, name)
-		case own != nil && context.Namespace != f.ledger.Contexts[name].Namespace:
-			own.Namespace = context.Namespace
-		}
-	}
-	if chosen := f.config.CurrentContext; chosen != f.ledger.Current && config.Contexts[chosen] != nil {
-		config.CurrentContext = chosen
-	}
-	f.keepLoose(config)
-}
+// Command is Live.Command.
+func (f LiveFile) Command() string { return f.ledger.Command }
 
-// isOurs reports whether a context is still the one that unwilt wrote. With KUBECONFIG naming this file, a cloud's
-// get-credentials command writes here, and what it wrote may be nowhere else.
-func (f LiveFile) isOurs(name string) bool {
-	entry, listed := f.ledger.Contexts[name]
-	context, user := f.config.Contexts[name], f.config.AuthInfos[name]
-	return listed && context != nil && context.Cluster == name && context.AuthInfo == name && user != nil &&
-		commandOf(user) == entry.Command && user.Token == "" && len(user.ClientKeyData) == 0 && user.AuthProvider == nil
-}
-
-// keepWhole copies a context of the user's. Its cluster or user may be one of unwilt's, which stays current.
-func (f LiveFile) keepWhole(config *api.Config, name string) {
-	context := f.config.Contexts[name]
-	config.Contexts[name] = context
-	if cluster := f.config.Clusters[context.Cluster]; cluster != nil && !f.isOurs(context.Cluster) {
-		config.Clusters[context.Cluster] = cluster
-	}
-	if user := f.config.AuthInfos[context.AuthInfo]; user != nil && !f.isOurs(context.AuthInfo) {
-		config.AuthInfos[context.AuthInfo] = user
-	}
-}
-
-// keepLoose copies the user's clusters and users that no context names yet: kubectl sets them up one at a time.
-func (f LiveFile) keepLoose(config *api.Config) {
-	for name, cluster := range f.config.Clusters {
-		if _, ours := f.ledger.Contexts[name]; !ours {
-			config.Clusters[name] = cmp.Or(config.Clusters[name], cluster)
-		}
-	}
-	for name, user := range f.config.AuthInfos {
-		if _, ours := f.ledger.Contexts[name]; !ours {
-			config.AuthInfos[name] = cmp.Or(config.AuthInfos[name], user)
-		}
-	}
-}
-
-func commandOf(user *api.AuthInfo) string {
-	if user == nil || user.Exec == nil {
+// Current returns the current context.
+func (f LiveFile) Current() string {
+	if f.config == nil {
 		return ""
 	}
-	return user.Exec.Command
+	return f.config.CurrentContext
 }
 
-// encode is clientcmd.Write, but for the order of the contexts.
-func (l *Live) encode(config *api.Config) ([]byte, error) {
-	var file v1.Config
-	if err := latest.Scheme.Convert(config, &file, nil); err != nil {
-		return nil, err
+// Settled returns the current context if only the person may change it, and else "".
+func (f LiveFile) Settled() string {
+	if f.Current() == f.ledger.Current {
+		return ""
 	}
-	file.APIVersion, file.Kind = latest.Version, "Config"
-	if i := slices.IndexFunc(file.Contexts, func(c v1.NamedContext) bool { return c.Name == l.First }); i > 0 {
-		file.Contexts = slices.Concat(file.Contexts[i:i+1], file.Contexts[:i], file.Contexts[i+1:])
-	}
-	data, err := yaml.Marshal(file)
-	return append([]byte(liveHeader), data...), err
+	return f.Current()
 }
+
+// OriginOf returns where a context came from; zero if that is not known.
+func (f LiveFile) OriginOf(name string) Origin {
+	if f.config == nil || f.config.Contexts[name] == nil {
+		return Origin{}
+	}
+	m, _ := extended[mark](f.config.Contexts[name].Extensions, markName)
+	return m.Origin
+}
+
+// Replaced reports whether a context that the file has is the person's.
+func (f LiveFile) Replaced(name string) bool {
+	c := f.config.Contexts[name]
+	return authorOf(c.Extensions, contextDigest(name, c)) != unwilt
+}
+
+// FixedUser returns the user of a context if that has a credential of its own in the file, which nothing renews.
+func (f LiveFile) FixedUser(name string) (user string, fixed bool) {
+	if f.config == nil || f.config.Contexts[name] == nil {
+		return "", false
+	}
+	user = f.config.Contexts[name].AuthInfo
+	return user, f.config.AuthInfos[user] != nil && holdsCredential(f.config.AuthInfos[user])
+}
+
+func holdsCredential(u *api.AuthInfo) bool {
+	return u.Token+u.TokenFile+u.ClientKey+u.Username != "" || len(u.ClientKeyData) > 0 || u.AuthProvider != nil
+}
+
+// markOlderEntries marks what an earlier release wrote: a context, a cluster and a user of one name. A cluster or a user
+// that one of the person's contexts names becomes the person's, since unwilt's own may now have other names.
+func (f *LiveFile) markOlderEntries() {
+	config, kept := f.config, map[string]bool{}
+	var written []string
+	for name, c := range config.Contexts {
+		if f.isOlder(name) {
+			written = append(written, name)
+		} else {
+			kept[c.Cluster], kept[c.AuthInfo] = true, true
+		}
+	}
+	for _, name := range written {
+		c := config.Contexts[name]
+		m := mark{Digest: contextDigest(name, c), Namespace: c.Namespace}
+		if entry, listed := f.ledger.Contexts[name]; listed {
+			m.Namespace = entry.Namespace
+		}
+		c.Extensions = with(c.Extensions, markName, m)
+		if !kept[name] {
+			config.Clusters[name] = markedCluster(config.Clusters[name])
+			config.AuthInfos[name] = markedUser(config.AuthInfos[name])
+		}
+	}
+}
+
+func (f LiveFile) isOlder(name string) bool {
+	c, user := f.config.Contexts[name], f.config.AuthInfos[name]
+	if c.Cluster != name || c.AuthInfo != name || f.config.Clusters[name] == nil || user == nil || holdsCredential(user) {
+		return false
+	}
+	var exec api.ExecConfig
+	if user.Exec != nil {
+		exec = *user.Exec
+	}
+	entry, listed := f.ledger.Contexts[name]
+	return listed && entry.Command == exec.Command || slices.Index(exec.Args, "credential") == 0 &&
+		slices.Index(exec.Args, "--project") == 1
+}
+
+// The digests name each field, so that a field which client-go gains does not make every entry an edited one.
+
+func contextDigest(name string, c *api.Context) string {
+	return shortDigest(name, c.Cluster, c.AuthInfo)
+}
+
+func clusterDigest(c *api.Cluster) string {
+	return shortDigest(c.Server, c.TLSServerName, c.CertificateAuthority, string(c.CertificateAuthorityData), c.ProxyURL,
+		fmt.Sprint(c.InsecureSkipTLSVerify, c.DisableCompression))
+}
+
+func userDigest(u *api.AuthInfo) string {
+	parts := []string{fmt.Sprint(holdsCredential(u)), u.ClientCertificate, impersonated(u)}
+	if u.Exec != nil {
+		parts = slices.Concat(parts, []string{u.Exec.Command}, u.Exec.Args)
+		for _, v := range u.Exec.Env {
+			parts = append(parts, v.Name, v.Value)
+		}
+	}
+	return shortDigest(parts...)
+}
+
+func markedCluster(c *api.Cluster) *api.Cluster {
+	marked := *c
+	marked.Extensions = with(c.Extensions, markName, mark{Digest: clusterDigest(c)})
+	return &marked
+}
+
+func markedUser(u *api.AuthInfo) *api.AuthInfo {
+	marked := *u
+	marked.Extensions = with(u.Extensions, markName, mark{Digest: userDigest(u)})
+	return &marked
+}
+
+func authorOf(extensions map[string]runtime.Object, digest string) author {
+	switch m, found := extended[mark](extensions, markName); {
+	case !found:
+		return person
+	case m.Digest != digest:
+		return edited
+	default:
+		return unwilt
+	}
+}
+
+func clusterAuthor(c *api.Cluster) author { return authorOf(c.Extensions, clusterDigest(c)) }
+func userAuthor(u *api.AuthInfo) author   { return authorOf(u.Extensions, userDigest(u)) }

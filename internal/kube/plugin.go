@@ -1,14 +1,15 @@
 package kube
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	clientauth "k8s.io/client-go/pkg/apis/clientauthentication/v1"
 	"k8s.io/client-go/tools/clientcmd/api"
 
@@ -21,6 +22,8 @@ const (
 	execV1       = "client.authentication.k8s.io/v1"
 	ExecV1beta1  = "client.authentication.k8s.io/v1beta1"
 	ExecVariable = "KUBERNETES_EXEC_INFO"
+	// execExtension names the extension of a cluster that clients pass to a plugin.
+	execExtension = "client.authentication.k8s.io/exec"
 )
 
 // Plugin is an exec credential plugin.
@@ -54,54 +57,96 @@ func (p *Plugin) Env() []string {
 	return env
 }
 
-// Request returns the variable by which a client tells the plugin that it cannot prompt.
-func (p *Plugin) Request(c *Cluster) string {
-	request := clientauth.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: p.APIVersion, Kind: "ExecCredential"}}
-	if p.config.ProvideClusterInfo && c != nil {
-		request.Spec.Cluster = &clientauth.Cluster{
+// Request returns the variable by which client-go tells the plugin of its cluster, and whether it may prompt.
+func (p *Plugin) Request(c *Cluster, interactive bool) string {
+	var cluster *clientauth.Cluster
+	if c != nil {
+		cluster = &clientauth.Cluster{
 			Server: c.Server, TLSServerName: c.entry.TLSServerName, CertificateAuthorityData: c.CA,
+			InsecureSkipTLSVerify: c.entry.InsecureSkipTLSVerify, ProxyURL: c.entry.ProxyURL,
+			DisableCompression: c.entry.DisableCompression,
+			Config:             runtime.RawExtension{Object: c.entry.Extensions[execExtension]},
 		}
+	}
+	return p.request(cluster, interactive)
+}
+
+func (p *Plugin) request(cluster *clientauth.Cluster, interactive bool) string {
+	request := clientauth.ExecCredential{TypeMeta: metav1.TypeMeta{APIVersion: p.APIVersion, Kind: "ExecCredential"}}
+	request.Spec.Interactive = interactive
+	if p.config.ProvideClusterInfo {
+		request.Spec.Cluster = cluster
 	}
 	data, _ := json.Marshal(request) // plain data
 	return ExecVariable + "=" + string(data)
 }
 
-// holdsSecret reports whether copying the entry would copy a secret.
-func (p *Plugin) holdsSecret() bool {
-	return len(secret.FromEnviron(p.Env())) > 0 || len(secretsOfArgs(p.config.Args)) > 0 ||
-		slices.ContainsFunc(p.config.Env, func(v api.ExecEnvVar) bool {
-			return secret.Why(v.Name, secret.New(v.Value)) != "" && !strings.HasPrefix(v.Value, "/")
-		})
+// Call is what a client says in ExecVariable. Garden's says nothing.
+type Call struct {
+	// Version is the protocol's.
+	Version string
+	// Original is what the client's cluster stands for. It is nil if the client does not say, or if that cluster is
+	// Foreign: not a live kubeconfig's.
+	Original *Original
+	Foreign  bool
+	// Early is how long before its end the client takes an answer for expired.
+	Early time.Duration
+
+	said bool
+	spec clientauth.ExecCredentialSpec
 }
 
-// RequestedVersion returns the protocol version that a client asks for in ExecVariable. Garden's client sets
-// none, and accepts any.
-func RequestedVersion(info string) (string, error) {
-	var request metav1.TypeMeta
+// ParseCall reads the value of ExecVariable.
+func ParseCall(info string) (Call, error) {
+	var request clientauth.ExecCredential
 	if info != "" && json.Unmarshal([]byte(info), &request) != nil {
-		return "", errors.New(ExecVariable + " is not JSON")
+		return Call{}, errors.New(ExecVariable + " is not JSON")
 	}
-	switch request.APIVersion {
-	case "", execV1:
-		return execV1, nil
-	case ExecV1beta1:
-		return ExecV1beta1, nil
+	call := Call{Version: cmp.Or(request.APIVersion, execV1), said: info != "", spec: request.Spec}
+	if call.Version != execV1 && call.Version != ExecV1beta1 {
+		return Call{}, errors.New("the exec apiVersion must be " + execV1 + " or " + ExecV1beta1)
+	}
+	// Only Python's client writes its JSON with spaces. Some of its versions pass a cluster without its extension.
+	isPython := strings.HasPrefix(info, `{"apiVersion": "`)
+	if isPython {
+		call.Early = 5 * time.Minute
+	}
+	if cluster := request.Spec.Cluster; cluster != nil {
+		var original Original
+		if json.Unmarshal(cluster.Config.Raw, &original) == nil && len(original.Files) > 0 {
+			cluster.Config = runtime.RawExtension{}
+			if original.Server == cluster.Server { // not after --server
+				call.Original = &original
+			}
+		}
+		call.Foreign = call.Original == nil && !isPython
+	}
+	return call, nil
+}
+
+// EnvFor returns the variables that the client would have given a plugin for a cluster. That is nil for one of which
+// only the client knows.
+func (c Call) EnvFor(p *Plugin, cluster *Cluster) []string {
+	switch {
+	case !c.said:
+		return p.Env()
+	case cluster == nil:
+		return append(p.Env(), p.request(c.spec.Cluster, c.spec.Interactive))
 	default:
-		return "", errors.New("the exec apiVersion must be " + execV1 + " or " + ExecV1beta1)
+		return append(p.Env(), p.Request(cluster, c.spec.Interactive))
 	}
 }
 
-// EncodeExecCredential returns a plugin's answer.
+// EncodeExecCredential returns a plugin's answer, with no expiry if until is zero.
 func EncodeExecCredential(version string, c credential.Credential, until time.Time) ([]byte, error) {
-	return json.Marshal(clientauth.ExecCredential{
-		TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: "ExecCredential"},
-		Status: &clientauth.ExecCredentialStatus{
-			ExpirationTimestamp:   &metav1.Time{Time: until},
-			Token:                 c.Token.Reveal(),
-			ClientCertificateData: c.Certificate.Reveal(),
-			ClientKeyData:         c.Key.Reveal(),
-		},
-	})
+	status := clientauth.ExecCredentialStatus{
+		Token: c.Token.Reveal(), ClientCertificateData: c.Certificate.Reveal(), ClientKeyData: c.Key.Reveal(),
+	}
+	if !until.IsZero() {
+		status.ExpirationTimestamp = &metav1.Time{Time: until}
+	}
+	kind := metav1.TypeMeta{APIVersion: version, Kind: "ExecCredential"}
+	return json.Marshal(clientauth.ExecCredential{TypeMeta: kind, Status: &status})
 }
 
 // DecodeExecCredential reads a plugin's answer. The time is zero if it gives none.

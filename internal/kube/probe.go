@@ -25,7 +25,8 @@ import (
 )
 
 const (
-	probeTimeout = 5 * time.Second
+	// probeTimeout leaves time for a lookup that has to fall back on a second name server, after 5 s.
+	probeTimeout = 8 * time.Second
 	keptTimeout  = 2 * time.Second
 	anonymous    = "system:anonymous"
 )

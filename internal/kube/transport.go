@@ -13,12 +13,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/system/proxy"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
 const (
-	// A client is to hear within three seconds that its cluster is down.
-	dialTimeout = 2500 * time.Millisecond
+	// dialTimeout is client-go's. It includes the lookup of the name.
+	dialTimeout = 30 * time.Second
 	// idleConnections is enough for the most clients that one person has at once, if the server has no HTTP/2.
 	idleConnections = 64
 )
@@ -32,9 +33,11 @@ const (
 	OnlyHTTP1
 )
 
-// Transport returns one that reaches the cluster as its entry says, and presents the certificate of c, if any. It
-// adds no token, and leaves compression to its caller.
-func (c *Cluster) Transport(presented credential.Credential, protocol Protocol) (*http.Transport, error) {
+// Transport returns one that reaches the cluster as its entry says, or else through a shell's proxy, and presents the
+// certificate of a credential, if any. It adds no token, and leaves compression to its caller.
+func (c *Cluster) Transport(
+	presented credential.Credential, through proxy.Settings, protocol Protocol,
+) (*http.Transport, error) {
 	settings := rest.TLSClientConfig{
 		CAData: c.CA, ServerName: c.entry.TLSServerName, Insecure: c.entry.InsecureSkipTLSVerify,
 		CertData: []byte(presented.Certificate.Reveal()), KeyData: []byte(presented.Key.Reveal()),
@@ -49,22 +52,22 @@ func (c *Cluster) Transport(presented credential.Credential, protocol Protocol) 
 	}
 	transport := &http.Transport{
 		TLSClientConfig: tlsConfig, DisableCompression: true, MaxIdleConnsPerHost: idleConnections,
-		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, Proxy: through.For,
 	}
 	if c.entry.ProxyURL != "" {
-		proxy, err := url.Parse(c.entry.ProxyURL)
+		address, err := url.Parse(c.entry.ProxyURL)
 		if err != nil {
 			return nil, errors.New("proxy-url is not an address")
 		}
-		transport.Proxy = http.ProxyURL(proxy)
+		transport.Proxy = http.ProxyURL(address)
 	}
 	return utilnet.SetTransportDefaults(transport), nil
 }
 
 // TransportKey is the same for two clusters and credentials that one Transport can serve.
-func (c *Cluster) TransportKey(presented credential.Credential) secret.Fingerprint {
+func (c *Cluster) TransportKey(presented credential.Credential, through proxy.Settings) secret.Fingerprint {
 	return secret.Digest(c.Server, string(c.CA), c.entry.TLSServerName, c.entry.ProxyURL,
-		strconv.FormatBool(c.entry.InsecureSkipTLSVerify), presented.Certificate.Reveal())
+		strconv.FormatBool(c.entry.InsecureSkipTLSVerify), presented.Certificate.Reveal(), through.Key())
 }
 
 // IsNearby reports whether the server is on this machine, or on a network of its containers.

@@ -109,6 +109,17 @@ func (p *Project) Getenv(name string) string {
 	return ""
 }
 
+// Kubeconfigs returns the absolute paths in KUBECONFIG.
+func (p *Project) Kubeconfigs() []string {
+	var paths []string
+	for _, path := range filepath.SplitList(p.Getenv("KUBECONFIG")) {
+		if path != "" {
+			paths = append(paths, p.Paths.Abs(path))
+		}
+	}
+	return paths
+}
+
 // Nested reports whether this process was started by a program that unwilt runs. It must then neither run nor wait.
 func (p *Project) Nested() bool { return p.Getenv(command.NestedVariable) != "" }
 

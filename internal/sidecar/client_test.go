@@ -75,14 +75,14 @@ func TestAClientNeedNotNameItsContext(t *testing.T) {
 	s := newStage(t)
 	token := s.Token(0)
 	s.Write(scene.File, s.Cluster.Kubeconfig(scene.Bearer(token), "exec: {apiVersion: client.authentication.k8s.io/v1, command: sh}"))
-	if granted, err := s.client().Credential(t.Context(), lease.Request{}, ""); err != nil || granted.Credential().Token.Reveal() != token {
+	if granted, err := s.client().Credential(t.Context(), sidecar.Wish{}); err != nil || granted.Credential().Token.Reveal() != token {
 		t.Errorf("the one in use gives %+v and %v", granted, err)
 	}
-	granted, err := s.client().Credential(t.Context(), lease.Request{Files: []string{s.Path(scene.File)}}, "ops")
+	granted, err := s.client().Credential(t.Context(), sidecar.Wish{Request: lease.Request{Files: []string{s.Path(scene.File)}, User: "ops"}})
 	if err != nil || !slices.Equal(granted.PluginArgs, []string{"sh"}) {
 		t.Errorf("the other gives %+v and %v", granted, err)
 	}
-	_, err = s.client().Credential(t.Context(), lease.Request{}, "nobody")
+	_, err = s.client().Credential(t.Context(), sidecar.Wish{Request: lease.Request{User: "nobody"}})
 	s.Fails(err, "no context matches")
 }
 
@@ -187,12 +187,12 @@ func TestAResumeThatCannotBeSavedHoldsOnlyInTheService(t *testing.T) {
 func TestTheLiveKubeconfigIsWrittenByTheOwner(t *testing.T) {
 	withAndWithoutService(t, func(s *stage, start func()) {
 		start()
-		live, err := s.client().WriteLive(s.T.Context(), true)
+		live, err := s.client().WriteLive(s.T.Context())
 		if err != nil || len(live.Notes) != 1 || !strings.Contains(live.Notes[0], "no context yet") {
 			s.T.Errorf("with no context: %+v, %v", live, err)
 		}
 		s.WriteToken(s.Token(0))
-		if live, err = s.client().WriteLive(s.T.Context(), true); err != nil || !strings.Contains(s.Read(live.Path), "name: dev") {
+		if live, err = s.client().WriteLive(s.T.Context()); err != nil || !strings.Contains(s.Read(live.Path), "name: dev") {
 			s.T.Errorf("with one: %+v, %v", live, err)
 		}
 	})

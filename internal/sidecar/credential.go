@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
@@ -15,8 +14,6 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
-	"github.com/unwilt/unwilt/internal/pass/learn"
-	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
@@ -26,15 +23,18 @@ import (
 
 // Grant is what a client gets: a lease's credential, or else the user's own exec plugin.
 type Grant struct {
-	Token       revealed  `json:"token"`
-	Certificate revealed  `json:"certificate"`
-	Key         revealed  `json:"key"`
-	Until       time.Time `json:"until"`
+	Token       revealed `json:"token"`
+	Certificate revealed `json:"certificate"`
+	Key         revealed `json:"key"`
+	// Until is when to ask again, and Ends when the credential ends. Either is zero if there is no such time.
+	Until time.Time `json:"until"`
+	Ends  time.Time `json:"ends,omitzero"`
 	// Warning says why it is not expected to work, if it is served only for want of a better one.
 	Warning string `json:"warning,omitempty"`
-	// PluginArgs are the plugin's command line, and PluginEnv the variables that its entry sets.
-	PluginArgs []string `json:"pluginArgs,omitempty"`
-	PluginEnv  []string `json:"pluginEnv,omitempty"`
+	// HasPlugin says that the user has one. PluginArgs are its command line, and PluginEnv its further variables.
+	HasPlugin  bool     `json:"hasPlugin,omitempty"`
+	PluginArgs []string `json:"-"`
+	PluginEnv  []string `json:"-"`
 }
 
 // revealed is a secret that crosses the socket.
@@ -54,43 +54,22 @@ func (g Grant) Credential() credential.Credential {
 	return credential.Credential{Token: g.Token.Value, Certificate: g.Certificate.Value, Key: g.Key.Value}
 }
 
+// Expiry returns the time to tell a client that takes an answer for expired some time before it is.
+func (g Grant) Expiry(early time.Duration) time.Time {
+	if g.Until.IsZero() || early == 0 {
+		return g.Until
+	}
+	return credential.Sooner(g.Until.Add(early), g.Ends)
+}
+
 func grantOf(l lease.Lease) Grant {
 	c := l.Credential
 	g := Grant{Token: revealed{c.Token}, Certificate: revealed{c.Certificate}, Key: revealed{c.Key}, Until: l.Until}
 	if l.Warning != nil {
 		g.Warning = l.Warning.Error()
 	}
-	if l.Plugin != nil {
-		g.PluginArgs, g.PluginEnv = l.Plugin.Args(), l.Plugin.Env()
-	}
+	g.Ends, g.HasPlugin = l.Ends, l.Plugin != nil
 	return g
-}
-
-// Credential answers one call of `unwilt credential`. Where the request names no context, user may pick one. While
-// the files have a credential that is known to work, it needs no owner.
-func (c Client) Credential(ctx context.Context, request lease.Request, user string) (Grant, error) {
-	p := c.Project
-	if len(request.Files) == 0 || request.Context == "" {
-		chosen, err := findContext(ctx, p, request, user)
-		if err != nil {
-			return Grant{}, err
-		}
-		request.Files, request.Context = chosen.Paths(), chosen.Name
-	}
-	_ = p.State.LoadKey() // without the key, memory has nothing on this credential, and its own dates still count
-	remembered := sync.OnceValue(func() *memory.Memory { return memory.Read(p.State.Memory()) })
-	source := lease.Source{Project: p, Memory: remembered, Record: func(answered action.Answered) {
-		learn.Facts(remembered(), p.Now(), answered)
-		_ = c.record(ctx, found{Answered: &answered}) // else the next call asks the server again
-	}}
-	held, err := source.Held(ctx, request)
-	if errors.Is(err, lease.ErrNeedsRepair) {
-		return leaseOp.call(ctx, c, request)
-	}
-	if !p.Nested() {
-		c.leaveWord()
-	}
-	return grantOf(held), err
 }
 
 var leaseOp = operation[lease.Request, Grant]{name: "lease", inShell: true, run: serveLease}
@@ -131,9 +110,7 @@ func standInFile(s *snapshot.Snapshot, path string) *kube.File {
 }
 
 // findContext picks the context for a call that does not name both its files and itself.
-func findContext(
-	ctx context.Context, p *project.Project, request lease.Request, user string,
-) (*snapshot.Context, error) {
+func findContext(ctx context.Context, p *project.Project, request lease.Request) (*snapshot.Context, error) {
 	options := observe.Options{Offline: p.Nested()}
 	if len(request.Files) > 0 {
 		options.Clients = []snapshot.Client{{Files: request.Files, Context: request.Context}}
@@ -142,7 +119,7 @@ func findContext(
 	if err != nil {
 		return nil, err
 	}
-	matches := matchingContexts(pass.Snapshot.Contexts, request, user)
+	matches := matchingContexts(pass.Snapshot.Contexts, request)
 	if len(matches) == 0 {
 		return nil, errors.New("no context matches; name one with --context, and its file with --kubeconfig")
 	}
@@ -158,7 +135,8 @@ func findContext(
 }
 
 // matchingContexts prefers those in use, and with no name to go by takes no others.
-func matchingContexts(all []*snapshot.Context, request lease.Request, user string) []*snapshot.Context {
+func matchingContexts(all []*snapshot.Context, request lease.Request) []*snapshot.Context {
+	user := request.User
 	matches := slices.DeleteFunc(slices.Clone(all), func(c *snapshot.Context) bool {
 		return request.Context != "" && c.Name != request.Context || user != "" && c.Context.User != user ||
 			len(request.Files) > 0 && !slices.Contains(request.Files, c.File)

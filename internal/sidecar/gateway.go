@@ -31,22 +31,32 @@ type front struct {
 func (o *owner) openFront(ctx context.Context, options loop.ViewOptions) (err error) {
 	f := &front{}
 	source := o.leases(o.project, func() *loop.View { return f.view })
-	source.Plugins = &lease.Plugins{Run: f.runPlugin, Inputs: f.pluginInputs}
+	source.Plugins = &lease.Plugins{Run: f.runPlugin, Inputs: f.pluginInputs, Reports: f.isOwnShell}
 	if options.Service != nil && options.Service.Observes {
 		source.Repair = func(context.Context, lease.Request) (lease.Renewed, error) { return lease.Renewed{}, errObserving }
 	}
-	record := func(events ...report.Event) { o.journal.Append(events...) }
-	f.gateway = gateway.New(context.WithoutCancel(ctx), source, record, o.project.Now)
+	f.gateway = gateway.New(context.WithoutCancel(ctx), gateway.Options{
+		Leases: func(pass gateway.Pass) gateway.Leases { return leasesFor(source, pass) },
+		Record: o.journal.Append, ReachChanged: o.loop.Changed, Now: o.project.Now,
+	})
 	options.Gateway, o.front = f, f
 	return o.loop.Do(func(l *loop.Loop) { f.view = l.Open(o.project, options) })
+}
+
+func leasesFor(source lease.Source, pass gateway.Pass) gateway.Leases {
+	if c := pass.Carried; c != nil {
+		return lease.Carried{Source: source, Credential: credentialOf(c), Cluster: c.Cluster}
+	}
+	source.Environ = pass.Environ
+	return source
 }
 
 func (f *front) Sync(table routes.Table) { f.gateway.Sync(table) }
 
 func (f *front) Clients() []snapshot.Client {
 	var clients []snapshot.Client
-	for _, request := range f.gateway.InUse() {
-		clients = append(clients, snapshot.Client{Files: request.Files, Context: request.Context})
+	for _, use := range f.gateway.InUse() {
+		clients = append(clients, snapshot.Client{Files: use.Files, Context: use.Context, ReachChangedAt: use.ReachChangedAt})
 	}
 	return clients
 }
@@ -60,10 +70,10 @@ func (f *front) Blocked() map[string]snapshot.Blockage {
 }
 
 func (f *front) runPlugin(
-	ctx context.Context, plugin *kube.Plugin, cluster *kube.Cluster,
+	ctx context.Context, environ []string, plugin *kube.Plugin, cluster *kube.Cluster,
 ) (credential.Credential, memory.PluginRun, error) {
-	latest := f.view.Latest()
-	job := renew.Job{Project: f.view.Project, Snapshot: latest}
+	latest, own := f.view.Latest(), f.view.Project
+	job := renew.Job{Project: own.As(own.Paths.Project, own.Environment, own.Executable, environ), Snapshot: latest}
 	given, run, err := job.RunPlugin(ctx, plugin, cluster, latest.Config.Timeout())
 	if err != nil {
 		err = errors.New(latest.Filter.Hide(err.Error()))
@@ -71,23 +81,25 @@ func (f *front) runPlugin(
 	return given, run, err
 }
 
-func (f *front) pluginInputs(plugin *kube.Plugin) secret.Fingerprint {
-	session := f.view.Latest().PluginCaller(f.view.Project.Environ, plugin).Session()
+func (f *front) pluginInputs(environ []string, plugin *kube.Plugin) secret.Fingerprint {
+	session := f.view.Latest().PluginCaller(environ, plugin).Session()
 	return snapshot.PluginConfig(plugin) + login.Stamp(session.Files)
 }
 
+func (f *front) isOwnShell(environ []string) bool {
+	return login.SameAccounts(environ, f.view.Project.Environ)
+}
+
 // AwaitRoutes returns once the gateway serves the routes that are on disk, or daemon.ErrGone if the service must be
-// started for that. The gateway of an older release is taken to be serving them.
+// started for that.
 func (c Client) AwaitRoutes(ctx context.Context) error {
 	dial := daemon.DialService
 	if c.Project.Nested() {
 		// A service could not start before the command that is waiting for this program has ended.
 		dial = daemon.DialOwner
 	}
-	if _, _, err := routesOp.send(ctx, c, dial, none{}); !errors.Is(err, daemon.ErrOlder) {
-		return err
-	}
-	return nil
+	_, _, err := routesOp.send(ctx, c, dial, none{})
+	return err
 }
 
 var routesOp = operation[none, none]{name: "routes", run: serveRoutes}

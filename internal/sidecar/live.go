@@ -3,11 +3,15 @@ package sidecar
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/observe"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/sidecar/loop"
 )
@@ -17,17 +21,32 @@ type Live struct {
 	Path string `json:"path"`
 	// Notes say what it lacks.
 	Notes []string `json:"notes,omitempty"`
+	// Refused are the moves that wait for a person.
+	Refused []Move `json:"refused,omitempty"`
 }
 
-// WriteLive has the live kubeconfig written. acceptMoves lets the gateway lead each context to the cluster that it has
-// now, rebuilt or not.
-func (c Client) WriteLive(ctx context.Context, acceptMoves bool) (Live, error) {
-	return kubeconfigOp.call(ctx, c, acceptMoves)
+// Move is a context's change of cluster that is not known to be a rebuild.
+type Move struct {
+	ID      string        `json:"id"`
+	Context string        `json:"context"`
+	Where   string        `json:"where"`
+	From    kube.Identity `json:"from"`
+	To      kube.Identity `json:"to"`
 }
 
-var kubeconfigOp = operation[bool, Live]{name: "kubeconfig", inShell: true, run: serveKubeconfig}
+// WriteLive has the live kubeconfig of the caller's sources written. The gateway makes the moves that are accepted, and
+// no other that has happened since those were shown.
+func (c Client) WriteLive(ctx context.Context, accepted ...Move) (Live, error) {
+	return kubeconfigOp.call(ctx, c, accepted)
+}
 
-func serveKubeconfig(ctx context.Context, s *session, acceptMoves bool) (Live, error) {
+var kubeconfigOp = operation[[]Move, Live]{name: "kubeconfig", inShell: true, run: serveKubeconfig}
+
+func serveKubeconfig(ctx context.Context, s *session, accepted []Move) (Live, error) {
+	acceptMoves := map[string]kube.Identity{}
+	for _, move := range accepted {
+		acceptMoves[move.ID] = move.To
+	}
 	// It must have the right server and CA, so its sources are brought up to date first.
 	kinds := []action.Kind{action.KindRestore, action.KindCopy, action.KindRoute, action.KindWriteLive}
 	answer, err := s.ask(ctx, loop.ViewOptions{Options: observe.Options{Live: true}}, loop.Request{
@@ -38,16 +57,49 @@ func serveKubeconfig(ctx context.Context, s *session, acceptMoves bool) (Live, e
 		return Live{}, err
 	}
 	s.journal.Flush()
+	if s.service != nil && len(accepted) > 0 {
+		s.service.catchUp(ctx) // so that the gateway has moved before the next client calls
+	}
+	return liveOf(answer)
+}
+
+func liveOf(answer loop.Answer) (Live, error) {
 	snap := answer.Snapshot
-	live := snap.Live
+	if snap.ShellErr != nil {
+		return Live{}, fmt.Errorf("%w. Correct that file, or set KUBECONFIG to your own files again", snap.ShellErr)
+	}
+	live := snap.ShellLives[slices.IndexFunc(snap.ShellLives, func(l *snapshot.Live) bool { return l.Asked })]
+	name := snap.Paths.Show(live.Path)
+	if live.Err != nil && !live.InFlux {
+		return Live{}, fmt.Errorf("%s cannot be read: %w. Correct it, or move it away", name, live.Err)
+	}
 	for _, e := range answer.Report.Repairs {
-		if e.Severity == report.Error && (!live.Exists || live.Unrouted || e.Subject == snap.Paths.Show(live.Path)) {
+		if e.Severity == report.Error && (!live.Exists || live.Unrouted || e.Subject == name) {
 			return Live{}, errors.New(e.Message)
 		}
 	}
-	written := Live{Path: live.Path, Notes: slices.Clone(live.Omitted)}
-	if live.Contexts == 0 && !snap.Unsettled() {
+	written := Live{Path: live.Path, Notes: slices.Clone(live.Omitted), Refused: refusedMoves(snap.Gateway)}
+	switch {
+	case snap.Unsettled():
+	case live.Gone != "":
+		written.Notes = append(written.Notes, "Its current context, "+live.Gone+", has left its source. "+
+			"To choose another, run: kubectl config use-context")
+	case len(live.Served) == 0:
 		written.Notes = append(written.Notes, "It has no context yet. `unwilt status` says what was found.")
 	}
 	return written, nil
+}
+
+func refusedMoves(g *snapshot.Gateway) (moves []Move) {
+	if g == nil {
+		return nil
+	}
+	for _, id := range slices.Sorted(maps.Keys(g.Wanted)) {
+		if wanted := g.Wanted[id]; wanted.Move == snapshot.Swap || wanted.Move == snapshot.UnknownMove {
+			moves = append(moves, Move{
+				ID: id, Context: wanted.Context, Where: wanted.Where, From: g.Routes[id].Cluster, To: wanted.Cluster,
+			})
+		}
+	}
+	return moves
 }

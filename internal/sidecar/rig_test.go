@@ -82,7 +82,7 @@ func (s *stage) check(c sidecar.Client, work sidecar.Work) report.Report {
 }
 
 func (s *stage) credential(ctx context.Context) (sidecar.Grant, error) {
-	return s.client().Credential(ctx, lease.Request{Files: []string{s.Path(scene.File)}, Context: "dev"}, "")
+	return s.client().Credential(ctx, sidecar.Wish{Request: lease.Request{Files: []string{s.Path(scene.File)}, Context: "dev"}})
 }
 
 // press posts to the API as a button does, and ends the test unless the answer has that status and those words.

@@ -127,14 +127,15 @@ func TestALoginOnTheDashboardOutlivesItsRequest(t *testing.T) {
 // throughGateway sends a request as a client of the live kubeconfig does, and returns its status.
 func (s *stage) throughGateway() int {
 	s.T.Helper()
-	s.Must(s.client().AwaitRoutes(s.T.Context()))
+	granted, err := s.client().Credential(s.T.Context(), sidecar.Wish{Gateway: true})
+	s.Must(err)
 	table, err := routes.Read(routes.Path(s.Project.State))
 	s.Must(err)
 	trusted := x509.NewCertPool()
 	trusted.AppendCertsFromPEM(table.Authority.PEM)
 	request, err := http.NewRequest(http.MethodGet, table.Routes[scene.ID].URL()+"/api", nil)
 	s.Must(err)
-	request.Header.Set("Authorization", "Bearer "+table.Secret.Reveal())
+	request.Header.Set("Authorization", "Bearer "+granted.Token.Reveal())
 	response, err := (&http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusted}, DisableKeepAlives: true}).RoundTrip(request)
 	s.Must(err)
 	defer response.Body.Close()

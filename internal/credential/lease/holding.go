@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
@@ -54,7 +55,10 @@ func (h holding) lease(now time.Time) Lease {
 	if plugin := h.plugin(); plugin != nil {
 		return Lease{Cluster: h.target.Cluster, Plugin: plugin}
 	}
-	return Lease{Cluster: h.target.Cluster, Credential: h.credential, Until: term(h.verdict, now)}
+	return Lease{
+		Cluster: h.target.Cluster, Credential: h.credential, Until: term(h.verdict, now),
+		Ends: h.verdict.UsableUntil,
+	}
 }
 
 // term returns the end of a lease. Timestamps are in whole seconds, and one that has passed makes some clients ask on
@@ -78,13 +82,13 @@ func (h holding) servedDespite(cause error, now time.Time) Lease {
 
 // read returns what there is for a context: a lease that stands in for the file's credential, or else that.
 func (s Source) read(request Request) (holding, error) {
-	set, target, err := s.resolve(request)
+	set, target, err := s.Resolve(request)
 	if err != nil {
 		return holding{}, err
 	}
 	show, user := s.Project.Paths.Show, target.User
 	h := holding{
-		target: target, contextID: show(target.File) + "#" + target.Name, entryID: show(user.File) + "#" + user.Name,
+		target: target, contextID: s.contextID(target), entryID: show(user.File) + "#" + user.Name,
 		credential: user.Credential,
 	}
 	if user.Plugin != nil {
@@ -106,10 +110,13 @@ func (s Source) read(request Request) (holding, error) {
 	return h, nil
 }
 
+func (s Source) contextID(t kube.Target) string { return s.Project.Paths.Show(t.File) + "#" + t.Name }
+
 // readAfter is read with a renewal's own result, since another program may have put the old credential back already.
 func (s Source) readAfter(request Request, renewed Renewed) (holding, error) {
 	h, err := s.read(request)
-	if err != nil || renewed.Credential.Empty() || h.plugin() != nil || h.target.Cluster.Identity != renewed.Cluster {
+	if err != nil || renewed.Credential.Empty() || h.plugin() != nil || h.target.Cluster.Identity != renewed.Cluster ||
+		kube.RealPath(h.target.User.File) != renewed.File {
 		return h, err
 	}
 	if !h.credential.Equal(renewed.Credential) {
@@ -120,29 +127,52 @@ func (s Source) readAfter(request Request, renewed Renewed) (holding, error) {
 	return h, nil
 }
 
-// resolve looks a request's context up, and refuses one whose cluster is not the client's.
-func (s Source) resolve(request Request) (kube.Set, kube.Target, error) {
+// Resolve looks a request's context up, and refuses one whose cluster or user is not the client's.
+func (s Source) Resolve(request Request) (kube.Set, kube.Target, error) {
+	set, err := s.Load(request.Files)
+	if err != nil {
+		return nil, kube.Target{}, err
+	}
+	target, ok := set.Resolve(request.Context)
 	show := s.Project.Paths.Show
-	var set kube.Set
-	for _, path := range request.Files {
+	switch {
+	case !ok || target.User == nil || target.Cluster == nil:
+		return nil, target, fmt.Errorf("%s has no complete context %s", s.Name(request.Files), request.Context)
+	case request.Cluster != "" && request.Cluster != target.Cluster.Identity.String():
+		return nil, target, fmt.Errorf("context %s in %s %w than this client was started with; %s",
+			request.Context, show(target.File), ErrMoved, Reread)
+	case request.Who != "" && request.Who != target.User.Who():
+		return nil, target, fmt.Errorf("context %s in %s now has another user than this client was started with; %s",
+			request.Context, show(target.File), Reread)
+	default:
+		return set, target, nil
+	}
+}
+
+// Reread is the advice for a client whose live kubeconfig is out of date.
+const Reread = "run `unwilt kubeconfig`, then restart the client"
+
+// Name words a list of files.
+func (s Source) Name(files []string) string {
+	shown := make([]string, len(files))
+	for i, path := range files {
+		shown[i] = s.Project.Paths.Show(path)
+	}
+	return strings.Join(shown, ":")
+}
+
+// Load reads merged files. As for kubectl, one of several may be missing.
+func (s Source) Load(files []string) (set kube.Set, err error) {
+	for _, path := range files {
 		f, err := s.load(path)
 		switch {
 		case err == nil:
 			set = append(set, f)
-		case !errors.Is(err, fs.ErrNotExist) || len(request.Files) == 1:
-			return nil, kube.Target{}, fmt.Errorf("cannot read %s: %w", show(path), err)
+		case !errors.Is(err, fs.ErrNotExist) || len(files) == 1:
+			return nil, fmt.Errorf("cannot read %s: %w", s.Project.Paths.Show(path), err)
 		}
 	}
-	target, ok := set.Resolve(request.Context)
-	switch {
-	case !ok || target.User == nil || target.Cluster == nil:
-		return nil, target, fmt.Errorf("%s has no complete context %s", show(request.Files[0]), request.Context)
-	case request.Cluster != "" && request.Cluster != target.Cluster.Identity.String():
-		return nil, target, fmt.Errorf("context %s in %s %w than this client was started with; "+
-			"run `unwilt kubeconfig`, then restart the client", request.Context, show(target.File), ErrMoved)
-	default:
-		return set, target, nil
-	}
+	return set, nil
 }
 
 func (s Source) load(path string) (*kube.File, error) {

@@ -38,6 +38,8 @@ type Request struct {
 	Context string
 	// Cluster is the identity of the cluster that the client will send the credential to, if known.
 	Cluster string
+	// User and Who are set by a live kubeconfig: the user's name, and what the client has been told of that user.
+	User, Who string
 }
 
 // Lease is the answer to a client.
@@ -46,6 +48,8 @@ type Lease struct {
 	Credential credential.Credential
 	// Until is in the future, and at most a minute away.
 	Until time.Time
+	// Ends is when the credential does, if that is known.
+	Ends time.Time
 	// Plugin is set in place of those two for a user who has an exec plugin of their own.
 	Plugin *kube.Plugin
 	// Warning says why the credential is not expected to work, if it is served only for want of a better one.
@@ -56,6 +60,8 @@ type Lease struct {
 type Renewed struct {
 	Credential credential.Credential
 	Cluster    kube.Identity
+	// File is the real path of the user's. Merged with other files, a context may have another user of that name.
+	File string
 }
 
 // ErrNeedsRepair says that the files have nothing that works for a context.
@@ -66,6 +72,9 @@ var ErrBusy = errors.New("none is written while Terraform is at work on its root
 
 // ErrMoved says that a context has another cluster than the one in the request.
 var ErrMoved = errors.New("now has another server or CA")
+
+// ErrAskAgain says that a client's local secret was made for a context as it no longer is.
+var ErrAskAgain = errors.New("it has changed since this client last asked for a credential; try again")
 
 // Source gives leases. It is safe for concurrent use if its functions are.
 type Source struct {
@@ -78,8 +87,9 @@ type Source struct {
 	Repair func(context.Context, Request) (Renewed, error)
 	// StandIn returns what to go by in place of a file that an apply has deleted, or nil. It may be nil itself.
 	StandIn func(path string) *kube.File
-	// Plugins is nil for a caller that hands over to a user's plugin itself.
+	// Plugins is nil for a caller that hands over to a user's plugin itself. Environ is what a plugin runs in.
 	Plugins *Plugins
+	Environ []string
 }
 
 // Get returns a context's lease.
@@ -95,7 +105,7 @@ func (s Source) Get(ctx context.Context, request Request) (Lease, error) {
 func (s Source) Held(ctx context.Context, request Request) (Lease, error) {
 	held, err := s.read(request)
 	if err == nil && held.plugin() != nil && s.Plugins != nil {
-		return s.fromPlugin(ctx, held)
+		return s.fromPlugin(ctx, held, credential.Credential{})
 	}
 	if s.Project.Nested() { // the renewal that it would wait for is its own caller
 		return held.lease(s.Project.Now()), err
@@ -121,7 +131,7 @@ func (s Source) Refused(ctx context.Context, request Request, refused Lease) (Le
 	switch held, err := s.read(request); {
 	case err != nil:
 	case held.plugin() != nil && s.Plugins != nil:
-		return s.againFromPlugin(ctx, held, refused)
+		return s.fromPlugin(ctx, held, refused.Credential)
 	case held.credential.Equal(refused.Credential):
 		s.learn(&held, answer)
 	}
@@ -135,7 +145,7 @@ func (s Source) Repaired(ctx context.Context, request Request) (Lease, error) {
 		renewed, cause := s.Repair(ctx, request)
 		held, err := s.readAfter(request, renewed)
 		if err == nil && held.plugin() != nil && s.Plugins != nil {
-			return s.fromPlugin(ctx, held)
+			return s.fromPlugin(ctx, held, credential.Credential{})
 		}
 		if errors.Is(err, ErrMoved) {
 			return Lease{}, err

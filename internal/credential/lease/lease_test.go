@@ -23,11 +23,13 @@ type client struct {
 	renewed string
 	repairs int
 	plugins *lease.Plugins
+	environ []string
 }
 
 func newClient(s *scene.Scene) *client {
 	return &client{
 		Scene: s, request: lease.Request{Files: []string{s.Path(scene.File)}, Context: "dev"}, renewed: s.Token(0),
+		environ: []string{},
 	}
 }
 
@@ -44,7 +46,7 @@ func (c *client) source() lease.Source {
 			c.WriteToken(c.renewed)
 			return lease.Renewed{}, nil
 		},
-		Plugins: c.plugins,
+		Plugins: c.plugins, Environ: c.environ,
 	}
 }
 

@@ -34,12 +34,15 @@ type pluginClient struct {
 func newPluginClient(s *scene.Scene) *pluginClient {
 	s.WriteUser(pluginUser)
 	p := &pluginClient{client: newClient(s)}
-	p.plugins = &lease.Plugins{Run: p.run, Inputs: func(*kube.Plugin) secret.Fingerprint { return p.loginFiles }}
+	p.plugins = &lease.Plugins{
+		Run: p.run, Inputs: func([]string, *kube.Plugin) secret.Fingerprint { return p.loginFiles },
+		Reports: func(environ []string) bool { return len(environ) == 0 },
+	}
 	return p
 }
 
 func (p *pluginClient) run(
-	context.Context, *kube.Plugin, *kube.Cluster,
+	context.Context, []string, *kube.Plugin, *kube.Cluster,
 ) (credential.Credential, memory.PluginRun, error) {
 	p.runs++
 	if p.loggedOut {
@@ -72,6 +75,12 @@ func TestWhenAPluginIsRunAgain(t *testing.T) {
 		"not while its answer lasts":    {func(p *pluginClient) { p.Wait(answerLife - time.Minute) }, "answer-1"},
 		"in its answer's last seconds":  {func(p *pluginClient) { p.Wait(answerLife - time.Second) }, "answer-2"},
 		"when its login's files change": {func(p *pluginClient) { p.loginFiles = "another account" }, "answer-2"},
+		"for another shell":             {func(p *pluginClient) { p.environ = []string{"AWS_PROFILE=viewer"} }, "answer-2"},
+		"not for the first shell after that": {func(p *pluginClient) {
+			p.rewrites, p.environ = false, []string{"AWS_PROFILE=viewer"}
+			p.token()
+			p.environ = []string{}
+		}, "answer-1"},
 		"when it is for another cluster": {func(p *pluginClient) {
 			p.Cluster = scene.NewCluster(p.T)
 			p.WriteUser(pluginUser)
@@ -106,6 +115,79 @@ func TestAPluginThatRepeatsARefusedAnswerIsNamed(t *testing.T) {
 	p.Must(err)
 	p.Cluster.Reject("answer-1")
 	p.Fails(p.refused(used).Warning, "the server rejects what the exec plugin of user dev gives")
+}
+
+func TestAPluginWhoseAnswersAreAllRefusedIsRunLessAndLessOften(t *testing.T) {
+	p := newPluginClient(scene.New(t))
+	for run := range 9 {
+		p.Cluster.Reject(fmt.Sprint("answer-", run+1))
+	}
+	for range 40 { // at 0, 5, 15 and 35 s
+		used, err := p.get(t.Context())
+		p.Must(err)
+		p.Fails(p.refused(used).Warning, "the server rejects")
+		p.Wait(time.Second)
+	}
+	if p.runs != 4 {
+		t.Errorf("40 requests in 40 s cost %d runs", p.runs)
+	}
+	p.loginFiles = "a new login"
+	if got := p.token(); got != "answer-5" {
+		t.Errorf("after a login the client gets %s", got)
+	}
+}
+
+func TestAnotherShellsFailureIsNotTheProjects(t *testing.T) {
+	p := newPluginClient(scene.New(t))
+	p.loggedOut, p.environ = true, []string{"AWS_PROFILE=viewer"}
+	_, err := p.get(t.Context())
+	p.Fails(err, "cloud login")
+	if recorded := p.Memory().Probes; len(recorded) > 0 {
+		t.Errorf("memory has %+v", recorded)
+	}
+}
+
+func TestAPluginIsNotRunForAClientThatDidNotKnowOfIt(t *testing.T) {
+	p := newPluginClient(scene.New(t))
+	p.environ = nil
+	if _, err := p.get(t.Context()); !errors.Is(err, lease.ErrAskAgain) || p.runs > 0 {
+		t.Errorf("got %v after %d runs", err, p.runs)
+	}
+}
+
+func TestACarriedCredentialGoesOnlyToItsOwnCluster(t *testing.T) {
+	p := newPluginClient(scene.New(t))
+	_, target, err := p.source().Resolve(p.request)
+	p.Must(err)
+	carried := lease.Carried{
+		Source: p.source(), Credential: credential.Credential{Token: secret.New("own")}, Cluster: target.Cluster.Identity.String(),
+	}
+	used, err := carried.Get(t.Context(), p.request)
+	p.Must(err)
+	if again, err := carried.Refused(t.Context(), p.request, used); err != nil || again.Credential.Token.Reveal() != "own" || p.runs > 0 {
+		t.Errorf("after a 401: %v, and %d runs", err, p.runs)
+	}
+	p.Cluster = scene.NewCluster(t)
+	p.WriteUser(pluginUser)
+	if _, err := carried.Get(t.Context(), p.request); !errors.Is(err, lease.ErrAskAgain) {
+		t.Errorf("for another cluster: %v", err)
+	}
+}
+
+func TestWhatAClientsOwnRunOfAPluginCostsTheServer(t *testing.T) {
+	p := newPluginClient(scene.New(t))
+	_, target, err := p.source().Resolve(p.request)
+	p.Must(err)
+	note := func() int {
+		before := len(p.Cluster.Seen())
+		p.source().NotePlugin(t.Context(), target, credential.Credential{Token: secret.New("own")}, memory.PluginRun{Config: "c"})
+		return len(p.Cluster.Seen()) - before
+	}
+	first, second := note(), note()
+	p.Wait(2 * time.Minute)
+	if later := note(); first == 0 || second > 0 || later == 0 || !p.Memory().Probes[scene.ID].Authenticated() {
+		t.Errorf("the server got %d, %d and %d requests", first, second, later)
+	}
 }
 
 func TestAPluginThatNeedsALoginNamesItsCommand(t *testing.T) {

@@ -26,7 +26,7 @@ func (j Job) TryPlugin(ctx context.Context, c *snapshot.Context) (credential.Cre
 func (j Job) RunPlugin(
 	ctx context.Context, plugin *kube.Plugin, cluster *kube.Cluster, timeout time.Duration,
 ) (credential.Credential, memory.PluginRun, error) {
-	env := append(plugin.Env(), plugin.Request(cluster))
+	env := append(plugin.Env(), plugin.Request(cluster, false))
 	printed, err := j.run(ctx, command.Spec{Args: plugin.Args(), Env: env, Timeout: timeout})
 	// The plugin may have refreshed its own login, so the files are taken after it.
 	files := j.Snapshot.PluginCaller(j.Project.Environ, plugin).Session().Files

@@ -1,6 +1,6 @@
-// Package gateway serves each routed context on a loopback port of its own. A client presents a local secret, and
-// the gateway presents the credential of the moment to the cluster. So no client holds a credential that can end,
-// nor the address of a cluster that can be rebuilt.
+// Package gateway serves each routed context on a loopback port of its own. A client presents a local secret, which
+// says who it is, and the gateway presents that user's credential of the moment to the cluster. So no client holds a
+// credential that can end, nor the address of a cluster that can be rebuilt.
 package gateway
 
 import (
@@ -20,7 +20,7 @@ import (
 // keptInUse is how long after a client's last request its context is still kept fresh.
 const keptInUse = time.Hour
 
-// Leases is where credentials come from. It is a lease.Source.
+// Leases is where a caller's credentials come from, such as a lease.Source.
 type Leases interface {
 	Get(context.Context, lease.Request) (lease.Lease, error)
 	Refused(context.Context, lease.Request, lease.Lease) (lease.Lease, error)
@@ -29,8 +29,9 @@ type Leases interface {
 // Gateway is safe for concurrent use.
 type Gateway struct {
 	ctx     context.Context
-	leases  Leases
+	leases  func(Pass) Leases
 	record  func(...report.Event)
+	changed func()
 	now     func() time.Time
 	running sync.WaitGroup
 
@@ -42,9 +43,20 @@ type Gateway struct {
 	replaceAt   time.Time
 }
 
+// Options are what a gateway stands on.
+type Options struct {
+	Leases func(Pass) Leases
+	Record func(...report.Event)
+	// ReachChanged is called when a route's requests begin to fail, or to get through again.
+	ReachChanged func()
+	Now          func() time.Time
+}
+
 // New returns a gateway with no route. Its work ends with ctx; Close waits for that.
-func New(ctx context.Context, leases Leases, record func(...report.Event), now func() time.Time) *Gateway {
-	return &Gateway{ctx: ctx, leases: leases, record: record, now: now, routes: map[string]*route{}}
+func New(ctx context.Context, o Options) *Gateway {
+	return &Gateway{
+		ctx: ctx, leases: o.Leases, record: o.Record, changed: o.ReachChanged, now: o.Now, routes: map[string]*route{},
+	}
 }
 
 // Sync makes the gateway serve just the routes of a table, and look at each one's lease again.
@@ -97,12 +109,19 @@ func (g *Gateway) Report() []report.Route {
 	return all
 }
 
-// InUse returns the contexts that clients have lately asked for.
-func (g *Gateway) InUse() []lease.Request {
-	var all []lease.Request
+// Use is a route that clients have lately asked for.
+type Use struct {
+	routes.Destination
+	// ReachChangedAt is when its requests last began to fail, or to get through again.
+	ReachChangedAt time.Time
+}
+
+// InUse returns them all.
+func (g *Gateway) InUse() []Use {
+	var all []Use
 	for _, r := range g.sorted() {
 		if r.streams.Load() > 0 || g.now().Sub(time.Unix(r.lastRequest.Load(), 0)) < keptInUse {
-			all = append(all, r.request())
+			all = append(all, r.use())
 		}
 	}
 	return all

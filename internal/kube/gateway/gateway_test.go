@@ -37,9 +37,12 @@ type world struct {
 	// ahead is added to the clock.
 	ahead atomic.Int64
 	// afterRefusal is the token that a refusal gives; with none, it fails.
-	afterRefusal       string
-	refusals, received atomic.Int64
-	token              atomic.Pointer[string]
+	afterRefusal                     string
+	refusals, received, reachChanges atomic.Int64
+	// pass is the client's, and down has the cluster hang up.
+	pass  Pass
+	down  atomic.Bool
+	token atomic.Pointer[string]
 }
 
 func newWorld(t *testing.T, token, afterRefusal string) *world {
@@ -56,7 +59,9 @@ func newWorld(t *testing.T, token, afterRefusal string) *world {
 	}
 	w.cluster = file.Clusters["c"]
 	w.dir = statedir.Locate("/project", t.TempDir(), func(string) string { return "" })
-	w.gateway = New(t.Context(), w, func(...report.Event) {}, w.now)
+	w.gateway = New(t.Context(), Options{
+		Leases: w.leasesFor, Record: func(...report.Event) {}, ReachChanged: func() { w.reachChanges.Add(1) }, Now: w.now,
+	})
 	t.Cleanup(w.gateway.Close)
 	w.update()
 	trusted := x509.NewCertPool()
@@ -92,6 +97,10 @@ func (w *world) serveCluster(answer http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	w.received.Add(1)
 	switch {
+	case w.down.Load():
+		panic(http.ErrAbortHandler)
+	case r.URL.Path == "/whoami":
+		fmt.Fprint(answer, r.Header.Get("Authorization"), " ")
 	case r.Header.Get("Authorization") != "Bearer good" || r.URL.Path == "/pod/proxy":
 		answer.WriteHeader(http.StatusUnauthorized)
 	case r.URL.Path == "/forbidden":
@@ -99,6 +108,25 @@ func (w *world) serveCluster(answer http.ResponseWriter, r *http.Request) {
 	default:
 		fmt.Fprintf(answer, "%d bytes for %s", len(body), r.URL.RequestURI())
 	}
+}
+
+// carrier gives the token that a pass carries.
+type carrier struct {
+	*world
+	carried string
+}
+
+func (c carrier) Get(ctx context.Context, request lease.Request) (lease.Lease, error) {
+	granted, err := c.world.Get(ctx, request)
+	granted.Credential.Token = secret.New(c.carried)
+	return granted, err
+}
+
+func (w *world) leasesFor(pass Pass) Leases {
+	if pass.Carried != nil {
+		return carrier{w, pass.Carried.Token}
+	}
+	return w
 }
 
 func (w *world) Get(context.Context, lease.Request) (lease.Lease, error) {
@@ -119,7 +147,7 @@ func (w *world) Refused(ctx context.Context, request lease.Request, _ lease.Leas
 func (w *world) post(path string, size int) (int, string) {
 	body := io.LimitReader(strings.NewReader(strings.Repeat("x", size)), int64(size))
 	request, _ := http.NewRequestWithContext(w.t.Context(), http.MethodPost, w.table.Routes["kc#dev"].URL()+path, body)
-	request.Header.Set("Authorization", "Bearer "+w.table.Secret.Reveal())
+	request.Header.Set("Authorization", "Bearer "+w.pass.Seal(w.table.Secret).Reveal())
 	response, err := w.client.Do(request)
 	if err != nil {
 		return 0, err.Error()
@@ -142,6 +170,7 @@ func TestWhatAClientGets(t *testing.T) {
 		"but is the client's to send again":    {"dead", "good", "/", maxReplayed + 1, 503, "retry:1", 1},
 		"a 403 is not sent again":              {"good", "good", "/forbidden", 0, 403, "", 1},
 		"a 401 from behind the cluster passes": {"good", "good", "/pod/proxy", 0, 401, "", 1},
+		"and so is not sent again":             {"dead", "good", "/pod/proxy", 0, 401, "", 1},
 		"a failed renewal gives its cause":     {"dead", "", "/", 0, 503, "context dev: the login has run out. Run: log in", 1},
 		"a second 401 is not passed on":        {"dead", "dead too", "/", 0, 503, "the one that replaced it too", 2},
 	} {
@@ -172,6 +201,63 @@ func TestRequestsThatMeetADeadTokenShareOneRefusal(t *testing.T) {
 	w.ahead.Store(int64(keptInUse))
 	if left := w.gateway.InUse(); len(left) > 0 {
 		t.Errorf("an hour later, still in use: %v", left)
+	}
+}
+
+func TestEachPassIsItsOwnUser(t *testing.T) {
+	w := newWorld(t, "good", "")
+	w.client.Transport.(*http.Transport).DisableKeepAlives = false // one connection serves them all
+	for _, c := range []struct {
+		pass Pass
+		want string
+	}{
+		{Pass{Request: lease.Request{Context: "dev"}}, "Bearer good "},
+		{Pass{Carried: &Carried{Token: "viewer"}}, "Bearer viewer "},
+		{Pass{Request: lease.Request{Context: "dev"}}, "Bearer good "},
+		{Pass{Request: lease.Request{Context: "prod"}}, "serves only the users of its live kubeconfig"},
+	} {
+		w.pass = c.pass
+		if _, text := w.post("/whoami", 0); !strings.Contains(text, c.want) {
+			t.Errorf("%+v gets %q", c.pass, text)
+		}
+	}
+	w.pass, w.table.Secret = Pass{}, secret.New("another project's")
+	if status, _ := w.post("/whoami", 0); status != http.StatusUnauthorized {
+		t.Errorf("with another key: %d", status)
+	}
+}
+
+func TestAPassKeepsItsBytesAndShowsNone(t *testing.T) {
+	key, pass := secret.New("key"), Pass{Environ: []string{"AWS_PROFILE=caf\xe9"}}
+	sealed := pass.Seal(key).Reveal()
+	opened, id, ok := openPass("Bearer "+sealed, key)
+	_, again, _ := openPass("Bearer "+pass.Seal(key).Reveal(), key)
+	raw, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(sealed, passPrefix))
+	if !ok || opened.Environ[0] != pass.Environ[0] || id != again || strings.Contains(string(raw), "AWS_PROFILE") {
+		t.Errorf("%t: %q", ok, opened.Environ)
+	}
+}
+
+func TestAClientThatHasSeenAnEditGetsNoEarlierLease(t *testing.T) {
+	w := newWorld(t, "admin", "")
+	w.post("/whoami", 0)
+	w.token.Store(new("viewer"))
+	w.pass.Seen = "the edit"
+	if _, text := w.post("/whoami", 0); !strings.Contains(text, "viewer") {
+		t.Errorf("got %q", text)
+	}
+}
+
+func TestTheServiceHearsOnceThatAClusterIsLostAndOnceThatItIsBack(t *testing.T) {
+	w := newWorld(t, "good", "")
+	for step, down := range []bool{false, true, false} {
+		w.down.Store(down)
+		for range 3 {
+			w.post("/", 0)
+		}
+		if got := w.reachChanges.Load(); got != int64(step) || w.gateway.InUse()[0].ReachChangedAt.IsZero() != (step == 0) {
+			t.Errorf("after step %d it has heard %d times", step, got)
+		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/credential/lease"
 	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/proxy"
 )
 
 const (
@@ -48,36 +49,36 @@ type refresh struct {
 }
 
 // grant returns the one to send a request with.
-func (r *route) grant(ctx context.Context) *grant {
-	r.mu.Lock()
-	current := r.current
-	valid := current != nil && r.gateway.now().Before(current.Until)
-	if valid && !r.outdated {
-		r.mu.Unlock()
+func (c *caller) grant(ctx context.Context) *grant {
+	c.mu.Lock()
+	current := c.current
+	valid := current != nil && c.gateway.now().Before(current.Until)
+	if valid && c.syncs == c.route.syncs {
+		c.mu.Unlock()
 		return current
 	}
-	pending := r.refreshing(nil)
-	r.mu.Unlock()
+	pending := c.refreshing(nil)
+	c.mu.Unlock()
 	if valid && current.err == nil {
 		return await(ctx, pending, rereadPatience, current)
 	}
-	return r.awaitRenewal(ctx, pending, current)
+	return c.awaitRenewal(ctx, pending, current)
 }
 
 // replacement returns the grant to use in place of one that the cluster has answered with 401. That is the same
 // credential if there is no other, or if the cluster accepts it after all.
-func (r *route) replacement(ctx context.Context, refused *grant) *grant {
+func (c *caller) replacement(ctx context.Context, refused *grant) *grant {
 	for {
-		r.mu.Lock()
-		current := r.current
-		settled := current.troubled() && r.gateway.now().Before(current.Until)
-		if current != nil && r.pending == nil && (settled || current.err == nil && !current.presentsSame(refused)) {
-			r.mu.Unlock()
+		c.mu.Lock()
+		current := c.current
+		settled := current.troubled() && c.gateway.now().Before(current.Until)
+		if current != nil && c.pending == nil && (settled || current.err == nil && !current.presentsSame(refused)) {
+			c.mu.Unlock()
 			return current
 		}
-		pending := r.refreshing(refused)
-		r.mu.Unlock()
-		result := r.awaitRenewal(ctx, pending, current)
+		pending := c.refreshing(refused)
+		c.mu.Unlock()
+		result := c.awaitRenewal(ctx, pending, current)
 		// A refresh that began before the refusal may not have known of it.
 		if pending.refused != nil || !result.presentsSame(refused) {
 			return result
@@ -85,7 +86,7 @@ func (r *route) replacement(ctx context.Context, refused *grant) *grant {
 	}
 }
 
-func (r *route) awaitRenewal(ctx context.Context, pending *refresh, last *grant) *grant {
+func (c *caller) awaitRenewal(ctx context.Context, pending *refresh, last *grant) *grant {
 	if !last.troubled() {
 		slow := fmt.Errorf("its credential is still being renewed after %s", report.Span(renewalPatience))
 		return await(ctx, pending, renewalPatience, &grant{err: slow})
@@ -107,87 +108,95 @@ func await(ctx context.Context, pending *refresh, patience time.Duration, otherw
 }
 
 // refreshing returns the refresh under way, and starts one if there is none. The caller holds the mutex.
-func (r *route) refreshing(refused *grant) *refresh {
-	if r.pending != nil {
-		return r.pending
+func (c *caller) refreshing(refused *grant) *refresh {
+	if c.pending != nil {
+		return c.pending
 	}
 	pending := &refresh{refused: refused, done: make(chan struct{})}
-	if err := r.ctx.Err(); err != nil {
+	if err := c.ctx.Err(); err != nil {
 		pending.result = &grant{err: err}
 		close(pending.done)
 		return pending
 	}
-	r.pending = pending
-	r.gateway.running.Go(func() {
-		pending.result = r.obtain(refused)
+	c.pending = pending
+	c.gateway.running.Go(func() {
+		pending.result = c.obtain(refused)
 		close(pending.done)
-		if refused != nil && pending.result.err == nil && !pending.result.presentsSame(refused) {
-			r.noteReplay(refused, pending.result)
+		if refused != nil && !pending.result.troubled() && !pending.result.presentsSame(refused) {
+			c.noteReplay(refused, pending.result)
 		}
 	})
 	return pending
 }
 
 // obtain asks the lease source, and makes its answer the current grant.
-func (r *route) obtain(refused *grant) *grant {
+func (c *caller) obtain(refused *grant) *grant {
 	for {
-		r.mu.Lock()
-		request, moved := requestFor(r.destination), r.moved
-		r.outdated = false
-		r.mu.Unlock()
+		c.mu.Lock()
+		request, moved := c.pass.requestFor(c.destination), c.moved
+		c.syncs = c.route.syncs
+		c.mu.Unlock()
 
-		granted, err := r.ask(request, refused)
+		granted, err := c.ask(request, refused)
 		if errors.Is(err, lease.ErrMoved) {
 			select {
 			case <-moved:
 			case <-time.After(movePatience):
 			}
 		}
-		if result := r.install(granted, err, moved); result != nil {
+		if result := c.install(granted, err, moved); result != nil {
 			return result
 		}
 		refused = nil
 	}
 }
 
-func (r *route) ask(request lease.Request, refused *grant) (lease.Lease, error) {
+func (c *caller) ask(request lease.Request, refused *grant) (lease.Lease, error) {
+	ctx := proxy.With(c.ctx, c.pass.Proxy)
 	if refused != nil {
-		return r.gateway.leases.Refused(r.ctx, request, refused.Lease)
+		return c.leases.Refused(ctx, request, refused.Lease)
 	}
-	return r.gateway.leases.Get(r.ctx, request)
+	return c.leases.Get(ctx, request)
 }
 
 // install ends the refresh with an answer. It returns nil if the route has moved since it was asked for.
-func (r *route) install(granted lease.Lease, err error, moved chan struct{}) *grant {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.moved != moved && r.ctx.Err() == nil {
+func (c *caller) install(granted lease.Lease, err error, moved chan struct{}) *grant {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.moved != moved && c.ctx.Err() == nil {
 		return nil
 	}
 	result := &grant{Lease: granted, err: err}
 	if err == nil {
-		result.upstream, result.err = r.upstreamFor(granted)
+		result.upstream, result.err = c.upstreamFor(granted, c.pass.Proxy)
 	}
 	if !granted.Credential.Token.Empty() {
 		result.authorization = "Bearer " + granted.Credential.Token.Reveal()
 	}
 	if result.troubled() {
-		result.Until = r.gateway.now().Add(failureLife)
+		result.Until = c.gateway.now().Add(failureLife)
 	}
-	r.current, r.pending = result, nil
+	c.current, c.pending = result, nil
 	return result
 }
 
-// upstreamFor keeps the connections while they fit. After a new certificate, the old ones finish their streams.
-func (r *route) upstreamFor(granted lease.Lease) (*upstream, error) {
-	if n := len(r.upstreams); n > 0 && r.upstreams[n-1].key == granted.Cluster.TransportKey(granted.Credential) {
-		return r.upstreams[n-1], nil
+// upstreamFor shares connections among the callers whom they fit. Those that nobody has any more finish their streams.
+func (r *route) upstreamFor(granted lease.Lease, through proxy.Settings) (*upstream, error) {
+	key := granted.Cluster.TransportKey(granted.Credential, through)
+	if i := slices.IndexFunc(r.upstreams, func(u *upstream) bool { return u.key == key }); i >= 0 {
+		return r.upstreams[i], nil
 	}
-	made, err := newUpstream(r.ctx, granted)
+	made, err := newUpstream(r.ctx, granted, through)
 	if err != nil {
 		return nil, err
 	}
-	r.upstreams = append(slices.DeleteFunc(r.upstreams, (*upstream).retire), made)
+	held := map[*upstream]bool{}
+	for _, c := range r.callers {
+		if c.current != nil {
+			held[c.current.upstream] = true
+		}
+	}
+	r.upstreams = append(slices.DeleteFunc(r.upstreams, func(u *upstream) bool { return !held[u] && u.retire() }), made)
 	return made, nil
 }
 
@@ -195,7 +204,7 @@ func (r *route) noteReplay(refused, result *grant) {
 	r.gateway.record(report.Event{
 		Time: r.gateway.now(), Type: report.GatewayReplayed, Subject: r.id, Severity: report.Info,
 		Before: string(refused.Credential.Fingerprint()), After: string(result.Credential.Fingerprint()),
-		Message: "The cluster refused the credential of context " + r.request().Context +
+		Message: "The cluster refused the credential of context " + r.use().Context +
 			", so the gateway sends those requests again with a new one.",
 	})
 }

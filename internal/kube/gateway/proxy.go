@@ -3,12 +3,12 @@ package gateway
 import (
 	"bytes"
 	"cmp"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httputil"
+	"slices"
 	"strings"
 	"sync"
 
@@ -26,14 +26,15 @@ var streamBuffers, bulkBuffers = newBuffers(8 << 10), newBuffers(128 << 10)
 
 // ServeHTTP passes a client's request on.
 func (r *route) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	if subtle.ConstantTimeCompare([]byte(request.Header.Get("Authorization")), *r.authorization.Load()) != 1 {
+	caller := r.callerOf(request)
+	if caller == nil {
 		answerStranger(w)
 		return
 	}
 	r.requests.Add(1)
 	r.lastRequest.Store(r.gateway.now().Unix())
 	proxy := httputil.ReverseProxy{
-		Transport: r, ErrorLog: silence, ErrorHandler: r.answerFailure, BufferPool: bulkBuffers,
+		Transport: caller, ErrorLog: silence, ErrorHandler: r.answerFailure, BufferPool: bulkBuffers,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.Header.Del("Authorization")
 			p.Out.URL.RawQuery = p.In.URL.RawQuery // the proxy would drop what it cannot parse
@@ -52,38 +53,44 @@ func isStream(request *http.Request) bool {
 }
 
 // RoundTrip sends a request with the lease of the moment. After a 401 it sends it once more, with a new one.
-func (r *route) RoundTrip(request *http.Request) (*http.Response, error) {
+func (c *caller) RoundTrip(request *http.Request) (*http.Response, error) {
 	kept, err := keepBody(request)
 	if err != nil {
 		return nil, fmt.Errorf("the request could not be read: %w", err)
 	}
-	first := r.grant(request.Context())
-	response, err := r.try(request, first)
+	first := c.grant(request.Context())
+	response, err := c.try(request, first)
 	if err != nil || response.StatusCode != http.StatusUnauthorized {
 		return response, err
 	}
-	second := r.replacement(request.Context(), first)
-	if second.presentsSame(first) && !second.troubled() {
-		return response, nil // it is not about the credential: a pod behind /proxy may want its own
+	second := c.replacement(request.Context(), first)
+	// It may not be about the credential: a pod behind /proxy may want its own, and may have acted on the request.
+	if !second.troubled() && (second.presentsSame(first) || changesBehindProxy(request)) {
+		return response, nil
 	}
 	_ = response.Body.Close()
-	r.lastRefusal.Store(r.gateway.now().Unix())
+	c.lastRefusal.Store(c.gateway.now().Unix())
 	switch {
 	case second.troubled():
 		return nil, cmp.Or(second.err, second.Warning)
 	case !kept:
 		return nil, errResend
 	}
-	r.replays.Add(1)
-	return r.replay(request, second)
+	c.replays.Add(1)
+	return c.replay(request, second)
 }
 
-func (r *route) replay(request *http.Request, with *grant) (*http.Response, error) {
+func changesBehindProxy(request *http.Request) bool {
+	return request.Method != http.MethodGet && request.Method != http.MethodHead &&
+		slices.Contains(strings.Split(request.URL.Path, "/"), "proxy")
+}
+
+func (c *caller) replay(request *http.Request, with *grant) (*http.Response, error) {
 	again := *request
 	if request.GetBody != nil {
 		again.Body, _ = request.GetBody() // it only wraps bytes
 	}
-	response, err := r.try(&again, with)
+	response, err := c.try(&again, with)
 	if err != nil || response.StatusCode != http.StatusUnauthorized {
 		return response, err
 	}
@@ -91,11 +98,14 @@ func (r *route) replay(request *http.Request, with *grant) (*http.Response, erro
 	return nil, errors.New("the cluster rejects its credential, and the one that replaced it too")
 }
 
-func (r *route) try(request *http.Request, with *grant) (*http.Response, error) {
+func (c *caller) try(request *http.Request, with *grant) (*http.Response, error) {
 	if with.err != nil {
 		return nil, with.err
 	}
 	response, err := with.upstream.send(request, with.authorization)
+	if request.Context().Err() == nil && with.upstream.ctx.Err() == nil {
+		c.noteReach(err == nil)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("its cluster at %s cannot be reached: %w", with.Cluster.Identity.Server, err)
 	}

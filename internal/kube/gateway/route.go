@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/credential/lease"
 	"github.com/unwilt/unwilt/internal/kube/routes"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
@@ -35,8 +34,10 @@ type route struct {
 	server  *http.Server
 	blocked Blockage
 
-	// authorization is the header that a client must send.
-	authorization              atomic.Pointer[[]byte]
+	// key opens the passes.
+	key atomic.Pointer[secret.Value]
+	// unreachable says that the last request did not get through.
+	unreachable                atomic.Bool
 	requests, replays, streams atomic.Int64
 	// lastRequest and lastRefusal are Unix times.
 	lastRequest, lastRefusal atomic.Int64
@@ -45,23 +46,23 @@ type route struct {
 	destination routes.Destination
 	// moved is closed when the destination gets another cluster.
 	moved chan struct{}
-	// current is the last grant, and outdated says that files may have changed since.
-	current  *grant
-	outdated bool
-	pending  *refresh
-	// upstreams are all that were made for the present cluster and may still carry a stream; the last is in use.
+	// syncs counts the times that files may have changed.
+	syncs          int
+	reachChangedAt time.Time
+	callers        map[passID]*caller
+	// upstreams are all that were made for the present cluster, and are in use or may still carry a stream.
 	upstreams []*upstream
 }
 
 func newRoute(g *Gateway, id, address string) *route {
-	r := &route{gateway: g, id: id, address: address, moved: make(chan struct{})}
+	r := &route{gateway: g, id: id, address: address, moved: make(chan struct{}), callers: map[passID]*caller{}}
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	return r
 }
 
 // follow takes a destination. If that has another cluster, the streams to the old one are closed.
-func (r *route) follow(destination routes.Destination, localSecret secret.Value) {
-	r.authorization.Store(new([]byte("Bearer " + localSecret.Reveal())))
+func (r *route) follow(destination routes.Destination, key secret.Value) {
+	r.key.Store(&key)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if destination.Cluster != r.destination.Cluster {
@@ -69,7 +70,9 @@ func (r *route) follow(destination routes.Destination, localSecret secret.Value)
 		close(r.moved)
 		r.moved = make(chan struct{})
 	}
-	r.destination, r.outdated = destination, true
+	r.destination = destination
+	r.syncs++
+	r.forgetCallers()
 }
 
 // closeUpstreams is called with the mutex held.
@@ -77,7 +80,10 @@ func (r *route) closeUpstreams() {
 	for _, u := range r.upstreams {
 		u.close()
 	}
-	r.upstreams, r.current = nil, nil
+	r.upstreams = nil
+	for _, c := range r.callers {
+		c.current = nil
+	}
 }
 
 // listen starts to serve, unless it does already.
@@ -98,7 +104,7 @@ func (r *route) listen() {
 	server := &http.Server{
 		Handler: r, Protocols: &protocols, ErrorLog: silence, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		TLSConfig:   &tls.Config{GetCertificate: r.gateway.serverCertificate, MinVersion: tls.VersionTLS12},
-		BaseContext: func(net.Listener) context.Context { return r.ctx },
+		BaseContext: func(net.Listener) context.Context { return r.ctx }, ConnContext: withConnection,
 	}
 	r.server, r.blocked = server, Blockage{}
 	r.gateway.running.Go(func() { _ = server.ServeTLS(listener, "", "") }) // it ends only when it is closed
@@ -115,14 +121,20 @@ func (r *route) close() {
 	}
 }
 
-func (r *route) request() lease.Request {
+func (r *route) use() Use {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return requestFor(r.destination)
+	return Use{Destination: r.destination, ReachChangedAt: r.reachChangedAt}
 }
 
-func requestFor(d routes.Destination) lease.Request {
-	return lease.Request{Files: d.Files, Context: d.Context, Cluster: d.Cluster.String()}
+// noteReach has the cluster probed at once when requests begin to fail, and when they stop failing.
+func (r *route) noteReach(reached bool) {
+	if r.unreachable.CompareAndSwap(reached, !reached) {
+		r.mu.Lock()
+		r.reachChangedAt = r.gateway.now()
+		r.mu.Unlock()
+		r.gateway.changed()
+	}
 }
 
 func (r *route) report() report.Route {

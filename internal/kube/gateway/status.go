@@ -18,29 +18,31 @@ const miscellaneousWarning = 299
 
 func answerStranger(w http.ResponseWriter) {
 	answer(w, http.StatusUnauthorized, metav1.StatusReasonUnauthorized,
-		"unwilt: this gateway serves only the clients of its live kubeconfig.")
+		"unwilt: this gateway serves only the users of its live kubeconfig, and no token that is given with --token.")
 }
 
-// answerFailure tells the person, in whatever tool they are using, why a request was not passed on. It is no 401,
-// because clients replace that by words of their own.
+// answerFailure tells the person, in whatever tool they are using, why a request was not passed on. It is seldom a
+// 401, because clients replace that by words of their own.
 func (r *route) answerFailure(w http.ResponseWriter, _ *http.Request, err error) {
-	cause := err.Error()
+	cause, code, reason := err.Error(), http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable
 	switch {
+	case errors.Is(err, lease.ErrAskAgain): // after a 401, a client asks its plugin again
+		code, reason = http.StatusUnauthorized, metav1.StatusReasonUnauthorized
 	case errors.Is(err, lease.ErrMoved):
 		cause = "it now has another server or CA, and nothing shows that its cluster was rebuilt. " +
-			"If the new one is right, Run: unwilt kubeconfig"
+			"To see both and accept the new one, run: unwilt kubeconfig"
 	case errors.Is(err, errResend):
 		w.Header().Set("Retry-After", "1")
 	}
-	message := report.Printable("unwilt: context " + r.request().Context + ": " + strings.ReplaceAll(cause, "\n", " "))
+	message := report.Printable("unwilt: context " + r.use().Context + ": " + strings.ReplaceAll(cause, "\n", " "))
+	answer(w, code, reason, message)
+}
+
+func answer(w http.ResponseWriter, code int, reason metav1.StatusReason, message string) {
 	// kubectl shows no Status during discovery, but it does show a warning.
 	if warning, err := utilnet.NewWarningHeader(miscellaneousWarning, "", message); err == nil {
 		w.Header().Set("Warning", warning)
 	}
-	answer(w, http.StatusServiceUnavailable, metav1.StatusReasonServiceUnavailable, message)
-}
-
-func answer(w http.ResponseWriter, code int, reason metav1.StatusReason, message string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(failure(code, reason, message)) // the client may have gone

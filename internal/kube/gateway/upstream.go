@@ -14,10 +14,11 @@ import (
 
 	"github.com/unwilt/unwilt/internal/credential/lease"
 	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/system/proxy"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
-// upstream is the connections to one cluster, with one client certificate or none.
+// upstream is the connections to one cluster, through one proxy and with one client certificate, or none.
 type upstream struct {
 	key                secret.Fingerprint
 	server             *url.URL
@@ -28,20 +29,21 @@ type upstream struct {
 	active atomic.Int64
 }
 
-func newUpstream(ctx context.Context, granted lease.Lease) (*upstream, error) {
+func newUpstream(ctx context.Context, granted lease.Lease, through proxy.Settings) (*upstream, error) {
 	cluster := granted.Cluster
 	if cluster.URL() == nil || cluster.Plain() {
 		return nil, errors.New("credentials are sent only to an https server")
 	}
-	ordinary, ordinaryErr := cluster.Transport(granted.Credential, kube.AnyHTTP)
-	upgrades, upgradesErr := cluster.Transport(granted.Credential, kube.OnlyHTTP1)
+	ordinary, ordinaryErr := cluster.Transport(granted.Credential, through, kube.AnyHTTP)
+	upgrades, upgradesErr := cluster.Transport(granted.Credential, through, kube.OnlyHTTP1)
 	if ordinaryErr != nil || upgradesErr != nil {
 		cause := secret.Redact(errors.Join(ordinaryErr, upgradesErr).Error(), granted.Credential.Key)
 		cause, _, _ = strings.Cut(cause, "\n")
 		return nil, fmt.Errorf("no connection can be set up: %s", cause)
 	}
 	u := &upstream{
-		key: cluster.TransportKey(granted.Credential), server: cluster.URL(), ordinary: ordinary, upgrades: upgrades,
+		key: cluster.TransportKey(granted.Credential, through), server: cluster.URL(),
+		ordinary: ordinary, upgrades: upgrades,
 	}
 	u.ctx, u.stop = context.WithCancelCause(ctx)
 	return u, nil

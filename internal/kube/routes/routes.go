@@ -1,5 +1,5 @@
 // Package routes keeps what the gateway needs to outlive a restart: the port of each context, the cluster that it
-// is held to, the local authority and the clients' secret. That is one file under secrets/.
+// is held to, the local authority and the key of the clients' secrets. That is one file under secrets/.
 package routes
 
 import (
@@ -55,7 +55,7 @@ type Table struct {
 	// Routes are keyed by context ID.
 	Routes    map[string]Route
 	Authority Authority
-	// Secret is what a client presents. It is good for nothing but this gateway.
+	// Secret seals the clients' passes.
 	Secret secret.Value
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
@@ -29,8 +30,8 @@ type Ask struct {
 	ByPerson bool
 	// Apply is the person's word on Garden's next apply, in the environment that was asked for.
 	Apply ApplyWord
-	// AcceptMoves lets the gateway lead each context to the cluster that it has now, rebuilt or not.
-	AcceptMoves bool
+	// AcceptMoves are the clusters, by context ID, to which a person lets the gateway lead, rebuilt or not.
+	AcceptMoves map[string]kube.Identity
 	// RunPlugins runs every exec plugin in use, and not only those that are known never to prompt.
 	RunPlugins bool
 	// Renew is the fingerprint of a credential to renew although it is not due, and RenewID its entry.
@@ -111,7 +112,7 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	each(s.Contexts, d.probe, d.serverTrouble, d.uncheckedContext)
 	each(s.Entries, d.brokenUser, d.spentRefreshToken, d.endingLogin, d.failedLogin, d.credential)
 	d.gateway()
-	each(s.Lives(), d.liveKubeconfig)
+	each(s.Lives(), d.brokenLive, d.liveKubeconfig)
 	d.nothingToCheck()
 	d.nameEnvironment()
 	if s.Pause != nil {

@@ -27,7 +27,7 @@ func (d *diagnosis) gateway() {
 	}
 	lead := map[string]routes.Destination{}
 	for id, wanted := range g.Wanted {
-		if !g.Routes[id].Equal(wanted.Destination) && d.mayLead(g.Routes[id], wanted) {
+		if !g.Routes[id].Equal(wanted.Destination) && d.mayLead(id, wanted) {
 			lead[id] = wanted.Destination
 		}
 	}
@@ -46,15 +46,16 @@ func (d *diagnosis) gateway() {
 }
 
 // mayLead reports whether a route may be led to where its context now points.
-func (d *diagnosis) mayLead(route routes.Route, wanted snapshot.WantedRoute) bool {
+func (d *diagnosis) mayLead(id string, wanted snapshot.WantedRoute) bool {
+	route := d.Gateway.Routes[id]
 	switch {
-	case wanted.Move == snapshot.NoMove || wanted.Move == snapshot.Rebuild || d.ask.AcceptMoves:
+	case wanted.Move == snapshot.NoMove || wanted.Move == snapshot.Rebuild || d.ask.AcceptMoves[id] == wanted.Cluster:
 		return true
 	case wanted.Move == snapshot.Swap:
 		d.find(report.GatewayMoveRefused.Finding(wanted.Where, wanted.Context, fmt.Sprintf(
 			"Context %s led to %s, and now has %s. Nothing shows that its cluster was rebuilt, so the gateway refuses "+
 				"its requests.", wanted.Context, route.Cluster.Server, otherCluster(route, wanted))).
-			Advise("Put the old entry back. Or, to send running clients to the new cluster too,", "unwilt kubeconfig"))
+			Advise("Put the old entry back. Or, to see both and send running clients to the new one,", "unwilt kubeconfig"))
 	}
 	return false
 }

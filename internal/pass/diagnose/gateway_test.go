@@ -63,7 +63,13 @@ func TestWhichMovesTheGatewayFollows(t *testing.T) {
 			t.Fatalf("moved: %t, from %s to %s; the new server saw %d requests", moved, old, now, len(s.Cluster.Seen()))
 		}
 		if !c.followed {
-			s.Do(s.Look(diagnose.Ask{AcceptMoves: true}), action.KindRoute)
+			accept := func(cluster kube.Identity) diagnose.Ask {
+				return diagnose.Ask{AcceptMoves: map[string]kube.Identity{scene.File + "#" + s.Pass().Contexts[0].Name: cluster}}
+			}
+			if shown := s.Look(accept(kube.Identity{Server: "https://shown.invalid"})); len(shown.Result.Actions) > 0 {
+				t.Errorf("a yes to another cluster than it has now gives %v", shown.Result.Actions)
+			}
+			s.Do(s.Look(accept(s.Pass().Contexts[0].Cluster.Identity)), action.KindRoute)
 			s.Expect("->")
 		}
 	})

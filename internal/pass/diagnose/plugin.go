@@ -52,16 +52,16 @@ func (d *diagnosis) pluginAnswer(c *snapshot.Context) memory.Probe {
 }
 
 // checkPlugin runs a plugin: at the service's start, when its answer or its login has run out, when that login's
-// files change, and when Garden has logged its failure.
+// files change, when Garden has logged its failure, and when the gateway has lost the server or found it again.
 func (d *diagnosis) checkPlugin(c *snapshot.Context) {
 	last, now := d.pluginAnswer(c), d.Logins.Entries[c.Entry]
-	since := func(t time.Time) bool { return t.After(last.At) && !t.After(d.Time) }
+	since := func(t time.Time) bool { return d.isNews(t, last) }
 	due := last.At.IsZero() || d.probesAgain(c) || d.ask.Background && since(d.Logins.Since) ||
 		d.reached(nextPluginRun(last)) || since(now.EndsAt)
 	if last.Plugin.LoginFiles != now.Stamp || last.Plugin.Overtaken {
 		due = due || d.reached(last.At.Add(loginChangeGap))
 	}
-	if (since(now.FailedAt) || since(d.UnauthorizedAt)) && !last.Plugin.NeedsLogin() {
+	if (since(now.FailedAt) || since(d.UnauthorizedAt) || since(c.ReachChangedAt)) && !last.Plugin.NeedsLogin() {
 		due = due || d.reached(last.At.Add(gardenFailureGap))
 	}
 	if due {

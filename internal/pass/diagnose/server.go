@@ -54,8 +54,8 @@ func (d *diagnosis) canProbe(c *snapshot.Context) bool {
 	return !e.Credential.Empty() && e.Credential.Flaw() == ""
 }
 
-// probe asks the server about a context in use: once a minute, for each new credential, and when Garden has
-// logged a 401.
+// probe asks the server about a context in use: once a minute, for each new credential, when Garden has logged a
+// 401, and when the gateway has lost the server or found it again.
 func (d *diagnosis) probe(c *snapshot.Context) {
 	if !d.canProbe(c) {
 		return
@@ -66,12 +66,17 @@ func (d *diagnosis) probe(c *snapshot.Context) {
 	}
 	last := d.answer(c)
 	due := last.At.IsZero() || d.probesAgain(c) || d.reached(last.At.Add(probeInterval))
-	if d.UnauthorizedAt.After(last.At) && !d.UnauthorizedAt.After(d.Time) {
+	if d.isNews(d.UnauthorizedAt, last) || d.isNews(c.ReachChangedAt, last) {
 		due = due || d.reached(last.At.Add(shortestProbeGap))
 	}
 	if due {
 		d.act(action.NewProbe(c))
 	}
+}
+
+// isNews reports whether something has happened since a probe.
+func (d *diagnosis) isNews(t time.Time, last memory.Probe) bool {
+	return t.After(last.At) && !t.After(d.Time)
 }
 
 // probesAgain reports whether the request still lacks an answer of its own from a context's server.

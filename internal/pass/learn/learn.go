@@ -55,6 +55,9 @@ func From(m *memory.Memory, s *snapshot.Snapshot) []report.Event {
 	for _, g := range s.Gardens {
 		u.garden(g)
 	}
+	if s.Live != nil && len(s.Live.OnDisk.Sources()) > 0 {
+		m.Live = memory.Live{Sources: s.Live.OnDisk.Sources(), Current: s.Live.OnDisk.Settled()}
+	}
 	u.logins()
 	u.watched()
 	u.forgetOld()

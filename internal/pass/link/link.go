@@ -22,7 +22,7 @@ func Resolve(s *snapshot.Snapshot, m *memory.Memory) {
 	resolveFeeds(s)
 	withholdMisdirected(s)
 	resolveTokens(s)
-	planLives(s)
+	planLives(s, byDefault)
 	choosePulls(s, byDefault)
 }
 

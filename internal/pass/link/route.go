@@ -10,11 +10,15 @@ import (
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 )
 
-// wantRoute notes where a context's route should lead, and returns the route as it is; zero if there is none yet.
-func wantRoute(s *snapshot.Snapshot, c liveContext) routes.Route {
+// wantRoute notes where a context's route should lead, and returns the route as it is; zero if there is none yet. It
+// reports false if, merged with other files, the same context has claimed the route for another cluster.
+func wantRoute(s *snapshot.Snapshot, c liveContext) (routes.Route, bool) {
 	route := s.Gateway.Routes[c.id]
+	if claim, claimed := s.Gateway.Wanted[c.id]; claimed {
+		return route, claim.Cluster == c.Cluster.Identity
+	}
 	wanted := snapshot.WantedRoute{Where: s.Paths.Show(c.File), Destination: routes.Destination{
-		Files: c.files, Context: c.Name, Cluster: c.Cluster.Identity, SeenOn: s.Time.UTC().Truncate(24 * time.Hour),
+		Files: c.Files, Context: c.Name, Cluster: c.Cluster.Identity, SeenOn: s.Time.UTC().Truncate(24 * time.Hour),
 	}}
 	if c.origin != nil {
 		wanted.Lineage = c.origin.State.Lineage
@@ -33,7 +37,7 @@ func wantRoute(s *snapshot.Snapshot, c liveContext) routes.Route {
 		s.Gateway.Wanted = map[string]snapshot.WantedRoute{}
 	}
 	s.Gateway.Wanted[c.id] = wanted
-	return route
+	return route, true
 }
 
 // moveOf judges a context's change of cluster, given the lineages of the old cluster and of the new.

@@ -53,16 +53,44 @@ func decideUse(s *snapshot.Snapshot) (byDefault bool) {
 	}
 	u.missVanished(!named)
 	bindRules(s)
+	u.markOwn()
+	for _, live := range s.Lives() {
+		u.open(live.Plugin.Sources...)
+	}
 	for _, client := range s.Clients { // last, so that what a client asks for changes no other decision
 		u.useForClient(client)
 	}
 	return !named
 }
 
+// markOwn marks the files that Garden's config, unwilt.yaml or a state names, and that are in use.
+func (u usage) markOwn() {
+	paths := snapshot.RenderedFiles(u.Roots)
+	for _, path := range u.Config.Kubeconfigs {
+		paths = append(paths, u.Paths.Abs(path))
+	}
+	for _, rule := range u.Config.Renew {
+		if rule.File != "" {
+			paths = append(paths, u.Paths.Abs(rule.File))
+		}
+	}
+	for _, path := range paths {
+		u.FilesByPath[path].Own = u.FilesByPath[path].InUse
+	}
+	for _, provider := range u.ClusterProviders {
+		for _, c := range provider.Contexts {
+			u.FilesByPath[c.File].Own = u.FilesByPath[c.File].Own || !provider.InDefaultFiles
+		}
+	}
+}
+
 func (u usage) useForClient(client snapshot.Client) {
 	files := u.open(client.Files...)
-	if c := u.context(files, client.Context); c != nil && !c.InUse {
-		c.OnlyForClient = true
+	if c := u.context(files, client.Context); c != nil {
+		c.OnlyForClient = c.OnlyForClient || !c.InUse
+		if client.ReachChangedAt.After(c.ReachChangedAt) {
+			c.ReachChangedAt = client.ReachChangedAt
+		}
 	}
 	u.use(files, client.Context, files[0].Name, true)
 }
@@ -149,12 +177,12 @@ func (u usage) useProvider(provider *snapshot.ClusterProvider) {
 	if active && (!provider.Waiting || !beingRead) {
 		u.Findings = append(u.Findings, provider.Findings...)
 	}
-	for _, files := range u.filesOf(*provider, roots) {
+	for _, files := range u.filesOf(provider, roots) {
 		provider.Twin = twinOf(files, roots)
 		if provider.Twin != nil && provider.Reads == snapshot.ReadsOwnLive {
 			files = u.open(provider.Twin.Path)
 		}
-		provider.ContextName = contextOf(*provider, files.set())
+		provider.ContextName = contextOf(*provider, files.set(), "")
 		if active {
 			u.useForGarden(*provider, files, provider.ContextName)
 		}
@@ -186,9 +214,12 @@ func twinOf(files merged, roots []*snapshot.Root) *snapshot.File {
 	return own[0]
 }
 
-// contextOf returns the name of the context that a provider takes from some files, or "".
-func contextOf(provider snapshot.ClusterProvider, set kube.Set) string {
-	current, _ := set.Current()
+// contextOf returns the name of the context that a provider takes from some files, or "". A current context that is
+// given counts in place of theirs.
+func contextOf(provider snapshot.ClusterProvider, set kube.Set, current string) string {
+	if current == "" {
+		current, _ = set.Current()
+	}
 	switch {
 	case !provider.PicksContext():
 		return cmp.Or(provider.Context, current)
@@ -211,21 +242,26 @@ func (u usage) useForGarden(provider snapshot.ClusterProvider, files merged, nam
 }
 
 // filesOf returns what a provider reads, or each thing that it may read if its settings are unresolved.
-func (u usage) filesOf(provider snapshot.ClusterProvider, roots []*snapshot.Root) []merged {
+func (u usage) filesOf(provider *snapshot.ClusterProvider, roots []*snapshot.Root) []merged {
 	switch {
 	case provider.KubeconfigUnresolved || kube.IsLivePath(u.Paths.Project, provider.Kubeconfig):
 		return u.guessFiles(provider, roots)
 	case provider.Kubeconfig != "":
 		return []merged{u.open(provider.Kubeconfig)}
 	case !provider.ContextUnresolved || !provider.NeedsOutputs:
-		return []merged{u.open(u.DefaultFiles...)}
+		return u.defaultsFor(provider)
 	default:
 		return nil
 	}
 }
 
+func (u usage) defaultsFor(provider *snapshot.ClusterProvider) []merged {
+	provider.InDefaultFiles = true
+	return []merged{u.open(u.DefaultFiles...)}
+}
+
 // guessFiles goes by what is on disk: what the environment's Terraform renders, else kubectl's own files.
-func (u usage) guessFiles(provider snapshot.ClusterProvider, roots []*snapshot.Root) []merged {
+func (u usage) guessFiles(provider *snapshot.ClusterProvider, roots []*snapshot.Root) []merged {
 	var candidates []merged
 	for _, path := range snapshot.RenderedFiles(roots) {
 		files := u.open(path)
@@ -235,7 +271,7 @@ func (u usage) guessFiles(provider snapshot.ClusterProvider, roots []*snapshot.R
 		candidates = append(candidates, files)
 	}
 	if len(candidates) == 0 && !provider.Waiting && (provider.Context != "" || !provider.NeedsOutputs) {
-		return []merged{u.open(u.DefaultFiles...)}
+		return u.defaultsFor(provider)
 	}
 	return candidates
 }

@@ -33,6 +33,13 @@ type Memory struct {
 	Watched map[string]Watched `json:"watched"`
 	// Open are the findings on the timeline that are not yet resolved, by environment and key.
 	Open map[string]map[string]report.Finding `json:"open"`
+	Live Live                                 `json:"live,omitzero"`
+}
+
+// Live is the sources and the current context of the first live kubeconfig. Shells still name it after it is deleted.
+type Live struct {
+	Sources []string `json:"sources,omitempty"`
+	Current string   `json:"current,omitempty"`
 }
 
 // New returns a memory of nothing.

@@ -44,7 +44,6 @@ func (k *kubeconfigReader) read(d draft) {
 		byReal: map[string]*snapshot.File{}, rendered: map[string][]snapshot.Rendered{}, installed: map[string]bool{},
 	}
 	search.indexRenderings()
-	d.DefaultFiles = defaultFiles(d)
 	d.FilesByPath = map[string]*snapshot.File{}
 	for _, path := range namedFiles(d) {
 		if d.FilesByPath[path] == nil {
@@ -78,23 +77,8 @@ func namedFiles(d draft) []string {
 			paths = append(paths, d.Paths.Abs(rule.File))
 		}
 	}
-	return paths
-}
-
-// defaultFiles returns what kubectl would read, with the files that the live kubeconfig shows in place of it.
-func defaultFiles(d draft) []string {
-	var paths []string
-	for _, path := range filepath.SplitList(d.project.Getenv("KUBECONFIG")) {
-		switch {
-		case path == "":
-		case !isLive(d, path):
-			paths = append(paths, d.Paths.Abs(path))
-		case d.Live != nil:
-			paths = append(paths, d.Live.OnDisk.Sources()...)
-		}
-	}
-	if len(paths) == 0 && d.Paths.Home != "" {
-		paths = []string{filepath.Join(d.Paths.Home, ".kube", "config")}
+	for _, live := range d.Lives() {
+		paths = append(paths, live.Plugin.Sources...)
 	}
 	return paths
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/project/config"
@@ -34,6 +35,7 @@ type Given struct {
 	Pause        *report.Pause
 	DeviceLogins map[string]report.Login
 	Faults       []snapshot.Fault
+	Live         memory.Live
 	// Clients and BlockedPorts tell of the gateway.
 	Clients      []snapshot.Client
 	BlockedPorts map[string]snapshot.Blockage
@@ -105,6 +107,7 @@ func (o *Observer) Read(given Given) (*snapshot.Snapshot, error) {
 	o.states.read(d, o.puller)
 	addGardens(d, running)
 	readClusterProviders(d)
+	o.live.remembered = given.Live
 	o.live.read(d, o.options.Live)
 	if s.Gateway != nil {
 		s.Gateway.Blocked = given.BlockedPorts

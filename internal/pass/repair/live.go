@@ -1,7 +1,7 @@
 package repair
 
 import (
-	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,9 +14,9 @@ import (
 	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
-// WriteLive writes the live kubeconfig, in a folder that neither git nor Garden counts. It makes that folder alone,
+// writeLive writes the live kubeconfig, in a folder that neither git nor Garden counts. It makes that folder alone,
 // so that a project which has been moved away does not come back.
-func WriteLive(live *snapshot.Live) error {
+func writeLive(ctx context.Context, live *snapshot.Live) error {
 	dir := filepath.Dir(live.Path)
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("cannot write %s: %w", live.Path, textfile.Cause(err))
@@ -30,11 +30,5 @@ func WriteLive(live *snapshot.Live) error {
 			return err
 		}
 	}
-	if live.Current() {
-		return nil
-	}
-	if now, _ := kube.ReadLive(live.Path); !bytes.Equal(now.Content, live.OnDisk.Content) {
-		return kube.ErrChanged // the user has just set something in it
-	}
-	return statedir.WriteFile(live.Path, live.Content)
+	return kube.WriteLive(ctx, live.Path, live.OnDisk, live.Content)
 }

@@ -93,7 +93,7 @@ func (j *job) run(ctx context.Context, a action.Action) error {
 	case *action.Route:
 		return j.route(a)
 	case *action.WriteLive:
-		return WriteLive(a.Live)
+		return writeLive(ctx, a.Live)
 	default:
 		return fmt.Errorf("no repair is called %s", j.spec.Kind)
 	}

@@ -161,6 +161,8 @@ type ClusterProvider struct {
 	// ContextName is the one that Garden takes, and Contexts are those that it may be.
 	ContextName string
 	Contexts    []*Context
+	// InDefaultFiles says that they are looked for among kubectl's own files.
+	InDefaultFiles bool
 	// Twin is the environment's own copy of a kubeconfig that several states render, or nil.
 	Twin *File
 	// Found says that its context is known, or that a finding says why not.

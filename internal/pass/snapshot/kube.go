@@ -43,6 +43,8 @@ type File struct {
 
 	// InUse says that something in use reads it, and Required that this cannot do without it.
 	InUse, Required bool
+	// Own says that the project itself names it, whatever KUBECONFIG says.
+	Own bool
 	// ReadByGarden says that Garden reads the file itself, and not the live kubeconfig, in an environment in use.
 	ReadByGarden bool
 	// LostCurrent says that it had a current context, and has none.
@@ -77,6 +79,8 @@ type Rendered struct {
 type Client struct {
 	Files   []string
 	Context string
+	// ReachChangedAt is when its requests through the gateway last began to fail, or to get through again.
+	ReachChangedAt time.Time
 }
 
 // Context is one context, as resolved among the files that are merged with its own.
@@ -93,6 +97,8 @@ type Context struct {
 	Providers map[string]gardenbridge.Cluster
 	// OnlyForClient says that it is in use only because a client asks for it.
 	OnlyForClient bool
+	// ReachChangedAt is its client's.
+	ReachChangedAt time.Time
 	// Origin is the root whose state has its cluster, or nil.
 	Origin *Root
 	// Misdirected are the uses for which it leads to the wrong cluster. Unwanted says that it has no other.

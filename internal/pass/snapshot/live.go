@@ -2,42 +2,44 @@ package snapshot
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/kube/routes"
 )
 
-// Live is a live kubeconfig: the project's, or one environment's.
+// Live is a live kubeconfig: that of some shells, or one environment's.
 type Live struct {
 	Path string
-	// Environment is empty for the project's.
+	// Environment is empty for a shell's.
 	Environment string
-	// Plugin has the command and the variables for its users.
-	Plugin kube.Live
-	// OnDisk is what the file has, if it Exists, and Content what it should have.
+	// Plugin has its sources, and the command and the variables for its users. NoCommand says that the command is gone.
+	Plugin    kube.Live
+	NoCommand bool
+	// Asked says that a person is asking for it.
+	Asked bool
+	// OnDisk is what the file has, if it Exists, and Content what it should have. Err says why it cannot be read.
 	OnDisk  kube.LiveFile
 	Exists  bool
+	Err     error
 	Content []byte
 	// InFlux says that kubectl is writing it.
 	InFlux bool
 	// Unrouted says that it waits for a route, and so is not to be written yet.
 	Unrouted bool
 	// Omitted says which contexts of the project it lacks, and why.
-	Omitted  []string
-	Contexts int
+	Omitted []string
+	// Served are the names of the contexts that unwilt serves, and Gone is the current one if it has left its source.
+	Served []string
+	Gone   string
 }
 
 // Current reports whether the file has what it should.
-func (l *Live) Current() bool { return bytes.Equal(l.OnDisk.Content, l.Content) }
+func (l *Live) Current() bool { return l.Exists && bytes.Equal(l.OnDisk.Content, l.Content) }
 
-// Lives returns the project's live kubeconfig and then each environment's, or nothing if none is used.
-func (s *Snapshot) Lives() []*Live {
-	if s.Live == nil {
-		return nil
-	}
-	return append([]*Live{s.Live}, s.EnvironmentLives...)
-}
+// Lives returns the shells' live kubeconfigs and then each environment's, or nothing if none is used.
+func (s *Snapshot) Lives() []*Live { return slices.Concat(s.ShellLives, s.EnvironmentLives) }
 
 // Gateway is the gateway's table, and what the live kubeconfigs want of it.
 type Gateway struct {

@@ -63,13 +63,17 @@ type Snapshot struct {
 	// Files are all kubeconfigs, and FilesByPath has each under every name that led to it.
 	Files       []*File
 	FilesByPath map[string]*File
-	// DefaultFiles are the paths that kubectl would read.
+	// DefaultFiles are the paths that kubectl would read, with each live kubeconfig's sources in its place. ShellErr
+	// says why some of those are not known.
 	DefaultFiles []string
+	ShellErr     error
 	Entries      []*Entry
 	// Clients are the contexts that clients ask about.
 	Clients []Client
-	// Live is nil if the project does not use the live kubeconfigs, and Gateway if it does not use that.
+	// ShellLives are the live kubeconfigs for kubectl, one for each list of sources, and Live is the first. It is nil if
+	// the project does not use them, and Gateway if it does not use that.
 	Live             *Live
+	ShellLives       []*Live
 	EnvironmentLives []*Live
 	Gateway          *Gateway
 

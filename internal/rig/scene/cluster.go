@@ -68,10 +68,17 @@ func (c *Cluster) Seen() []string {
 	return slices.Clone(c.seen)
 }
 
+// WhoAmI is a path that is answered with the request's token.
+const WhoAmI = "/whoami"
+
 func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+	if r.URL.Path == WhoAmI {
+		fmt.Fprint(w, token)
+		return
+	}
 	if strings.HasSuffix(r.URL.Path, "/selfsubjectreviews") {
 		c.seen = append(c.seen, token)
 	}

@@ -47,7 +47,7 @@ func (a Answer) Renewed(wanted lease.Request) (lease.Renewed, error) {
 	last, renewed := a.lastRenewal(entry)
 	switch {
 	case renewed && !last.Gave.Empty() && last.Spec.Entry.Cluster() != nil:
-		given := lease.Renewed{Credential: last.Gave, Cluster: last.Spec.Entry.Cluster().Identity}
+		given := lease.Renewed{Credential: last.Gave, Cluster: last.Spec.Entry.Cluster().Identity, File: entry.File.Real}
 		return given, a.finding(wanted.Files, entry)
 	case rewritten || entry != nil && entry.InFlux():
 		return lease.Renewed{}, lease.ErrBusy

@@ -68,6 +68,7 @@ func (l *Loop) failPass(v *View, err error) (failed []*request) {
 // look makes a snapshot, and learns from it.
 func (l *Loop) look(v *View) (*snapshot.Snapshot, error) {
 	given := observe.Given{Pause: l.currentPause(), DeviceLogins: l.logins, Faults: l.journal.Faults()}
+	given.Live = l.memory.Edit().Live
 	for _, other := range l.views {
 		if gateway := other.options.Gateway; gateway != nil {
 			given.Clients, given.BlockedPorts = gateway.Clients(), gateway.Blocked()

@@ -68,7 +68,7 @@ type Gateway interface {
 // Open adds a view.
 func (l *Loop) Open(p *project.Project, options ViewOptions) *View {
 	v := &View{Project: p, options: options, observer: observe.New(p, options.Options)}
-	v.ctx, v.stop = context.WithCancel(proxy.With(l.ctx, p.Getenv))
+	v.ctx, v.stop = context.WithCancel(proxy.With(l.ctx, proxy.In(p.Getenv)))
 	v.repairer = repair.New(p, func(facts ...action.Fact) { l.driver.Call(func() { l.remember(facts...) }) })
 	at := len(l.views)
 	if l.service != nil {

@@ -1,0 +1,67 @@
+package gateway
+
+import (
+	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/gob"
+	"strings"
+
+	"github.com/unwilt/unwilt/internal/credential/lease"
+	"github.com/unwilt/unwilt/internal/system/proxy"
+	"github.com/unwilt/unwilt/internal/system/secret"
+)
+
+const passPrefix = "unwilt-"
+
+// Pass is who a client is. Sealed, it is the client's local secret. So the service keeps no list of callers, on disk or
+// in memory, and a secret stays good through a restart.
+type Pass struct {
+	// Request names the route's context and the user. If it is zero, the pass is for any route, with its own user.
+	Request lease.Request
+	Proxy   proxy.Settings
+	// Environ is set if the gateway is to run the user's plugin, and is what that runs in.
+	Environ []string
+	// Carried is set if the client has got the credential itself.
+	Carried *Carried
+	// Seen stands for the user's entry and login as the client saw them. After an edit, a new client thus shares
+	// nothing with earlier ones, whether or not the service has noticed.
+	Seen string
+}
+
+// Carried is a credential, and the one cluster that it may be sent to.
+type Carried struct {
+	Token, Certificate, Key string
+	Cluster                 string
+}
+
+func sealer(key secret.Value) cipher.AEAD {
+	sum := sha256.Sum256([]byte(key.Reveal()))
+	block, _ := aes.NewCipher(sum[:])              // the size is right
+	aead, _ := cipher.NewGCMWithRandomNonce(block) // the block is AES
+	return aead
+}
+
+// Seal returns the local secret. key is the table's.
+func (p Pass) Seal(key secret.Value) secret.Value {
+	var plain bytes.Buffer
+	_ = gob.NewEncoder(&plain).Encode(p) // plain data; unlike JSON, it keeps bytes that are not UTF-8
+	return secret.New(passPrefix + base64.RawURLEncoding.EncodeToString(sealer(key).Seal(nil, nil, plain.Bytes(), nil)))
+}
+
+// passID is the same for two passes that say the same.
+type passID [sha256.Size]byte
+
+// openPass reads an Authorization header.
+func openPass(header string, key secret.Value) (p Pass, id passID, ok bool) {
+	encoded, found := strings.CutPrefix(header, "Bearer "+passPrefix)
+	sealed, err := base64.RawURLEncoding.DecodeString(encoded)
+	if !found || err != nil || key.Empty() {
+		return p, id, false
+	}
+	plain, err := sealer(key).Open(nil, nil, sealed, nil)
+	ok = err == nil && gob.NewDecoder(bytes.NewReader(plain)).Decode(&p) == nil
+	return p, sha256.Sum256(plain), ok
+}
