@@ -77,6 +77,7 @@ var (
 	ClusterCAMismatch  = row("cluster.ca-mismatch", Error, noCommand)
 
 	GatewayMoveRefused = row("gateway.move-refused", Error, "unwilt kubeconfig")
+	GatewayProxied     = row("gateway.proxied", Warning, noCommand)
 	GatewayUnavailable = row("gateway.unavailable", Error, noCommand)
 
 	ClockSkew = row("clock.skew", Warning, noCommand)

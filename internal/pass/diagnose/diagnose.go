@@ -107,6 +107,7 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	each(s.Files, d.missingFile, d.unreadableFile, d.lockedFile, d.mountedFile, d.wideFile)
 	each(s.Files, d.refusedByGarden, d.abandonedFile, d.uncheckedFile)
 	each(s.ClusterProviders, d.uncheckedProvider)
+	d.proxiedGateway()
 	each(s.Absent, d.absentContext)
 	each(s.Contexts, d.brokenContext, d.wrongCluster, d.doubtfulCluster, d.namesakeUser, d.tokenFileForGarden)
 	each(s.Contexts, d.probe, d.serverTrouble, d.uncheckedContext)

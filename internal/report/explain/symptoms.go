@@ -306,7 +306,7 @@ func serverSymptoms() []symptom {
 		signs:   []string{unreachable},
 		meaning: "Nothing answered at the server's address; the credential was never looked at.",
 		causes: []report.Code{report.ClusterUnreachable, report.KubeconfigStale, report.KubeconfigBadServer,
-			report.TerraformBadHost,
+			report.TerraformBadHost, report.GatewayProxied,
 			report.GardenProcessPinned, report.KubeconfigPinnedMount},
 		advice: "Check that the cluster runs, and any VPN or list of allowed networks. Inside a container, " +
 			"127.0.0.1 is the container itself." + probe, command: doctor,
