@@ -122,25 +122,17 @@ func (l *Live) AddPlaceholder(name string) {
 	})
 }
 
-// AddLoose copies the users and clusters of a set that no context names, for `kubectl --user` and `--cluster`.
+// AddLoose copies the users and clusters of a set, for `kubectl --user` and `--cluster`. The file gets those whose
+// names no context has taken.
 func (l *Live) AddLoose(set Set, files, args []string) {
-	users, clusters := map[string]bool{}, map[string]bool{}
-	for _, f := range set {
-		for _, c := range f.Contexts {
-			users[c.User], clusters[c.Cluster] = true, true
-		}
-	}
 	for _, f := range set {
 		for _, name := range f.UserNames() {
-			if u := f.Users[name]; !users[name] && u.servable() {
-				users[name] = true
+			if u := f.Users[name]; set.User(name) == u && u.servable() {
 				l.users = append(l.users, named[api.AuthInfo]{name, l.user(u, args)})
 			}
 		}
-		for _, name := range slices.Sorted(maps.Keys(f.Clusters)) {
-			cluster, err := directCluster(f.Clusters[name], Original{Files: files, Name: name})
-			if !clusters[name] && err == nil {
-				clusters[name] = true
+		for name, c := range f.Clusters {
+			if cluster, err := directCluster(c, Original{Files: files, Name: name}); err == nil && set.Cluster(name) == c {
 				l.clusters = append(l.clusters, named[api.Cluster]{name, cluster})
 			}
 		}

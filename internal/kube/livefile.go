@@ -28,8 +28,8 @@ type ledger struct {
 	Contexts map[string]struct{ Namespace, Command string } `json:"contexts,omitempty"`
 }
 
-// mark says that unwilt wrote an entry. It is in the entry and not in the ledger, because kubectl reads before it locks,
-// and may then put old entries back.
+// mark says that unwilt wrote an entry. It is in the entry and not in the ledger, because kubectl reads before it
+// locks, and may then put old entries back.
 type mark struct {
 	// Digest is of the entry as it was written. One that differs has been edited.
 	Digest string `json:"digest"`
@@ -147,8 +147,8 @@ func holdsCredential(u *api.AuthInfo) bool {
 	return u.Token+u.TokenFile+u.ClientKey+u.Username != "" || len(u.ClientKeyData) > 0 || u.AuthProvider != nil
 }
 
-// markOlderEntries marks what an earlier release wrote: a context, a cluster and a user of one name. A cluster or a user
-// that one of the person's contexts names becomes the person's, since unwilt's own may now have other names.
+// markOlderEntries marks what an earlier release wrote: a context, a cluster and a user of one name. A cluster or a
+// user that one of the person's contexts names becomes the person's, since unwilt's own may now have other names.
 func (f *LiveFile) markOlderEntries() {
 	config, kept := f.config, map[string]bool{}
 	var written []string

@@ -13,8 +13,8 @@ import (
 
 // This file keeps what people set in a live kubeconfig when unwilt writes it again.
 
-const liveHeader = "# Written by `unwilt kubeconfig`, and rewritten when its sources change. unwilt puts no secret here.\n" +
-	"# What you set here is kept.\n"
+const liveHeader = "# Written by `unwilt kubeconfig`, and rewritten when its sources change.\n" +
+	"# unwilt puts no secret here. What you set here is kept.\n"
 
 // CurrentAfter returns the current context that the file will have.
 func (l *Live) CurrentAfter(before LiveFile) string {
@@ -125,7 +125,9 @@ func (l list[T]) place(e named[T], context string) string {
 
 func (l list[T]) placeLoose(all []named[T]) {
 	for _, e := range all {
-		l.entries[e.name] = cmp.Or(l.entries[e.name], l.marked(e.entry))
+		if l.entries[e.name] == nil {
+			l.entries[e.name] = l.marked(e.entry)
+		}
 	}
 }
 

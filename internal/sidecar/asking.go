@@ -108,7 +108,8 @@ func (a *asking) checkShell() error {
 	}
 	set, err := a.source.Load(a.Files)
 	current, _ := set.Current()
-	if picked := gardenbridge.PickContext(cmp.Or(shell.Current, current), set.ContextNames()); err == nil && picked != a.Context {
+	picked := gardenbridge.PickContext(cmp.Or(shell.Current, current), set.ContextNames())
+	if err == nil && picked != a.Context {
 		return fmt.Errorf("from this shell's KUBECONFIG Garden would take context %s, but its live kubeconfig has %s"+advice,
 			picked, a.Context)
 	}

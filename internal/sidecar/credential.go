@@ -101,10 +101,13 @@ func (o *owner) leases(p *project.Project, view func() *loop.View) lease.Source 
 	}
 }
 
-// standInFile returns a file that is being rewritten as a snapshot took it to be, or nil.
+// standInFile returns a file that Terraform is rewriting as a snapshot took it to be, or nil.
 func standInFile(s *snapshot.Snapshot, path string) *kube.File {
-	if s != nil && s.FilesByPath[path] != nil && s.FilesByPath[path].InFlux {
-		return s.FilesByPath[path].Config
+	if s == nil {
+		return nil
+	}
+	if f := s.FilesByPath[path]; f != nil && f.InFlux && len(f.Rendered) > 0 {
+		return f.Config
 	}
 	return nil
 }

@@ -142,5 +142,7 @@ func carried(c credential.Credential, to *kube.Cluster) *gateway.Carried {
 }
 
 func credentialOf(c *gateway.Carried) credential.Credential {
-	return credential.Credential{Token: secret.New(c.Token), Certificate: secret.New(c.Certificate), Key: secret.New(c.Key)}
+	return credential.Credential{
+		Token: secret.New(c.Token), Certificate: secret.New(c.Certificate), Key: secret.New(c.Key),
+	}
 }

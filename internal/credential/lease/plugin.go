@@ -152,7 +152,7 @@ func (s Source) NotePlugin(ctx context.Context, target kube.Target, given creden
 	s.Record(action.Answered{Context: id, Probe: probe})
 }
 
-// NoteEndedLogin records that such a plugin has asked for a login. Its own words have passed no filter, and are left out.
+// NoteEndedLogin records that such a plugin has asked for a login. Its own words have passed no filter.
 func (s Source) NoteEndedLogin(target kube.Target, run memory.PluginRun) {
 	s.Record(action.Answered{Context: s.contextID(target), Probe: memory.Probe{
 		At: s.Project.Now(), Cluster: target.Cluster.Identity, Plugin: run, PluginFailure: "it says that its login has ended",

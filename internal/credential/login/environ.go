@@ -14,6 +14,9 @@ var choosers = []string{
 	"AWS_", "CLOUDSDK_", "GOOGLE_", "AZURE_", "AAD_", "ARM_", "DIGITALOCEAN_", "HOME=", "XDG_CONFIG_HOME=",
 }
 
+// fileNamers are the ends of the names of those that hold a path.
+var fileNamers = []string{"_FILE", "_CONFIG", "_CREDENTIALS", "_DIR", "_BUNDLE"}
+
 // volatile are the variables that a shell or a client sets for each command.
 var volatile = []string{"PWD", "OLDPWD", "SHLVL", "_", "KUBERNETES_EXEC_INFO"}
 
@@ -37,14 +40,12 @@ func Steady(environ []string) []string {
 // SameAccounts reports whether two shells choose the same accounts.
 func SameAccounts(a, b []string) bool { return slices.Equal(choosing(a), choosing(b)) }
 
-// Portable reports whether the program is a known plugin that never prompts, and that acts as the same user in whichever
-// folder it runs. Only such a one may be run away from its client.
+// Portable reports whether the program is a known plugin that never prompts, and that acts as the same user in
+// any folder. Only such a one may be run away from its client.
 func (c Caller) Portable() bool {
 	relative := func(word string) bool {
 		name, value, _ := strings.Cut(word, "=")
-		namesFile := slices.ContainsFunc([]string{"_FILE", "_CONFIG", "_CREDENTIALS", "_DIR", "_BUNDLE"}, func(end string) bool {
-			return strings.HasSuffix(name, end)
-		})
+		namesFile := slices.ContainsFunc(fileNamers, func(end string) bool { return strings.HasSuffix(name, end) })
 		return namesFile && value != "" && !filepath.IsAbs(value) && !strings.HasPrefix(value, "~")
 	}
 	return c.Session().Silent && !slices.ContainsFunc(choosing(slices.Concat(c.Environ, c.Env)), relative)

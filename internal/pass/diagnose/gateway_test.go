@@ -9,6 +9,7 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/rig/scene"
 )
@@ -104,6 +105,24 @@ func TestARouteOutlivesItsContextForAMonth(t *testing.T) {
 		s.Fix()
 		if _, port := routeOf(s); (port != 0) != kept {
 			t.Errorf("at %s the route has port %d", s.Now(), port)
+		}
+	}
+}
+
+func TestAClusterThatTheGatewayHasLostIsProbedAtOnce(t *testing.T) {
+	s := scene.New(t)
+	s.WriteToken(s.Token(scene.Fresh))
+	s.Probe(diagnose.Ask{})
+	s.Wait(5 * time.Second)
+	client := snapshot.Client{Files: []string{s.Path(scene.File)}, Context: "dev"}
+	for _, lost := range []bool{false, true} {
+		if lost {
+			client.ReachChangedAt = s.Now()
+		}
+		s.Options.Clients = []snapshot.Client{client}
+		probes := slices.ContainsFunc(s.Pass().Result.Actions, func(a action.Action) bool { return a.About().Kind == action.KindProbe })
+		if probes != lost {
+			t.Errorf("lost: %t; probed: %t", lost, probes)
 		}
 	}
 }

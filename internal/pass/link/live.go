@@ -158,9 +158,12 @@ func (p *livePlan) firstOf(wanted func(string) bool) string {
 	return cmp.Or(where(p.Environments(), wanted)...)
 }
 
-// chooseStart picks the context for a file that has no current one yet.
+// chooseStart picks the context for a file that has no current one yet: that of a file of the project's own, else the
+// one that kubectl is on. One of the sources' is not taken just because Garden names it.
 func (p *livePlan) chooseStart(all []liveContext) {
-	inUse := where(all, func(c liveContext) bool { return c.named && (c.environment == "" || p.Uses(c.environment)) })
+	inUse := where(all, func(c liveContext) bool {
+		return c.Own && c.named && (c.environment == "" || p.Uses(c.environment))
+	})
 	if i := slices.IndexFunc(inUse, func(c liveContext) bool { return c.environment == p.Environment }); i > 0 {
 		inUse = inUse[i:]
 	}
@@ -213,7 +216,8 @@ func (p *livePlan) keepGardensChoice(byName map[string][]liveContext) {
 	if provider.InDefaultFiles {
 		choice = contextOf(provider, p.sources, p.live.OnDisk.Settled())
 	}
-	if gardenbridge.IsLocalContext(p.plugin.Current) || p.Uses(provider.Environment) && choice != "" {
+	isOwn := !provider.InDefaultFiles && p.Uses(provider.Environment) && choice != ""
+	if isOwn || gardenbridge.IsLocalContext(p.plugin.Current) {
 		p.plugin.Current = cmp.Or(choice, gardenbridge.FallbackContext)
 	}
 	if choice == "" {

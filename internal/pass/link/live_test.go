@@ -146,7 +146,11 @@ func TestWhereALiveKubeconfigLeads(t *testing.T) {
 			s.own("mine")
 			return s.ask("")
 		}, "mine.invalid"},
-		"but not once a shell is on it": {func(s shells) string {
+		"not to a source's context just because the project names it": {func(s shells) string {
+			s.Write("unwilt.yaml", "contexts: [staging]\n")
+			return s.ask("")
+		}, "prod.invalid"},
+		"not to the project's own once a shell is on it": {func(s shells) string {
 			s.ask("")
 			s.own("mine")
 			return s.ask("")

@@ -103,7 +103,7 @@ func usesLive(d draft) bool {
 	return inVariable || inGarden || d.Config.Gateway || exists(kube.LivePath(d.Paths.Project))
 }
 
-// askFor marks the live kubeconfig of a shell's sources. Other shells may be on the ones that exist, so those keep theirs.
+// askFor marks the live kubeconfig of a shell's sources. Those that exist keep theirs, for the shells that use them.
 func (l *liveReader) askFor(d draft, shell kube.Shell) {
 	i := slices.IndexFunc(d.ShellLives, func(live *snapshot.Live) bool {
 		return kube.SameSources(live.Plugin.Sources, shell.Sources)
