@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -55,29 +54,6 @@ func TestAFailedExportLeavesTheShellWhereItWas(t *testing.T) {
 	}
 }
 
-// tunnelTo starts a proxy that leads every CONNECT to one loopback server.
-func tunnelTo(t *testing.T, server string) *httptest.Server {
-	t.Helper()
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		far, err := net.Dial("tcp", strings.TrimPrefix(server, "https://"))
-		if err != nil {
-			w.WriteHeader(http.StatusBadGateway)
-			return
-		}
-		defer far.Close()
-		near, _, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			return
-		}
-		defer near.Close()
-		_, _ = io.WriteString(near, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { _, _ = io.Copy(near, far) }()
-		_, _ = io.Copy(far, near)
-	}))
-	t.Cleanup(proxy.Close)
-	return proxy
-}
-
 func TestGatewayGoesThroughEachClientsOwnProxy(t *testing.T) {
 	t.Parallel()
 	s, cluster := rig.New(t), rig.SharedCluster(t)
@@ -86,8 +62,8 @@ func TestGatewayGoesThroughEachClientsOwnProxy(t *testing.T) {
 	s.Env["HTTPS_PROXY"] = closed.URL // the service's, so that nothing looks the cluster's name up
 	source := cluster.Kubeconfig("dev", "token: "+rig.NewClient(t).Mint(rig.Token{}))
 	s.Write(homeKubeconfig, source)
-	s.Kubectl("config", "set-cluster", "dev", "--server=https://cluster.invalid", "--tls-server-name=127.0.0.1").OK()
+	s.Kubectl("config", "set-cluster", "dev", "--server=https://cluster.invalid", "--tls-server-name=localhost").OK()
 	turnGatewayOn(t, s)
-	wantKubectlUser(t, s.With("HTTPS_PROXY="+tunnelTo(t, cluster.Server).URL), liveKubeconfig, rig.DefaultSubject)
+	wantKubectlUser(t, s.With("HTTPS_PROXY="+tunnelTo(t, cluster)), liveKubeconfig, rig.DefaultSubject)
 	kubectlWhoAmI(s, s.Path(liveKubeconfig)).Exits(1).Says("cannot be reached")
 }
