@@ -30,7 +30,7 @@ func (r *route) answerFailure(w http.ResponseWriter, _ *http.Request, err error)
 		code, reason = http.StatusUnauthorized, metav1.StatusReasonUnauthorized
 	case errors.Is(err, lease.ErrMoved):
 		cause = "it now has another server or CA, and nothing shows that its cluster was rebuilt. " +
-			"To see both and accept the new one, run: unwilt kubeconfig"
+			"Run `unwilt kubeconfig` to see both and accept the new one; if that asks nothing, restart the client."
 	case errors.Is(err, errResend):
 		w.Header().Set("Retry-After", "1")
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/unwilt/unwilt/internal/report"
 )
 
-// liveKubeconfig keeps a live kubeconfig current, except while its sources are in flux.
+// liveKubeconfig keeps a live kubeconfig current, except while files are in flux, or one of the project's is lost.
 func (d *diagnosis) liveKubeconfig(live *snapshot.Live) {
 	name := d.Paths.Show(live.Path)
 	for _, why := range live.Omitted {
@@ -21,8 +21,8 @@ func (d *diagnosis) liveKubeconfig(live *snapshot.Live) {
 			d.find(f.Advise("Mend that context, or use its own kubeconfig for it.", ""))
 		}
 	}
-	sourceLost := slices.ContainsFunc(d.Files, func(f *snapshot.File) bool { return f.Required && f.Err != nil })
-	waits := live.Exists && (sourceLost || d.Unsettled()) && slices.Equal(live.OnDisk.Sources(), live.Plugin.Sources)
+	ownLost := slices.ContainsFunc(d.Files, func(f *snapshot.File) bool { return f.Own && f.Required && f.Err != nil })
+	waits := live.Exists && (ownLost || d.Unsettled()) && slices.Equal(live.OnDisk.Sources(), live.Plugin.Sources)
 	if live.Current() || live.Unrouted || live.InFlux || live.Err != nil || waits {
 		return
 	}

@@ -191,6 +191,14 @@ func TestWhereALiveKubeconfigLeads(t *testing.T) {
 			}
 			return firstLive
 		}, "by-hand.invalid"},
+		"to the next source's namesake, although another client misses the first source": {func(s shells) string {
+			s.Write("first.yaml", strings.ReplaceAll(source("prod"), "prod.invalid", "first.invalid"))
+			path := s.ask("first.yaml:~/.kube/config")
+			s.Options.Clients = []snapshot.Client{{Files: []string{s.Path("first.yaml")}, Context: "prod"}}
+			s.Remove("first.yaml")
+			s.serve("")
+			return path
+		}, "prod.invalid"},
 		"to a server that the person has set": {func(s shells) string {
 			s.ask("")
 			s.edit(firstLive, func(c *api.Config) { c.Clusters["prod-cluster"].Server = "https://tunnel.invalid" })

@@ -74,8 +74,13 @@ func (u usage) markOwn() {
 			paths = append(paths, u.Paths.Abs(rule.File))
 		}
 	}
+	for _, provider := range u.ClusterProviders {
+		paths = append(paths, provider.Kubeconfig)
+	}
 	for _, path := range paths {
-		u.FilesByPath[path].Own = u.FilesByPath[path].InUse
+		if f := u.FilesByPath[path]; f != nil {
+			f.Own = f.InUse
+		}
 	}
 	for _, provider := range u.ClusterProviders {
 		for _, c := range provider.Contexts {
