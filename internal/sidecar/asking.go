@@ -64,7 +64,7 @@ func (c Client) Credential(ctx context.Context, wish Wish) (Grant, error) {
 	}
 	switch original := wish.Call.Original; {
 	case !a.apart() && wish.Gateway, a.apart() && original != nil && original.Identity == "":
-		return a.pass(ctx)
+		return a.ticket(ctx)
 	case a.apart():
 		return a.directlyApart(ctx)
 	default:
@@ -211,5 +211,5 @@ func (a *asking) chosenUser(ctx context.Context) (*kube.User, Grant, error) {
 		granted, err := a.lease(ctx, a.Request)
 		return user, granted, err
 	}
-	return user, grantOf(lease.Lease{Credential: user.Credential, Until: a.Project.Now().Add(passTerm)}), nil
+	return user, grantOf(lease.Lease{Credential: user.Credential, Until: a.Project.Now().Add(ticketTerm)}), nil
 }

@@ -201,6 +201,14 @@ func TestGardenIsRefusedInAShellWithOtherFiles(t *testing.T) {
 	k.Fails(ask(kube.PickedInShell, scene.File), "would take context kind-new")
 }
 
+func TestAContextIsNotLookedForInAnotherShellsSources(t *testing.T) {
+	k := newKubectl(newStage(t), false, &api.AuthInfo{Token: "admin"})
+	var wish sidecar.Wish
+	wish.Context = "dev"
+	_, err := k.client("KUBECONFIG=").Credential(t.Context(), wish)
+	k.Fails(err, "no context matches")
+}
+
 func TestWhatAClientIsToldOfTheExpiry(t *testing.T) {
 	now := time.Now()
 	python, err := kube.ParseCall(`{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"}`)

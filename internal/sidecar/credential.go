@@ -142,7 +142,7 @@ func matchingContexts(all []*snapshot.Context, request lease.Request) []*snapsho
 	user := request.User
 	matches := slices.DeleteFunc(slices.Clone(all), func(c *snapshot.Context) bool {
 		return request.Context != "" && c.Name != request.Context || user != "" && c.Context.User != user ||
-			len(request.Files) > 0 && !slices.Contains(request.Files, c.File)
+			len(request.Files) > 0 && !slices.Contains(request.Files, c.File) || len(request.Files) == 0 && c.OfOtherShell
 	})
 	inUse := slices.DeleteFunc(slices.Clone(matches), func(c *snapshot.Context) bool { return !c.InUse })
 	if len(inUse) > 0 || request.Context+user == "" {

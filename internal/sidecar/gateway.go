@@ -36,18 +36,18 @@ func (o *owner) openFront(ctx context.Context, options loop.ViewOptions) (err er
 		source.Repair = func(context.Context, lease.Request) (lease.Renewed, error) { return lease.Renewed{}, errObserving }
 	}
 	f.gateway = gateway.New(context.WithoutCancel(ctx), gateway.Options{
-		Leases: func(pass gateway.Pass) gateway.Leases { return leasesFor(source, pass) },
+		Leases: func(ticket gateway.Ticket) gateway.Leases { return leasesFor(source, ticket) },
 		Record: o.journal.Append, ReachChanged: o.loop.Changed, Now: o.project.Now,
 	})
 	options.Gateway, o.front = f, f
 	return o.loop.Do(func(l *loop.Loop) { f.view = l.Open(o.project, options) })
 }
 
-func leasesFor(source lease.Source, pass gateway.Pass) gateway.Leases {
-	if c := pass.Carried; c != nil {
+func leasesFor(source lease.Source, ticket gateway.Ticket) gateway.Leases {
+	if c := ticket.Carried; c != nil {
 		return lease.Carried{Source: source, Credential: credentialOf(c), Cluster: c.Cluster}
 	}
-	source.Environ = pass.Environ
+	source.Environ = ticket.Environ
 	return source
 }
 

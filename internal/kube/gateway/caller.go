@@ -14,10 +14,10 @@ import (
 // callerLife is how long a caller's last grant is kept after its last request.
 const callerLife = 5 * time.Minute
 
-// caller is the clients of one route that have the same pass. They share a grant, and its renewals.
+// caller is the clients of one route that have the same ticket. They share a grant, and its renewals.
 type caller struct {
 	*route
-	pass   Pass
+	ticket Ticket
 	leases Leases
 	// lastCall is a Unix time.
 	lastCall atomic.Int64
@@ -28,12 +28,12 @@ type caller struct {
 	pending *refresh
 }
 
-// connection remembers a connection's last pass, which is then opened only once. Over HTTP/1.1 it has one request at a
-// time.
+// connection remembers a connection's last ticket, which is then opened only once. Over HTTP/1.1 it has one request
+// at a time.
 type connection struct {
 	header string
-	pass   Pass
-	id     passID
+	ticket Ticket
+	id     ticketID
 }
 
 type connectionKey struct{}
@@ -42,24 +42,24 @@ func withConnection(ctx context.Context, _ net.Conn) context.Context {
 	return context.WithValue(ctx, connectionKey{}, &connection{})
 }
 
-// callerOf returns nil for a request that has no pass for this route.
+// callerOf returns nil for a request that has no ticket for this route.
 func (r *route) callerOf(request *http.Request) *caller {
 	last, _ := request.Context().Value(connectionKey{}).(*connection)
 	if header := request.Header.Get("Authorization"); header != last.header || header == "" {
-		pass, id, ok := openPass(header, *r.key.Load())
+		ticket, id, ok := openTicket(header, *r.key.Load())
 		if !ok {
 			return nil
 		}
-		*last = connection{header: header, pass: pass, id: id}
+		*last = connection{header: header, ticket: ticket, id: id}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if named := last.pass.Request.Context; named != "" && named != r.destination.Context {
+	if named := last.ticket.Request.Context; named != "" && named != r.destination.Context {
 		return nil
 	}
 	c := r.callers[last.id]
 	if c == nil {
-		c = &caller{route: r, pass: last.pass, leases: r.gateway.leases(last.pass)}
+		c = &caller{route: r, ticket: last.ticket, leases: r.gateway.leases(last.ticket)}
 		r.callers[last.id] = c
 	}
 	c.lastCall.Store(r.gateway.now().Unix())
@@ -75,9 +75,9 @@ func (r *route) forgetCallers() {
 	}
 }
 
-// requestFor returns the question for the lease source. Whatever a pass says, the cluster is the route's.
-func (p Pass) requestFor(d routes.Destination) lease.Request {
-	request := p.Request
+// requestFor returns the question for the lease source. Whatever a ticket says, the cluster is the route's.
+func (t Ticket) requestFor(d routes.Destination) lease.Request {
+	request := t.Request
 	if request.Context == "" {
 		request = lease.Request{Files: d.Files, Context: d.Context}
 	}

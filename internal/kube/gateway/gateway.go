@@ -29,7 +29,7 @@ type Leases interface {
 // Gateway is safe for concurrent use.
 type Gateway struct {
 	ctx     context.Context
-	leases  func(Pass) Leases
+	leases  func(Ticket) Leases
 	record  func(...report.Event)
 	changed func()
 	now     func() time.Time
@@ -45,7 +45,7 @@ type Gateway struct {
 
 // Options are what a gateway stands on.
 type Options struct {
-	Leases func(Pass) Leases
+	Leases func(Ticket) Leases
 	Record func(...report.Event)
 	// ReachChanged is called when a route's requests begin to fail, or to get through again.
 	ReachChanged func()

@@ -39,10 +39,10 @@ type world struct {
 	// afterRefusal is the token that a refusal gives; with none, it fails.
 	afterRefusal                     string
 	refusals, received, reachChanges atomic.Int64
-	// pass is the client's, and down has the cluster hang up.
-	pass  Pass
-	down  atomic.Bool
-	token atomic.Pointer[string]
+	// ticket is the client's, and down has the cluster hang up.
+	ticket Ticket
+	down   atomic.Bool
+	token  atomic.Pointer[string]
 }
 
 func newWorld(t *testing.T, token, afterRefusal string) *world {
@@ -110,7 +110,7 @@ func (w *world) serveCluster(answer http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// carrier gives the token that a pass carries.
+// carrier gives the token that a ticket carries.
 type carrier struct {
 	*world
 	carried string
@@ -122,9 +122,9 @@ func (c carrier) Get(ctx context.Context, request lease.Request) (lease.Lease, e
 	return granted, err
 }
 
-func (w *world) leasesFor(pass Pass) Leases {
-	if pass.Carried != nil {
-		return carrier{w, pass.Carried.Token}
+func (w *world) leasesFor(ticket Ticket) Leases {
+	if ticket.Carried != nil {
+		return carrier{w, ticket.Carried.Token}
 	}
 	return w
 }
@@ -147,7 +147,7 @@ func (w *world) Refused(ctx context.Context, request lease.Request, _ lease.Leas
 func (w *world) post(path string, size int) (int, string) {
 	body := io.LimitReader(strings.NewReader(strings.Repeat("x", size)), int64(size))
 	request, _ := http.NewRequestWithContext(w.t.Context(), http.MethodPost, w.table.Routes["kc#dev"].URL()+path, body)
-	request.Header.Set("Authorization", "Bearer "+w.pass.Seal(w.table.Secret).Reveal())
+	request.Header.Set("Authorization", "Bearer "+w.ticket.Seal(w.table.Secret).Reveal())
 	response, err := w.client.Do(request)
 	if err != nil {
 		return 0, err.Error()
@@ -204,36 +204,36 @@ func TestRequestsThatMeetADeadTokenShareOneRefusal(t *testing.T) {
 	}
 }
 
-func TestEachPassIsItsOwnUser(t *testing.T) {
+func TestEachTicketIsItsOwnUser(t *testing.T) {
 	w := newWorld(t, "good", "")
 	w.client.Transport.(*http.Transport).DisableKeepAlives = false // one connection serves them all
 	for _, c := range []struct {
-		pass Pass
-		want string
+		ticket Ticket
+		want   string
 	}{
-		{Pass{Request: lease.Request{Context: "dev"}}, "Bearer good "},
-		{Pass{Carried: &Carried{Token: "viewer"}}, "Bearer viewer "},
-		{Pass{Request: lease.Request{Context: "dev"}}, "Bearer good "},
-		{Pass{Request: lease.Request{Context: "prod"}}, "serves only the users of its live kubeconfig"},
+		{Ticket{Request: lease.Request{Context: "dev"}}, "Bearer good "},
+		{Ticket{Carried: &Carried{Token: "viewer"}}, "Bearer viewer "},
+		{Ticket{Request: lease.Request{Context: "dev"}}, "Bearer good "},
+		{Ticket{Request: lease.Request{Context: "prod"}}, "serves only the users of its live kubeconfig"},
 	} {
-		w.pass = c.pass
+		w.ticket = c.ticket
 		if _, text := w.post("/whoami", 0); !strings.Contains(text, c.want) {
-			t.Errorf("%+v gets %q", c.pass, text)
+			t.Errorf("%+v gets %q", c.ticket, text)
 		}
 	}
-	w.pass, w.table.Secret = Pass{}, secret.New("another project's")
+	w.ticket, w.table.Secret = Ticket{}, secret.New("another project's")
 	if status, _ := w.post("/whoami", 0); status != http.StatusUnauthorized {
 		t.Errorf("with another key: %d", status)
 	}
 }
 
-func TestAPassKeepsItsBytesAndShowsNone(t *testing.T) {
-	key, pass := secret.New("key"), Pass{Environ: []string{"AWS_PROFILE=caf\xe9"}}
-	sealed := pass.Seal(key).Reveal()
-	opened, id, ok := openPass("Bearer "+sealed, key)
-	_, again, _ := openPass("Bearer "+pass.Seal(key).Reveal(), key)
-	raw, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(sealed, passPrefix))
-	if !ok || opened.Environ[0] != pass.Environ[0] || id != again || strings.Contains(string(raw), "AWS_PROFILE") {
+func TestATicketKeepsItsBytesAndShowsNone(t *testing.T) {
+	key, ticket := secret.New("key"), Ticket{Environ: []string{"AWS_PROFILE=caf\xe9"}}
+	sealed := ticket.Seal(key).Reveal()
+	opened, id, ok := openTicket("Bearer "+sealed, key)
+	_, again, _ := openTicket("Bearer "+ticket.Seal(key).Reveal(), key)
+	raw, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(sealed, ticketPrefix))
+	if !ok || opened.Environ[0] != ticket.Environ[0] || id != again || strings.Contains(string(raw), "AWS_PROFILE") {
 		t.Errorf("%t: %q", ok, opened.Environ)
 	}
 }
@@ -242,7 +242,7 @@ func TestAClientThatHasSeenAnEditGetsNoEarlierLease(t *testing.T) {
 	w := newWorld(t, "admin", "")
 	w.post("/whoami", 0)
 	w.token.Store(new("viewer"))
-	w.pass.Seen = "the edit"
+	w.ticket.Seen = "the edit"
 	if _, text := w.post("/whoami", 0); !strings.Contains(text, "viewer") {
 		t.Errorf("got %q", text)
 	}

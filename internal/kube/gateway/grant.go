@@ -133,7 +133,7 @@ func (c *caller) refreshing(refused *grant) *refresh {
 func (c *caller) obtain(refused *grant) *grant {
 	for {
 		c.mu.Lock()
-		request, moved := c.pass.requestFor(c.destination), c.moved
+		request, moved := c.ticket.requestFor(c.destination), c.moved
 		c.syncs = c.route.syncs
 		c.mu.Unlock()
 
@@ -152,7 +152,7 @@ func (c *caller) obtain(refused *grant) *grant {
 }
 
 func (c *caller) ask(request lease.Request, refused *grant) (lease.Lease, error) {
-	ctx := proxy.With(c.ctx, c.pass.Proxy)
+	ctx := proxy.With(c.ctx, c.ticket.Proxy)
 	if refused != nil {
 		return c.leases.Refused(ctx, request, refused.Lease)
 	}
@@ -168,7 +168,7 @@ func (c *caller) install(granted lease.Lease, err error, moved chan struct{}) *g
 	}
 	result := &grant{Lease: granted, err: err}
 	if err == nil {
-		result.upstream, result.err = c.upstreamFor(granted, c.pass.Proxy)
+		result.upstream, result.err = c.upstreamFor(granted, c.ticket.Proxy)
 	}
 	if !granted.Credential.Token.Empty() {
 		result.authorization = "Bearer " + granted.Credential.Token.Reveal()

@@ -34,7 +34,7 @@ type route struct {
 	server  *http.Server
 	blocked Blockage
 
-	// key opens the passes.
+	// key opens the tickets.
 	key atomic.Pointer[secret.Value]
 	// unreachable says that the last request did not get through.
 	unreachable                atomic.Bool
@@ -49,13 +49,13 @@ type route struct {
 	// syncs counts the times that files may have changed.
 	syncs          int
 	reachChangedAt time.Time
-	callers        map[passID]*caller
+	callers        map[ticketID]*caller
 	// upstreams are all that were made for the present cluster, and are in use or may still carry a stream.
 	upstreams []*upstream
 }
 
 func newRoute(g *Gateway, id, address string) *route {
-	r := &route{gateway: g, id: id, address: address, moved: make(chan struct{}), callers: map[passID]*caller{}}
+	r := &route{gateway: g, id: id, address: address, moved: make(chan struct{}), callers: map[ticketID]*caller{}}
 	r.ctx, r.stop = context.WithCancel(g.ctx)
 	return r
 }

@@ -55,7 +55,7 @@ type Table struct {
 	// Routes are keyed by context ID.
 	Routes    map[string]Route
 	Authority Authority
-	// Secret seals the clients' passes.
+	// Secret seals the clients' tickets.
 	Secret secret.Value
 }
 

@@ -54,8 +54,12 @@ func decideUse(s *snapshot.Snapshot) (byDefault bool) {
 	u.missVanished(!named)
 	bindRules(s)
 	u.markOwn()
+	known := len(s.Contexts)
 	for _, live := range s.Lives() {
 		u.open(live.Plugin.Sources...)
+	}
+	for _, c := range s.Contexts[known:] {
+		c.OfOtherShell = true
 	}
 	for _, client := range s.Clients { // last, so that what a client asks for changes no other decision
 		u.useForClient(client)

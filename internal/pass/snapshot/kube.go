@@ -97,6 +97,8 @@ type Context struct {
 	Providers map[string]gardenbridge.Cluster
 	// OnlyForClient says that it is in use only because a client asks for it.
 	OnlyForClient bool
+	// OfOtherShell says that it is known only as a source of another shell's live kubeconfig.
+	OfOtherShell bool
 	// ReachChangedAt is its client's.
 	ReachChangedAt time.Time
 	// Origin is the root whose state has its cluster, or nil.

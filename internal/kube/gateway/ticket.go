@@ -14,12 +14,12 @@ import (
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
-const passPrefix = "unwilt-"
+const ticketPrefix = "unwilt-"
 
-// Pass is who a client is. Sealed, it is the client's local secret. So the service keeps no list of callers, on disk or
-// in memory, and a secret stays good through a restart.
-type Pass struct {
-	// Request names the route's context and the user. If it is zero, the pass is for any route, with its own user.
+// Ticket is who a client is. Sealed, it is the client's local secret. So the service keeps no list of callers on
+// disk, and a secret stays good through a restart.
+type Ticket struct {
+	// Request names the route's context and the user. If it is zero, the ticket is for any route, with its own user.
 	Request lease.Request
 	Proxy   proxy.Settings
 	// Environ is set if the gateway is to run the user's plugin, and is what that runs in.
@@ -45,23 +45,23 @@ func sealer(key secret.Value) cipher.AEAD {
 }
 
 // Seal returns the local secret. key is the table's.
-func (p Pass) Seal(key secret.Value) secret.Value {
+func (t Ticket) Seal(key secret.Value) secret.Value {
 	var plain bytes.Buffer
-	_ = gob.NewEncoder(&plain).Encode(p) // plain data; unlike JSON, it keeps bytes that are not UTF-8
-	return secret.New(passPrefix + base64.RawURLEncoding.EncodeToString(sealer(key).Seal(nil, nil, plain.Bytes(), nil)))
+	_ = gob.NewEncoder(&plain).Encode(t) // plain data; unlike JSON, it keeps bytes that are not UTF-8
+	return secret.New(ticketPrefix + base64.RawURLEncoding.EncodeToString(sealer(key).Seal(nil, nil, plain.Bytes(), nil)))
 }
 
-// passID is the same for two passes that say the same.
-type passID [sha256.Size]byte
+// ticketID is the same for two tickets that say the same.
+type ticketID [sha256.Size]byte
 
-// openPass reads an Authorization header.
-func openPass(header string, key secret.Value) (p Pass, id passID, ok bool) {
-	encoded, found := strings.CutPrefix(header, "Bearer "+passPrefix)
+// openTicket reads an Authorization header.
+func openTicket(header string, key secret.Value) (t Ticket, id ticketID, ok bool) {
+	encoded, found := strings.CutPrefix(header, "Bearer "+ticketPrefix)
 	sealed, err := base64.RawURLEncoding.DecodeString(encoded)
 	if !found || err != nil || key.Empty() {
-		return p, id, false
+		return t, id, false
 	}
 	plain, err := sealer(key).Open(nil, nil, sealed, nil)
-	ok = err == nil && gob.NewDecoder(bytes.NewReader(plain)).Decode(&p) == nil
-	return p, sha256.Sum256(plain), ok
+	ok = err == nil && gob.NewDecoder(bytes.NewReader(plain)).Decode(&t) == nil
+	return t, sha256.Sum256(plain), ok
 }

@@ -24,13 +24,13 @@ import (
 
 // This file makes a client's local secret. It runs in the client's own shell, and so knows who the client is.
 
-// passTerm is how long a client keeps a local secret, and so how soon it starts a service that has stopped.
-const passTerm = 10 * time.Second
+// ticketTerm is how long a client keeps a local secret, and so how soon it starts a service that has stopped.
+const ticketTerm = 10 * time.Second
 
 var errNoGateway = errors.New("the gateway has not been set up here; " + lease.Reread)
 
-// pass answers a client that is about to call the gateway.
-func (a *asking) pass(ctx context.Context) (Grant, error) {
+// ticket answers a client that is about to call the gateway.
+func (a *asking) ticket(ctx context.Context) (Grant, error) {
 	p := a.Project
 	awaited := a.awaitGateway(ctx)
 	if awaited != nil && !errors.Is(awaited, daemon.ErrOlder) {
@@ -43,19 +43,19 @@ func (a *asking) pass(ctx context.Context) (Grant, error) {
 	case table.Secret.Empty():
 		return Grant{}, errNoGateway
 	case awaited != nil: // the service of 24158bd, until the upgrade's restart
-		return Grant{Token: revealed{table.Secret}, Until: p.Now().Add(passTerm)}, nil
+		return Grant{Token: revealed{table.Secret}, Until: p.Now().Add(ticketTerm)}, nil
 	}
-	pass, until := gateway.Pass{Request: a.Request, Proxy: proxy.In(p.Getenv)}, p.Now().Add(passTerm)
+	ticket, until := gateway.Ticket{Request: a.Request, Proxy: proxy.In(p.Getenv)}, p.Now().Add(ticketTerm)
 	switch {
 	case a.Who == "" && a.Context == "":
-		pass.Environ = login.Steady(p.Environ)
+		ticket.Environ = login.Steady(p.Environ)
 	case a.apart():
-		until, err = a.carryUser(ctx, &pass)
+		until, err = a.carryUser(ctx, &ticket)
 	default:
-		until, err = a.describeUser(ctx, &pass)
+		until, err = a.describeUser(ctx, &ticket)
 	}
-	granted := Grant{Token: revealed{pass.Seal(table.Secret)}, Until: until}
-	if pass.Carried != nil {
+	granted := Grant{Token: revealed{ticket.Seal(table.Secret)}, Until: until}
+	if ticket.Carried != nil {
 		granted.Ends = until
 	}
 	return granted, err
@@ -72,28 +72,28 @@ func (a *asking) awaitGateway(ctx context.Context) error {
 	return nil
 }
 
-// describeUser completes the pass of a context's own user. What is wrong with the context, the gateway mends or says.
-func (a *asking) describeUser(ctx context.Context, pass *gateway.Pass) (until time.Time, err error) {
+// describeUser completes the ticket of a context's own user. What is wrong with the context, the gateway mends or says.
+func (a *asking) describeUser(ctx context.Context, ticket *gateway.Ticket) (until time.Time, err error) {
 	p := a.Project
-	until = p.Now().Add(passTerm)
+	until = p.Now().Add(ticketTerm)
 	_, target, err := a.source.Resolve(a.Request)
 	if err != nil {
-		pass.Seen = err.Error()
+		ticket.Seen = err.Error()
 		return until, nil
 	}
 	plugin := target.User.Plugin
 	if plugin == nil {
-		pass.Seen = fmt.Sprint(target.Cluster.Identity, target.User.Credential.Fingerprint())
+		ticket.Seen = fmt.Sprint(target.Cluster.Identity, target.User.Credential.Fingerprint())
 		return until, nil
 	}
 	caller := a.callerOf(plugin)
 	if caller.Portable() && !strings.HasPrefix(plugin.Command, p.Paths.Project+string(filepath.Separator)) {
-		pass.Environ = login.Steady(p.Environ)
-		pass.Seen = fmt.Sprint(target.Cluster.Identity, snapshot.PluginConfig(plugin), login.Stamp(caller.Session().Files))
+		ticket.Environ = login.Steady(p.Environ)
+		ticket.Seen = fmt.Sprint(target.Cluster.Identity, snapshot.PluginConfig(plugin), login.Stamp(caller.Session().Files))
 		return until, nil
 	}
 	run := a.runHere(ctx, target.User, target.Cluster)
-	pass.Carried = carried(run.given, target.Cluster)
+	ticket.Carried = carried(run.given, target.Cluster)
 	return run.until, a.noteRun(ctx, target, run)
 }
 
@@ -107,8 +107,8 @@ func (a *asking) isRouted(cluster *kube.Cluster) bool {
 	return false
 }
 
-// carryUser completes the pass of a user that the client has chosen apart from its cluster.
-func (a *asking) carryUser(ctx context.Context, pass *gateway.Pass) (until time.Time, err error) {
+// carryUser completes the ticket of a user that the client has chosen apart from its cluster.
+func (a *asking) carryUser(ctx context.Context, ticket *gateway.Ticket) (until time.Time, err error) {
 	original := a.Call.Original
 	table, _ := routes.Read(routes.Path(a.Project.State)) // it has just been read
 	if !slices.ContainsFunc(slices.Collect(maps.Values(table.Routes)), func(r routes.Route) bool {
@@ -130,8 +130,8 @@ func (a *asking) carryUser(ctx context.Context, pass *gateway.Pass) (until time.
 		run := a.runHere(ctx, user, cluster)
 		given, until, err = run.given, run.until, run.err
 	}
-	pass.Request = lease.Request{Files: original.Files, Context: original.Context}
-	pass.Carried = carried(given, cluster)
+	ticket.Request = lease.Request{Files: original.Files, Context: original.Context}
+	ticket.Carried = carried(given, cluster)
 	return until, err
 }
 
