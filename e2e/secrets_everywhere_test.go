@@ -242,7 +242,7 @@ renew:
 }
 
 func (g *plantedProject) writePrograms() {
-	const fail = `{ printf 'Error: %s says ' "$name"; cat ~/echo; } >&2; exit 1`
+	const fail = `{ printf 'Error: %s says %s' "$name" "${CALLER_TOKEN:+$CALLER_TOKEN of a caller }"; cat ~/echo; } >&2; exit 1`
 	for _, name := range []string{"renewer", "refresher", "plugin", "terragrunt"} {
 		g.Script(filepath.Join(g.Bin, name), "name="+name+"\n"+fail)
 	}
@@ -256,6 +256,28 @@ name=$1
 	// Garden's answer is cut to 300 characters before the filter sees it.
 	short := slices.DeleteFunc(echo, func(word string) bool { return len(word) > 24 })
 	g.Write("~/short-echo", strings.Join(short[:10], " "))
+}
+
+// asCaller returns a shell with variables that the service lacks. They are planted after the echo is written, so a
+// program can print them only when it runs for that shell.
+func (h *leakHunt) asCaller(names ...string) *rig.Sandbox {
+	caller := h.With()
+	for _, name := range names {
+		caller.Env[name] = h.password("a caller's " + name)
+	}
+	return caller
+}
+
+// wantOnNoDisk looks under secrets/ too, and in the project and the home.
+func (h *leakHunt) wantOnNoDisk(caller *rig.Sandbox) {
+	h.t.Helper()
+	for path, content := range h.Files(h.Root) {
+		for name, value := range caller.Env {
+			if value != h.Env[name] && (strings.Contains(content, value) || strings.Contains(content, inBase64(value))) {
+				h.t.Errorf("a caller's %s is in %s", name, path)
+			}
+		}
+	}
 }
 
 func TestSecretsFromEveryPlaceAreHiddenWhenEveryProgramEchoesThem(t *testing.T) {
@@ -277,6 +299,10 @@ func TestSecretsFromEveryPlaceAreHiddenWhenEveryProgramEchoesThem(t *testing.T) 
 	g.writePrograms()
 
 	service := g.Up()
+	caller := g.asCaller("CALLER_TOKEN", "CALLER_PLAIN", "AWS_PROFILE")
+	for _, line := range []string{"kubeconfig", "credential --context command", "credential --context plugin", "fix"} {
+		caller.Unwilt(strings.Fields(line)...)
+	}
 	g.runCommands()
 	for _, line := range []string{"doctor --plan", "credential --context command", "login oidc"} {
 		g.note("unwilt "+line, g.Unwilt(strings.Fields(line)...).Output())
@@ -288,6 +314,10 @@ func TestSecretsFromEveryPlaceAreHiddenWhenEveryProgramEchoesThem(t *testing.T) 
 	g.Unwilt("down").OK()
 	g.note("Terraform's command lines", g.Read("~/command-lines"))
 	g.search()
+	g.wantOnNoDisk(caller)
+	if !g.heard("unwilt timeline --json", "of a caller") {
+		t.Error("no program ran with a caller's variables, so their absence proves nothing")
+	}
 
 	said := strings.Join(slices.Collect(maps.Values(g.said)), "")
 	const speakers = "plan show state workspace terragrunt renewer refresher plugin issuer cluster Garden"
@@ -303,6 +333,28 @@ func TestSecretsFromEveryPlaceAreHiddenWhenEveryProgramEchoesThem(t *testing.T) 
 		t.Error("the echo was cut, so some secrets were not put to the filter")
 	}
 	t.Logf("%d secrets were planted", len(g.planted))
+}
+
+// The AWS CLI is real here, and quotes the name of a profile that it cannot find. Only the caller may be shown that.
+func TestSecretsInACallersVariablesAreNotKeptByTheGateway(t *testing.T) {
+	t.Parallel()
+	h := newLeakHunt(t)
+	h.AWSProfiles("default")
+	h.Write(homeKubeconfig, rig.SharedCluster(t).Kubeconfig("eks", rig.EKSUser))
+	service := turnGatewayOn(t, h.Sandbox)
+	caller := h.asCaller("CALLER_TOKEN", "CALLER_PLAIN", "AWS_ROLE_SESSION_NAME", "CLOUDSDK_CORE_ACCOUNT")
+	live := writeLiveKubeconfig(caller)
+	wantKubectlUser(t, caller, live, "aws-default")
+	caller.Env["AWS_PROFILE"] = h.password("a caller's AWS_PROFILE")
+	kubectlWhoAmI(caller, writeLiveKubeconfig(caller)).Exits(1).Says("could not be found")
+
+	service.Settled()
+	h.browse(service)
+	h.runCommands()
+	h.wantOnNoDisk(caller)
+	h.Unwilt("down").OK()
+	h.search()
+	h.wantOnNoDisk(caller)
 }
 
 var refreshTokenPattern = regexp.MustCompile(`refresh-[A-Z2-7]{26}`)

@@ -101,7 +101,7 @@ func (i *issuer) serveKeys(w http.ResponseWriter, _ *http.Request) {
 	answer(w, http.StatusOK, object{"keys": []jose.JSONWebKey{key}})
 }
 
-// serveReview is the API server's webhook for opaque tokens.
+// serveReview is the API server's webhook for opaque tokens, and for those of [Sandbox.AWSProfiles].
 func (i *issuer) serveReview(w http.ResponseWriter, r *http.Request) {
 	var review struct{ Spec struct{ Token string } }
 	if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
@@ -111,6 +111,9 @@ func (i *issuer) serveReview(w http.ResponseWriter, r *http.Request) {
 	i.mu.Lock()
 	token := i.opaque[review.Spec.Token]
 	i.mu.Unlock()
+	if user := awsUser(review.Spec.Token); user != "" {
+		token = opaqueToken{Token: Token{Subject: user}, until: time.Now().Add(time.Hour)}
+	}
 	answer(w, http.StatusOK, object{"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "status": object{
 		"authenticated": !token.Forged && time.Now().After(token.from) && time.Now().Before(token.until),
 		"user":          object{"username": token.subject(), "groups": token.groups()},
