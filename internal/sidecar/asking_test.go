@@ -209,6 +209,16 @@ func TestAContextIsNotLookedForInAnotherShellsSources(t *testing.T) {
 	k.Fails(err, "no context matches")
 }
 
+func TestAServiceHasNotSettledUntilItBelievesThatASourceIsGone(t *testing.T) {
+	k := newKubectl(newStage(t), true, &api.AuthInfo{Token: "admin"})
+	k.status(sidecar.Settled)
+	k.Remove(scene.File)
+	k.status(sidecar.Settled)
+	if live := k.Read(kube.LivePath(k.Project.Paths.Project)); strings.Contains(live, "name: viewer") {
+		t.Errorf("the live kubeconfig is still\n%s", live)
+	}
+}
+
 func TestWhatAClientIsToldOfTheExpiry(t *testing.T) {
 	now := time.Now()
 	python, err := kube.ParseCall(`{"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential"}`)

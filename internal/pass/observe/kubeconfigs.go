@@ -153,6 +153,7 @@ func (s *kubeconfigSearch) load(f *snapshot.File) {
 
 	settles := read.settlesAt(s.Time, writeGrace)
 	s.LookAgain(settles)
+	s.InGrace = s.InGrace || !settles.IsZero()
 	rewritten := slices.ContainsFunc(f.Rendered, func(r snapshot.Rendered) bool { return r.Root.Busy })
 	// A first apply, or one that was under way before unwilt started, may be about to write it.
 	expected := slices.ContainsFunc(s.firstApplies, func(r *snapshot.Root) bool {

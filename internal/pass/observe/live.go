@@ -152,7 +152,7 @@ func (l *liveReader) readFile(d draft, path string, shell kube.Shell) *snapshot.
 	// kubectl truncates the file before it writes the user's change.
 	locked := kube.LockedSince(path)
 	if !locked.IsZero() && d.Time.Sub(locked) < writeGrace || !l.files.peek(path).settlesAt(d.Time, writeGrace).IsZero() {
-		live.InFlux = true
+		live.InFlux, d.InGrace = true, true
 		d.LookAgain(d.Time.Add(writeGrace))
 	}
 	return live

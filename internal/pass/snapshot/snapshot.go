@@ -98,6 +98,8 @@ type Snapshot struct {
 	Pending, Offline bool
 	// Undecided says that a state file is half written and has no earlier version to go by.
 	Undecided bool
+	// InGrace says that a kubeconfig is missing, broken or locked, and is given a moment before that is believed.
+	InGrace bool
 	// GardensUnknown says that the list of running Gardens could not be read.
 	GardensUnknown bool
 	// CodeChecked says that Findings include the checks of Terraform code.

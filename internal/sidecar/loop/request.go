@@ -162,7 +162,7 @@ func (l *Loop) takeDone(v *View, s *snapshot.Snapshot) (done []*request) {
 	v.requests = slices.DeleteFunc(v.requests, func(r *request) bool {
 		finished := read && len(r.awaits) == 0 && !r.blocked
 		if r.Until == Settled {
-			finished = finished && len(l.jobs) == 0 && !v.due
+			finished = finished && len(l.jobs) == 0 && !v.due && !s.InGrace
 		}
 		if finished || r.Until == NextPass {
 			done = append(done, r)
