@@ -42,7 +42,7 @@ print the lines for devcontainer.json, the live kubeconfig and the guard.
 With --write, make the edits instead, after showing them: the live kubeconfig for Garden's kubernetes providers, the
 guard for a terraform provider with autoApply, devcontainer.json, and unwilt.yaml with the gateway on. Each edited line
 is marked, every other byte stays, and --undo takes them out, unless you have changed one. With no Garden,
-devcontainer.json gets KUBECONFIG, unless it sets that already.`,
+devcontainer.json gets KUBECONFIG, unless it or this shell sets that already.`,
 		Example: `  unwilt init --write
   unwilt init --undo`,
 		Args: cobra.NoArgs,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/unwilt/unwilt/gardenbridge"
@@ -24,6 +25,8 @@ func (a *app) setUp(ctx context.Context, p *project.Project, undo, yes bool) err
 	garden := pass.Snapshot.Project
 	target := setup.Project{
 		Paths: p.Paths, GardenFile: garden.File, NoGarden: lacksGarden(garden),
+		OwnKubeconfig: len(p.Kubeconfigs()) > 0 &&
+			!slices.Equal(pass.Snapshot.DefaultFiles, []string{p.Paths.Abs("~/.kube/config")}),
 		TakesPreInit: garden.TakesPreInit(), Guard: garden.GuardToAdd(),
 		CommandsFile: filepath.Join(p.Paths.Project, commandsFile), Commands: gardenCommands,
 	}

@@ -174,7 +174,6 @@ func stateVariables(d draft) map[string]string {
 func pluginCommand(d draft, onDisk kube.LiveFile) (path string, missing bool) {
 	for _, path := range []string{d.project.Executable, onDisk.Command()} {
 		if exists(path) {
-			d.watch(path)
 			return path, false
 		}
 	}

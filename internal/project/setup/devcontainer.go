@@ -42,7 +42,9 @@ func (p Project) findDevContainer() devContainer {
 			if path := filepath.Join(dir, name); exists(path) {
 				folder, _ := filepath.Rel(dir, p.Paths.Project) // the one is inside the other
 				hasCopy := exists(filepath.Join(filepath.Dir(path), "unwilt", "devcontainer-feature.json"))
-				return devContainer{path: path, folder: folder, sets: p.Variable(), hasCopy: hasCopy}
+				return devContainer{
+					path: path, folder: folder, sets: p.Variable(), hasCopy: hasCopy, ownKubeconfig: p.OwnKubeconfig,
+				}
 			}
 		}
 		if exists(filepath.Join(dir, ".git")) {
@@ -63,7 +65,8 @@ type devContainer struct {
 	// folder is the project's, relative to the workspace, and sets the variable that it is to get.
 	folder, sets string
 	// hasCopy says that the Feature lies beside the file.
-	hasCopy bool
+	hasCopy       bool
+	ownKubeconfig bool
 }
 
 // wanted is an item that belongs in the object or the list under a top-level key.
@@ -128,11 +131,11 @@ func setsKubeconfig(text string) bool {
 func (d devContainer) edit(text string) (string, []ByHand) {
 	all, left := []wanted{d.feature(), d.variable(d.sets), port}, []ByHand(nil)
 	err := cmp.Or(checkJSONLimits(text), checkBreaks(text))
-	if err == nil && d.sets == kubeconfigVariable && setsKubeconfig(text) {
+	if err == nil && d.sets == kubeconfigVariable && (d.ownKubeconfig || setsKubeconfig(text)) {
 		all = slices.Delete(all, 1, 2)
 		if !strings.Contains(text, d.variable(d.sets).item) {
 			left = []ByHand{{Lines: Export(kubeconfigVariable),
-				Why: "it has a KUBECONFIG of your own, which stays. For the live kubeconfig, run this in each shell there"}}
+				Why: "you have a KUBECONFIG of your own, which stays. For the live kubeconfig, run this in each shell there"}}
 		}
 	}
 	edited := text

@@ -30,6 +30,8 @@ type Project struct {
 	GardenFile string
 	// NoGarden says that there is no such config, not even one that cannot be read.
 	NoGarden bool
+	// OwnKubeconfig says that this shell has a KUBECONFIG of its own, as from the container's image.
+	OwnKubeconfig bool
 	// TakesPreInit says that its Garden knows that key, and Guard how the guard is to be run from it.
 	TakesPreInit bool
 	Guard        gardenbridge.Guard

@@ -205,6 +205,7 @@ func TestWithNoGardenADevContainerGetsKubeconfigUnlessItHasOne(t *testing.T) {
 	for member, keeps := range map[string]bool{
 		`"image": "i" /* no KUBECONFIG */`:                  false,
 		`"remoteEnv": {"UNWILT_KUBECONFIG": "k"}`:           false,
+		`"image": "sets-it"`:                                true,
 		`"remoteEnv": {"KUBECONFIG": "k"}`:                  true,
 		`"remoteEnv": {"KUBECONFIG": null}`:                 true,
 		`"containerEnv": {"KUBECONFIG": "k"}`:               true,
@@ -213,7 +214,7 @@ func TestWithNoGardenADevContainerGetsKubeconfigUnlessItHasOne(t *testing.T) {
 	} {
 		content := "{\n  " + member + "\n}\n"
 		p, path := projectWith(t, containerFile, content)
-		p.NoGarden = true
+		p.NoGarden, p.OwnKubeconfig = true, strings.Contains(member, "sets-it")
 		plan := p.Write()
 		must(t, plan.Apply(t.Context()))
 		now := read(t, path)
