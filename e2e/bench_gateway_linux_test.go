@@ -82,10 +82,11 @@ func BenchmarkGatewayKubectl(b *testing.B) {
 	s, cluster, token := rig.New(b), rig.SharedCluster(b), rig.NewClient(b).Mint(rig.Token{})
 	s = s.With("AWS_ACCESS_KEY_ID=made-up", "AWS_SECRET_ACCESS_KEY=made-up-too", "AWS_REGION=eu-west-1",
 		"AWS_EC2_METADATA_DISABLED=true")
-	plugin := s.Script("~/eks", fmt.Sprintf(`answer=$(%s eks get-token --cluster-name demo) || exit
+	// The wrapper has the CLI's name and arguments, because only a known plugin's answer is shared.
+	plugin := s.Script("~/wrapper/aws", fmt.Sprintf(`answer=$(%s "$@") || exit
 printf '%%s\n' "$answer" | sed 's/k8s-aws-v1\.[^"]*/%s/'`, rig.Need(b, "aws"), token))
 	eks := s.Write(homeKubeconfig, cluster.Kubeconfig("dev",
-		"exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: "+plugin+"}"))
+		"exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: "+plugin+", args: [eks, get-token, --cluster-name, demo]}"))
 	static := s.Write("~/static", cluster.Kubeconfig("dev", "token: "+token))
 	turnGatewayOn(b, s)
 	kubectl := rig.Need(b, rig.Kubectl)
