@@ -38,7 +38,8 @@ func openOutages(t *testing.T, b *browser) {
 	b.waitFor(devLane+".lane-name", "down 2 h 00 min")
 	b.until(fmt.Sprintf(`Math.abs(document.querySelector(%q).getBBox().width - 900 * 130 / (7 * 24 * 60)) < 0.1`, devLane+`path[data-state="not-working"]`))
 
-	b.do(chromedp.Focus(chromedp.CSS(devLane+".lane-name a")), chromedp.KeyEvent(kb.Tab), chromedp.KeyEvent(kb.Enter))
+	b.do(chromedp.Focus(chromedp.CSS(devLane+".lane-name a")), chromedp.KeyEvent(kb.Tab))
+	b.pressEnter()
 	for _, text := range []string{"5 s", stamp(c.odd[0].From), stamp(c.odd[0].To), "The server rejected it."} {
 		b.waitFor(".outage[open]:focus-within", text)
 	}

@@ -56,7 +56,8 @@ func pressEachButton(t *testing.T, b *browser) {
 		{"refresh-garden", "Refreshed."}, {"pause", "paused"}, {"resume", "resumed"},
 	} {
 		b.waitFor(`[data-action="`+step[0]+`"]`, "")
-		b.do(chromedp.Focus(`[data-action="`+step[0]+`"]`), chromedp.KeyEvent(kb.Enter))
+		b.do(chromedp.Focus(`[data-action="`+step[0]+`"]`))
+		b.pressEnter()
 		b.waitFor("#toast", step[1])
 	}
 	want := []string{"fix", "renew " + devID, "login ~/.kube/config#sso", "refresh", "pause 15m0s", "resume"}

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unwilt/unwilt/internal/rig/chromium"
 )
@@ -46,6 +48,19 @@ func (b *browser) click(selector string) {
 	b.do(chromedp.Click(chromedp.CSS(selector)))
 }
 
+// pressEnter sends the key and its character as one event, as a keyboard does. chromedp sends them apart, and the
+// character would then go to whatever the page has focused in between.
+func (b *browser) pressEnter() {
+	b.t.Helper()
+	events := kb.Encode('\r')
+	down, up := *events[0], *events[len(events)-1]
+	down.Text = kb.Enter
+	for _, event := range []input.DispatchKeyEventParams{down, up} {
+		_, err := chromedp.Call(b.Context, input.DispatchKeyEvent, event)
+		must(b.t, err)
+	}
+}
+
 // until waits for a JavaScript expression to be true.
 func (b *browser) until(expression string) {
 	b.t.Helper()
@@ -60,7 +75,9 @@ func (b *browser) until(expression string) {
 		}
 		select {
 		case <-ctx.Done():
-			b.t.Fatalf("never true: %s (%v); console: %q", expression, err, b.ConsoleErrors())
+			page, _ := chromedp.Run(b.Context, chromedp.Evaluate[string](
+				`[location.href, "has focus: " + document.hasFocus(), document.activeElement.outerHTML.slice(0, 200)].join("; ")`))
+			b.t.Fatalf("never true: %s (%v); page: %s; console: %q", expression, err, page, b.ConsoleErrors())
 		case <-poll.C:
 		}
 	}
