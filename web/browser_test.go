@@ -56,7 +56,7 @@ func pressEachButton(t *testing.T, b *browser) {
 		{"refresh-garden", "Refreshed."}, {"pause", "paused"}, {"resume", "resumed"},
 	} {
 		b.waitFor(`[data-action="`+step[0]+`"]`, "")
-		b.do(chromedp.Focus(`[data-action="`+step[0]+`"]`))
+		b.do(chromedp.Focus(`[data-action="` + step[0] + `"]`))
 		b.pressEnter()
 		b.waitFor("#toast", step[1])
 	}
