@@ -2,7 +2,6 @@ package kube
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"slices"
 
@@ -82,16 +81,6 @@ func ReadLive(path string) (LiveFile, error) {
 // RememberedLive returns what stands in for a live kubeconfig that has been deleted.
 func RememberedLive(sources []string, current string) LiveFile {
 	return LiveFile{config: &api.Config{CurrentContext: current}, ledger: ledger{Sources: sources}}
-}
-
-// WriteLive replaces the content of a live kubeconfig under kubectl's lock, unless someone has changed it since.
-func WriteLive(ctx context.Context, path string, before LiveFile, content []byte) error {
-	return rewrite(ctx, path, func(now []byte) ([]byte, error) {
-		if !bytes.Equal(now, before.Content) {
-			return nil, ErrChanged
-		}
-		return content, nil
-	})
 }
 
 // Sources returns the Live.Sources that the file was written with.

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
@@ -87,7 +85,7 @@ func (a *asking) describeUser(ctx context.Context, ticket *gateway.Ticket) (unti
 		return until, nil
 	}
 	caller := a.callerOf(plugin)
-	if caller.Portable() && !strings.HasPrefix(plugin.Command, p.Paths.Project+string(filepath.Separator)) {
+	if caller.Portable() && !snapshot.InProject(p.Paths, plugin.Command) {
 		ticket.Environ = login.Steady(p.Environ)
 		ticket.Seen = fmt.Sprint(target.Cluster.Identity, snapshot.PluginConfig(plugin), login.Stamp(caller.Session().Files))
 		return until, nil

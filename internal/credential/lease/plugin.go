@@ -17,7 +17,7 @@ import (
 const (
 	// A plugin whose answers are refused from the start is left alone for a time that doubles between these.
 	firstPluginWait, longestPluginWait = 5 * time.Second, time.Minute
-	// answerLife is how long an answer is kept that nobody asks for.
+	// answerLife is the age at which an answer is dropped, when another is kept.
 	answerLife = time.Hour
 )
 

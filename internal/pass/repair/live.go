@@ -30,5 +30,5 @@ func writeLive(ctx context.Context, live *snapshot.Live) error {
 			return err
 		}
 	}
-	return kube.WriteLive(ctx, live.Path, live.OnDisk, live.Content)
+	return kube.Replace(ctx, live.Path, live.OnDisk.Content, live.Content)
 }

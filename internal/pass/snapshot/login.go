@@ -76,10 +76,10 @@ func (s *Snapshot) RunsUnasked(e *Entry) bool {
 	if e.Rule != nil && e.Rule.Plugin != "" {
 		return e.Rule.Plugin == config.CheckPlugin
 	}
-	return s.Logins.Entries[e].Silent && !inProject(s.Paths, e.User.Plugin.Command)
+	return s.Logins.Entries[e].Silent && !InProject(s.Paths, e.User.Plugin.Command)
 }
 
-// inProject reports whether a program is one of the project's own, which may be anything under a known name.
-func inProject(paths report.Paths, program string) bool {
+// InProject reports whether a program is one of the project's own, which may be anything under a known name.
+func InProject(paths report.Paths, program string) bool {
 	return strings.HasPrefix(program, paths.Project+string(filepath.Separator))
 }
