@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) fix() *cobra.Command {
-	var asJSON, dryRun, allowApply, skipApply bool
+	var asJSON, dryRun, allowApply, skipApply, acceptIdentity bool
 	cmd := &cobra.Command{
 		Use:   "fix",
 		Short: "Repair what is stale, once, then report",
@@ -31,7 +31,7 @@ environment: the one that --env names, or else the default.`,
   unwilt fix --allow-apply --env prod`,
 		Args: cobra.NoArgs,
 		RunE: a.inProject(func(ctx context.Context, p *project.Project, _ []string) error {
-			check := sidecar.Check{Work: sidecar.Fix}
+			check := sidecar.Check{Work: sidecar.Fix, AcceptIdentity: acceptIdentity}
 			if dryRun {
 				check.Work = sidecar.DryRun
 			}
@@ -53,6 +53,7 @@ environment: the one that --env names, or else the default.`,
 		"show the plan, ask on a terminal, and have Garden's next command apply it")
 	cmd.Flags().BoolVar(&skipApply, "skip-apply", false,
 		"give Garden state's outputs, so that it does not apply for one cache lifetime")
+	cmd.Flags().BoolVar(&acceptIdentity, "accept-identity", false, "let a new token be another user's than the old")
 	cmd.MarkFlagsMutuallyExclusive("allow-apply", "skip-apply")
 	return cmd
 }

@@ -85,7 +85,7 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(a.init(), a.shellInit(), a.schema(), a.version(), a.supervise())
+	root.AddCommand(a.init(), a.shellInit(), a.schema(), a.version(), a.supervise(), a.mintEKS())
 	a.addCompletions(root)
 	// By default an unknown shell gets the help text and exit code 0, and `source <(...)` would run that.
 	root.InitDefaultCompletionCmd()

@@ -77,6 +77,7 @@ type Info struct {
 	Every time.Duration
 	// selfDated says that ExpiresAt is the credential's own word, and so is by its issuer's clock.
 	selfDated bool
+	anyText   bool
 }
 
 // Hints is what is known about a credential from outside it.
@@ -89,6 +90,10 @@ type Hints struct {
 	Lifetime time.Duration
 	// Every is the user's renew[].every.
 	Every time.Duration
+	// Longest is how long after its birth its issuer may end it, whatever else is known; 0 for no such limit.
+	Longest time.Duration
+	// AnyText says that it is whatever a rule names, and need not have the form of a bearer token.
+	AnyText bool
 }
 
 const googleLifetime = time.Hour
@@ -105,7 +110,7 @@ func (c Credential) Inspect(hints Hints, now time.Time) Info {
 	if info.Born.IsZero() {
 		info.Born = hints.Appeared
 	}
-	info.Every, info.selfDated = hints.Every, info.Expiry == report.Exact
+	info.Every, info.anyText, info.selfDated = hints.Every, hints.AnyText, info.Expiry == report.Exact
 	switch {
 	case info.Expiry == report.Exact || c.Empty():
 	case !hints.ExpiresAt.IsZero():
@@ -114,6 +119,9 @@ func (c Credential) Inspect(hints Hints, now time.Time) Info {
 		info.Expiry, info.ExpiresAt = report.Estimated, info.Born.Add(hints.Lifetime)
 	case info.Kind == report.Google:
 		info.Expiry, info.ExpiresAt = report.Estimated, info.Born.Add(googleLifetime)
+	}
+	if end := info.Born.Add(hints.Longest); hints.Longest > 0 && Sooner(end, info.ExpiresAt).Equal(end) {
+		info.Expiry, info.ExpiresAt = report.Estimated, end
 	}
 	return info
 }
@@ -151,16 +159,6 @@ func (i Info) UsableUntil() time.Time {
 		return time.Time{}
 	}
 	return i.ExpiresAt.Add(-min(max(i.Lifetime()/6, 3*time.Second), 10*time.Second, i.Lifetime()/3))
-}
-
-// OtherOwner reports whether both name their owner, and the owners differ.
-func (i Info) OtherOwner(other Info) bool {
-	return i.Kind == report.JWT && other.Kind == report.JWT && (i.Issuer != other.Issuer || i.Subject != other.Subject)
-}
-
-// OtherSubject is OtherOwner for a rebuilt cluster, which may be its own issuer.
-func (i Info) OtherSubject(other Info) bool {
-	return i.Kind == report.JWT && other.Kind == report.JWT && i.Subject != other.Subject
 }
 
 // Compare orders two credentials by their own dates: negative if i is older. ok is false when they have no

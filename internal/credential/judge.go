@@ -64,7 +64,7 @@ func Judge(c Credential, info Info, evidence Evidence, now time.Time) Verdict {
 	switch {
 	case c.Empty():
 		v.Condition = Missing
-	case c.Flaw() != "":
+	case !info.anyText && c.Flaw() != "":
 		v.Condition = Malformed
 	case starts.After(now):
 		v.Condition = Early

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/x509"
 	"encoding/json"
@@ -52,6 +53,8 @@ type Answer struct {
 	Verdict Verdict `json:"verdict"`
 	// User is who the server takes us for, where it says.
 	User string `json:"user,omitempty"`
+	// Role is set for a user of EKS, whose name may be new in each session: it is the IAM role or user alone.
+	Role string `json:"role,omitempty"`
 	// Skew is how far the server's clock is ahead of ours, or 0 if they agree.
 	Skew   time.Duration `json:"skew,omitempty"`
 	Detail string        `json:"detail,omitempty"`
@@ -59,6 +62,9 @@ type Answer struct {
 
 // Authenticated reports whether the server knew the credential.
 func (a Answer) Authenticated() bool { return a.Verdict == Accepted || a.Verdict == Forbidden }
+
+// Who names the user so that two tokens of one user have the same name; it is empty if the server did not say.
+func (a Answer) Who() string { return cmp.Or(a.Role, a.User) }
 
 // Refused reports whether the server turned the credential down, or took its bearer for anonymous.
 func (a Answer) Refused() bool { return a.Verdict == Rejected || a.Verdict == Anonymous }
@@ -112,6 +118,7 @@ func (p *prober) ask(ctx context.Context, c credential.Credential, namespaces []
 		user = secret.Hide(user, c.Token)
 	}
 	answer := Answer{Verdict: Accepted, User: user, Skew: p.skew}
+	answer.Role = strings.Join(self.Status.UserInfo.Extra["canonicalArn"], " ")
 	switch {
 	case err != nil:
 		return failed(err, c)

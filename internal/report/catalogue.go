@@ -28,6 +28,9 @@ const (
 	SkipApplyCommand  = FixCommand + " --skip-apply"
 )
 
+// AcceptIdentityCommand lets a new token be another user's.
+const AcceptIdentityCommand = FixCommand + " --accept-identity"
+
 // RestartCommand starts the service anew, with the present binary.
 const RestartCommand = "unwilt restart"
 
@@ -58,6 +61,7 @@ var (
 	CredentialLoginNeeded   = row("credential.login-needed", Error, noCommand, failingLogin...)
 	CredentialLoginFailed   = row("credential.login-failed", Warning, noCommand)
 	CredentialRenewalFailed = row("credential.renewal-failed", Error, FixCommand, failingCredential...)
+	CredentialOtherIdentity = row("credential.other-identity", Error, AcceptIdentityCommand, failingCredential...)
 
 	KubeconfigStale          = row("kubeconfig.stale", Error, FixCommand)
 	KubeconfigMissing        = row("kubeconfig.missing", Error, noCommand)
@@ -84,6 +88,7 @@ var (
 
 	StateUnreadable = row("state.unreadable", Error, noCommand)
 	StateMissing    = row("state.missing", Error, noCommand)
+	StateRolledBack = row("state.rolled-back", Error, noCommand)
 	StateErrored    = row("state.errored", Error, noCommand)
 
 	TerraformClientCertNotIssued = row("terraform.client-cert-not-issued", Warning, noCommand)
@@ -109,8 +114,10 @@ var (
 var (
 	failingCredential = []Code{CredentialExpiring, CredentialExpired, CredentialRejected, CredentialMissing}
 	failingLogin      = slices.Concat(failingCredential, []Code{CredentialLoginExpiring, StateUnreadable})
-	failingRenewal    = slices.Concat(failingCredential, []Code{CredentialLoginNeeded, CredentialRenewalFailed})
-	failingRepair     = slices.Concat(failingCredential, []Code{KubeconfigStale})
+	failingRenewal    = slices.Concat(failingCredential, []Code{
+		CredentialLoginNeeded, CredentialRenewalFailed, CredentialOtherIdentity,
+	})
+	failingRepair = slices.Concat(failingCredential, []Code{KubeconfigStale})
 )
 
 func row(code Code, severity Severity, command string, hides ...Code) Code {

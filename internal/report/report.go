@@ -137,6 +137,7 @@ const (
 	ByCommand   Renewer = "command"
 	ByOAuth2    Renewer = "oauth2"
 	ByGoogle    Renewer = "google"
+	ByAWS       Renewer = "aws"
 	ByOIDC      Renewer = "oidc"
 	ByTerraform Renewer = "terraform"
 )

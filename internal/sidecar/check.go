@@ -8,6 +8,7 @@ import (
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
 	"github.com/unwilt/unwilt/internal/pass/guard"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
@@ -36,6 +37,8 @@ type Check struct {
 	// At is when the person asked, and Apply their word on Garden's next apply.
 	At    time.Time          `json:"at"`
 	Apply diagnose.ApplyWord `json:"apply,omitempty"`
+	// AcceptIdentity lets new tokens be other users'.
+	AcceptIdentity bool `json:"acceptIdentity,omitempty"`
 	// RunPlugins also runs the exec plugins that may prompt, and Providers asks for those of Checked.
 	RunPlugins bool `json:"runPlugins,omitempty"`
 	Providers  bool `json:"providers,omitempty"`
@@ -60,7 +63,7 @@ func (c Client) Check(ctx context.Context, check Check) (Checked, error) {
 	if !errors.Is(err, daemon.ErrGone) && !errors.Is(err, daemon.ErrOlder) {
 		return checked, err
 	}
-	pass, err := Look(ctx, c.Project, observe.Options{}, check.request().Ask)
+	pass, err := Look(ctx, c.Project, observe.Options{}, check.request(c.Project).Ask)
 	if err != nil {
 		return Checked{}, err
 	}
@@ -79,7 +82,7 @@ func serveCheck(ctx context.Context, s *session, check Check) (Checked, error) {
 	if check.Work == Doctor {
 		options.Checks = observe.InFull
 	}
-	answer, err := s.ask(ctx, options, check.request())
+	answer, err := s.ask(ctx, options, check.request(s.caller))
 	if err != nil {
 		return Checked{}, err
 	}
@@ -93,11 +96,14 @@ func serveCheck(ctx context.Context, s *session, check Check) (Checked, error) {
 	return checked, nil
 }
 
-func (c Check) request() loop.Request {
+func (c Check) request(p *project.Project) loop.Request {
 	r := loop.Request{Ask: diagnose.Ask{
 		At: c.At, Apply: c.Apply, RunPlugins: c.RunPlugins,
 		Anew: c.Work != Plugins, ByPerson: c.Work == Fix || c.Work == DryRun,
 	}}
+	if c.AcceptIdentity {
+		r.Ask.Accept = diagnose.Accepting(memory.Read(p.State.Memory()))
+	}
 	switch c.Work {
 	case Fix:
 		r.Wants = loop.All
@@ -107,7 +113,7 @@ func (c Check) request() loop.Request {
 		r.Wants = func(spec *action.Spec) bool { return spec.RunsPlugin }
 	case Renew:
 		r.Wants = func(spec *action.Spec) bool {
-			return spec.Kind == action.KindRenew || spec.Kind == action.KindRenewOutput || spec.OnlyAsks
+			return spec.Kind == action.KindRenew || spec.OnlyAsks
 		}
 	}
 	return r

@@ -55,7 +55,7 @@ func (s *service) Renew(ctx context.Context, id string) (web.Outcome, error) {
 	switch {
 	case e == nil:
 		return web.Outcome{}, errUnknownCredential
-	case e.Renewal.By == "" || !e.InUse:
+	case e.Token.Renewal.By == "" || !e.InUse:
 		return web.Outcome{}, fmt.Errorf("nothing renews user %s here", e.User.Name)
 	}
 	answer, err := s.press(ctx, loop.Request{

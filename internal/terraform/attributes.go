@@ -174,8 +174,11 @@ type lease struct {
 
 var leaseNames = []string{
 	"expires_at", "expiresAt", "expiration", "Expiration", "expiration_timestamp", "expirationTimestamp",
-	"lease_duration", "expires_in", "lease_start_time",
+	"lease_duration", "expires_in", "lease_start_time", lifetimeName,
 }
+
+// lifetimeName is the argument with which Google is asked for a shorter token, as in "600s".
+const lifetimeName = "lifetime"
 
 // with returns l with the value of one of leaseNames.
 func (l lease) with(name, text string) lease {
@@ -185,6 +188,10 @@ func (l lease) with(name, text string) lease {
 	case "lease_duration", "expires_in":
 		if seconds, err := strconv.ParseInt(text, 10, 32); err == nil && seconds > 0 {
 			l.length = time.Duration(seconds) * time.Second
+		}
+	case lifetimeName:
+		if length, err := time.ParseDuration(text); err == nil && length > 0 {
+			l.length = length
 		}
 	default:
 		if end := parseTime(text); !end.IsZero() {

@@ -76,7 +76,7 @@ func flagsFor(command string, flags []string) string {
 // variables that it sets, as TF_VAR_NAME=VALUE.
 func (r Root) ShellVariables(environ []string) (files, pairs []string) {
 	for _, in := range []inheritance{likePlan, likeApply} {
-		flags, _ := in.flags(r.environ(environ)) // a plan says what is wrong with them
+		flags, _ := in.flags(r.Environ(environ)) // a plan says what is wrong with them
 		for _, flag := range flags {
 			if path, found := strings.CutPrefix(flag, "-var-file="); found && !slices.Contains(files, r.abs(path)) {
 				files = append(files, r.abs(path))

@@ -52,6 +52,8 @@ type Folder struct {
 	Tool    Tool
 	// Terragrunt is the path of the terragrunt.hcl that gives the root its inputs, or "".
 	Terragrunt string
+	// Initialised stands for the backend, modules and providers that `init` has set up.
+	Initialised secret.Fingerprint
 	// Inputs are the files and folders that all this was read from.
 	Inputs []string
 	// Broken is a file that could not be read, and Err the cause. The backend is then unknown.
@@ -114,8 +116,10 @@ func Inspect(dir string, getenv func(string) string) *Folder {
 			}
 		}
 	}
-	f.Tool = toolIn(string(f.read(filepath.Join(dir, lockName))))
+	lock := string(f.read(filepath.Join(dir, lockName)))
+	f.Tool = toolIn(lock)
 	f.readModules()
+	f.noteInitialised(lock)
 	f.findTerragrunt()
 	return f
 }

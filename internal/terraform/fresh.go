@@ -67,7 +67,7 @@ func noteFresh(fresh map[string]freshKind, resource gjson.Result, sources []*Sou
 	if len(sources) == 0 && (resource.Get("mode").Str != "data" || carries(kind)) {
 		return
 	}
-	if slices.ContainsFunc(sources, func(s *Source) bool { return s.checkCluster(values) != nil }) {
+	if slices.ContainsFunc(sources, func(s *Source) bool { return s.forOtherCluster(values) }) {
 		return
 	}
 	all := attributesIn(values, mayNestToken, func(text string) bool { return len(text) >= minTokenLength })

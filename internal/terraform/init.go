@@ -3,8 +3,12 @@ package terraform
 import (
 	"context"
 	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
@@ -51,4 +55,21 @@ func (run Runner) Init(ctx context.Context, r Root, backendConfig map[string]sec
 	spec.Env = append(spec.Env, flagsFor("init", flags))
 	_, err = j.execute(ctx, spec)
 	return withSummary(err)
+}
+
+var lockedProvider = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?m)^provider "([\w./-]+)" \{\s+version\s*= "([\w.+-]+)"`)
+})
+
+// noteInitialised goes by the folder of each provider in the lock file, since that file may be there before any `init`.
+func (f *Folder) noteInitialised(lock string) {
+	parts := append(slices.Sorted(maps.Keys(f.installed)), lock, string(f.BackendID()))
+	for _, match := range lockedProvider().FindAllStringSubmatch(lock, -1) {
+		dir := filepath.Join(f.DataDir, "providers", match[1], match[2])
+		f.Inputs = append(f.Inputs, dir)
+		if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+			parts = append(parts, dir)
+		}
+	}
+	f.Initialised = secret.Digest(parts...)
 }

@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -24,6 +25,17 @@ type Minted struct {
 	address    string
 	attributes secret.Value
 	readAt     time.Time
+	// expiresAt is the issuer's own word, where there was no plan.
+	expiresAt time.Time
+}
+
+// With returns what a reading of the source would give, had it this token.
+func (s *Source) With(token secret.Value, expiresAt time.Time) Minted {
+	attributes := gjson.ParseBytes(encode(map[string]any{s.path[0]: token.Reveal()}))
+	return Minted{
+		Outputs: outputRenewal{swaps: s.swaps(attributes)}.outputs(s.outputs, gjson.Result{}),
+		address: s.Address, attributes: secret.New(attributes.Raw), expiresAt: expiresAt,
+	}
 }
 
 // Reread has Terraform read a token's source again. Nothing else runs, and state stays as it is: this is the one
@@ -46,15 +58,12 @@ func (m Minted) Token(s *Source) (token secret.Value, expiresAt time.Time, err e
 		return secret.Value{}, time.Time{}, notRead(s)
 	}
 	attributes := gjson.Parse(m.attributes.Reveal())
-	if err := s.checkCluster(attributes); err != nil {
-		return secret.Value{}, time.Time{}, err
-	}
 	found := s.tokenIn(attributes)
 	expiresAt, lifetime := found.lease.expiry()
 	if lifetime > 0 {
 		expiresAt = m.readAt.Add(lifetime)
 	}
-	return secret.New(strings.Clone(found.text)), expiresAt, nil
+	return secret.New(strings.Clone(found.text)), cmp.Or(m.expiresAt, expiresAt), nil
 }
 
 func notRead(s *Source) error {
@@ -72,12 +81,17 @@ func readMinted(plan gjson.Result, s *Source, code *tfcode.Root, readAt time.Tim
 			continue
 		}
 		attributes := resource.Get("values")
-		if err := s.checkCluster(attributes); err != nil {
+		drifted, err := s.compare(attributes, tokensIn(plan, s.tokenIn(attributes).text))
+		if err != nil {
 			return Minted{}, err
+		}
+		planned := plan.Get("planned_values.outputs")
+		if drifted { // they may hold what has drifted
+			planned = gjson.Result{}
 		}
 		renewal := outputRenewal{code: code, source: tfcode.WithoutKeys(address), swaps: s.swaps(attributes)}
 		return Minted{
-			Outputs: renewal.outputs(s.outputs, plan.Get("planned_values.outputs")),
+			Outputs: renewal.outputs(s.outputs, planned),
 			address: s.Address, attributes: secret.New(strings.Clone(attributes.Raw)), readAt: readAt,
 		}, nil
 	}
@@ -115,9 +129,7 @@ func resourcesAsRead(plan gjson.Result) iter.Seq[gjson.Result] {
 func (s *Source) swaps(fresh gjson.Result) finder[string] {
 	old := map[string]string{}
 	for _, a := range attributesIn(gjson.Parse(s.attributes.Reveal()), mayNestToken, everyString) {
-		// All that comes with a lease, such as a user name, ends with it.
-		partOfToken := slices.Equal(a.path, s.path) || a.lease.known() || a.namedLikeToken() || datable(a.text)
-		if partOfToken && !isArgument(a.path) && len(a.text) >= minTokenLength {
+		if s.comesWithToken(a) && !isArgument(a.path) && len(a.text) >= minTokenLength {
 			old[a.key()] = a.text
 		}
 	}

@@ -42,9 +42,9 @@ func TestRereadGivesTheOutputsThatDependOnTheSourceAndNoOthers(t *testing.T) {
 		s.Write("wrap/main.tf", "variable \"in\" {}\noutput \"out\" { value = upper(var.in.token) }\n"+
 			"output \"host\" { value = var.in.host }\n")
 		s.Write("source_override.tf", "data \"external\" \"token\" {\n"+
-			"  query = { a = data.external.upstream.result.now, b = var.host }\n}\n")
+			"  query = { a = data.external.upstream.result.token, b = length(var.host) > 0 }\n}\n")
 		p := newStack(t, s, tool, `variable "host" { default = "default.test" }
-data "external" "upstream" { program = ["sh", "-c", "echo {\\\"now\\\": \\\"run-of-process-$$\\\"}"] }
+data "external" "upstream" { program = ["sh", "-c", "echo {\\\"token\\\": \\\"run-of-process-$$\\\"}"] }
 resource "terraform_data" "beside" { input = "beside" }
 resource "terraform_data" "carrier" { input = local.token }
 locals { pair = { token = local.token, host = var.host } }
@@ -59,7 +59,7 @@ output "login" { value = { host = var.host, url = "${local.token}@${var.host}", 
 output "untargeted" { value = base64encode("${terraform_data.beside.output}:${local.token}") }
 output "carried" { value = terraform_data.carrier.output }
 output "until" { value = data.external.token.result.expires_at }
-output "upstream" { value = data.external.upstream.result.now }
+output "upstream" { value = data.external.upstream.result.token }
 output "host" { value = module.wrap.host }
 `, "-var=host=applied.test")
 		minted, token := p.reread()

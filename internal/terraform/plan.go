@@ -103,14 +103,11 @@ func wantedTargets(messages []byte) []string {
 
 // varFiles returns the files to pass, in rising precedence. Garden's own file knows values that unwilt cannot
 // work out, so it wins, unless it may be another environment's and so name another cluster.
-func (r Root) varFiles(private string) ([]string, error) {
+// configured is the name for a file of the variables in Garden's config.
+func (r Root) varFiles(configured string) []string {
 	var files []string
 	if !r.Garden.JSON.Empty() {
-		path := filepath.Join(private, GardenVarFile)
-		if err := os.WriteFile(path, []byte(r.Garden.JSON.Reveal()), 0o600); err != nil {
-			return nil, err
-		}
-		files = append(files, path)
+		files = append(files, configured)
 	}
 	gardens := filepath.Join(r.Dir, GardenVarFile)
 	if _, err := os.Stat(gardens); err == nil && !r.Garden.Exact && (r.Garden.Declared || !r.Garden.Shared) {
@@ -119,7 +116,7 @@ func (r Root) varFiles(private string) ([]string, error) {
 	if r.Garden.Shared {
 		slices.Reverse(files)
 	}
-	return append(files, r.VarFiles...), nil
+	return append(files, r.VarFiles...)
 }
 
 // checkGardenVariables refuses where a plan would have to guess a variable that Garden passes.

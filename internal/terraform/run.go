@@ -121,7 +121,7 @@ func (run Runner) binary(r Root) (string, error) {
 
 // onPath also looks on the PATH of the root's env file.
 func (run Runner) onPath(r Root, tool Tool) bool {
-	_, found := command.LookPath(string(tool), r.environ(nil), r.Dir)
+	_, found := command.LookPath(string(tool), r.Environ(nil), r.Dir)
 	return found || command.Installed(string(tool), run.Environ)
 }
 
@@ -155,11 +155,11 @@ func (run Runner) start(ctx context.Context, r Root) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &job{Runner: run, root: r, binary: binary, env: r.environ(run.Environ), cleanUp: []func(){release}}, nil
+	return &job{Runner: run, root: r, binary: binary, env: r.Environ(run.Environ), cleanUp: []func(){release}}, nil
 }
 
-// environ returns an environment with the root's env file laid over it.
-func (r Root) environ(base []string) []string {
+// Environ returns an environment with the root's env file laid over it.
+func (r Root) Environ(base []string) []string {
 	env := slices.Clone(base)
 	for _, pair := range r.Env {
 		env = append(env, pair.Reveal())
@@ -211,11 +211,11 @@ func (j *job) loadVariables(ctx context.Context) error {
 		return fmt.Errorf("cannot make a folder for the plan under %s: %w", j.Plans, textfile.Cause(err))
 	}
 	j.private, j.cleanUp = dir, append(j.cleanUp, remove)
-	files, err := j.root.varFiles(dir)
-	if err != nil {
+	configured := filepath.Join(dir, GardenVarFile)
+	if err := os.WriteFile(configured, []byte(j.root.Garden.JSON.Reveal()), 0o600); err != nil {
 		return fmt.Errorf("cannot write under %s: %w", j.Plans, textfile.Cause(err))
 	}
-	for _, path := range files {
+	for _, path := range j.root.varFiles(configured) {
 		j.varFlags = append(j.varFlags, "-var-file="+path)
 	}
 	return nil

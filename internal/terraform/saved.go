@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
@@ -15,22 +16,27 @@ type SavedRendering struct {
 
 // SavedSource is a Source in a SavedRendering.
 type SavedSource struct {
-	Address   string        `json:"address"`
-	Type      string        `json:"type"`
-	Data      bool          `json:"data,omitempty"`
-	ExpiresAt time.Time     `json:"expiresAt,omitzero"`
-	Lifetime  time.Duration `json:"lifetime,omitempty"`
-	Path      []string      `json:"path"`
-	Cluster   string        `json:"cluster,omitempty"`
+	Address   string            `json:"address"`
+	Type      string            `json:"type"`
+	Data      bool              `json:"data,omitempty"`
+	ExpiresAt time.Time         `json:"expiresAt,omitzero"`
+	Lifetime  time.Duration     `json:"lifetime,omitempty"`
+	Path      []string          `json:"path"`
+	Cluster   string            `json:"cluster,omitempty"`
+	Provider  string            `json:"provider,omitempty"`
+	Fixed     map[string]string `json:"fixed,omitempty"`
+	Leased    bool              `json:"leased,omitempty"`
 }
 
 // Save returns the rendering in a form that outlives its place in state.
 func (r *Rendering) Save() SavedRendering {
 	saved := SavedRendering{File: r.File, Name: r.Name, Content: r.Content.Reveal(), Sources: map[string]SavedSource{}}
 	for user, s := range r.Sources {
+		fixed := maps.Clone(s.fixed())
+		maps.DeleteFunc(fixed, func(name, value string) bool { return !showable(name, value) })
 		saved.Sources[user] = SavedSource{
 			Address: s.Address, Type: s.Type, Data: s.Data, ExpiresAt: s.ExpiresAt, Lifetime: s.Lifetime,
-			Path: slices.Clone(s.path), Cluster: s.cluster,
+			Path: slices.Clone(s.path), Cluster: s.cluster, Provider: s.Provider, Fixed: fixed, Leased: s.leased,
 		}
 	}
 	return saved
@@ -49,8 +55,10 @@ func (s SavedRendering) Load() *Rendering {
 		r.Sources[user] = &Source{
 			Address: source.Address, Type: source.Type, Data: source.Data,
 			ExpiresAt: source.ExpiresAt, Lifetime: source.Lifetime,
-			path: slices.Clone(source.Path), cluster: source.Cluster,
+			path: slices.Clone(source.Path), cluster: source.Cluster, Provider: source.Provider, leased: source.Leased,
+			saved: map[string]string{},
 		}
+		maps.Copy(r.Sources[user].saved, source.Fixed)
 	}
 	return r
 }

@@ -1,7 +1,9 @@
 package terraform
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -25,6 +27,8 @@ type Source struct {
 	Type    string
 	// Data says that it is a data source, whose token belongs to whoever read it.
 	Data bool
+	// Provider is the root's provider that read it, such as "google" or "aws.eu"; empty if that is not known.
+	Provider string
 	// ExpiresAt is the expiry recorded beside the token, if any.
 	ExpiresAt time.Time
 	// Lifetime is the length of a lease whose start is not recorded; ExpiresAt is then zero.
@@ -35,15 +39,52 @@ type Source struct {
 	cluster string
 	// doubtful says that nothing suggests that the value at path is a token.
 	doubtful bool
+	// leased says that it came with one of Vault's leases.
+	leased bool
 	// attributes and outputs are its own and the root's, as state has them. A saved source has neither.
 	attributes secret.Value
 	outputs    outputs.Set
+	// saved is what a saved source has in their place: those attributes that are no secret.
+	saved map[string]string
+}
+
+// TokenAt returns the attribute that has the token, as a dotted path.
+func (s *Source) TokenAt() string { return strings.Join(s.path, ".") }
+
+// Longest returns how long the token can last, whatever it says itself; 0 for no such limit. Vault ends a lease with
+// the child token that its provider took it under.
+func (s *Source) Longest(provider tfcode.Settings, getenv func(string) string) time.Duration {
+	const usual = "1200"
+	skips, _ := strconv.ParseBool(cmp.Or(provider.Text("skip_child_token"), getenv("TERRAFORM_VAULT_SKIP_CHILD_TOKEN")))
+	if !s.Data || !strings.HasPrefix(s.Type, "vault_") || skips || !s.leased {
+		return 0
+	}
+	seconds, _ := strconv.Atoi(cmp.Or(provider.Text("max_lease_ttl_seconds"), getenv("TERRAFORM_VAULT_MAX_TTL"), usual))
+	return time.Duration(seconds) * time.Second
+}
+
+// MakesAccounts reports whether each of its tokens may be of a new service account.
+func (s *Source) MakesAccounts() bool { return s.Type == "vault_kubernetes_service_account_token" }
+
+// Sources returns those of the state's kubeconfigs and outputs.
+func (s *State) Sources() []*Source {
+	var sources []*Source
+	for _, rendering := range s.Renderings {
+		sources = slices.AppendSeq(sources, maps.Values(rendering.Sources))
+	}
+	for _, token := range s.OutputTokens {
+		if token.Source != nil {
+			sources = append(sources, token.Source)
+		}
+	}
+	return sources
 }
 
 // sourcesIn returns a function that makes the source of any attribute of one instance.
 func (s *State) sourcesIn(in instance) func(attribute) *Source {
 	common := Source{
 		Address: in.address(), Type: strings.Clone(in.kind), Data: in.data, outputs: s.Outputs,
+		Provider: strings.Clone(providerIn(in.provider)), leased: gjson.Get(in.attributes, "lease_id").Str != "",
 		cluster: clusterIn(gjson.Parse(in.attributes)), attributes: secret.New(strings.Clone(in.attributes)),
 	}
 	return func(a attribute) *Source {
@@ -74,28 +115,6 @@ func (s *Source) Renewable() error {
 	}
 	return fmt.Errorf("a plan cannot reissue the token of %s; only an apply that replaces it can, or %s",
 		s.Address, rule)
-}
-
-// clusterIn returns the arguments by which the clouds' data sources name a cluster.
-func clusterIn(attributes gjson.Result) string {
-	var arguments []string
-	for _, key := range []string{"name", "cluster_name", "cluster_id", "resource_group_name"} {
-		if value := attributes.Get(key).String(); value != "" {
-			arguments = append(arguments, key+" = "+strconv.Quote(value))
-		}
-	}
-	return strings.Join(arguments, ", ")
-}
-
-// checkCluster refuses attributes that were read for another cluster. An unapplied edit can cause that, and so can a
-// variable that was only on the apply's command line.
-func (s *Source) checkCluster(attributes gjson.Result) error {
-	now := clusterIn(attributes)
-	if !s.Data || now == s.cluster {
-		return nil
-	}
-	return fmt.Errorf("the plan read %s with %s, but the last apply with %s, so its token may be for another cluster; "+
-		"apply first, or name your varFiles in unwilt.yaml", s.Address, secret.Redact(now), secret.Redact(s.cluster))
 }
 
 var knownIssuers = []string{

@@ -51,6 +51,7 @@ type State struct {
 // instance is one resource instance. Its strings point into the state's text, so what is kept must be cloned.
 type instance struct {
 	module, kind, name string
+	provider           string
 	data               bool
 	key                gjson.Result
 	attributes         string
@@ -148,6 +149,7 @@ func (s *State) readResources(resources gjson.Result) []instance {
 			case "name":
 				common.name = value.Str
 			case "provider":
+				common.provider = value.Str
 				if s.Tool != OpenTofu {
 					s.Tool = cmp.Or(toolIn(value.Str), s.Tool)
 				}

@@ -181,9 +181,9 @@ func TestAnotherEnvironmentsVariablesNeverWin(t *testing.T) {
 		"several: this one's values are":                  {GardenVariables{JSON: resolved, Declared: true, Shared: true}, []string{gardens, ours, "user"}},
 		"several, and this one passes none":               {GardenVariables{Shared: true}, []string{"user"}},
 	} {
-		got, err := Root{Folder: &Folder{Dir: dir}, Garden: c.garden, VarFiles: []string{"user"}}.varFiles(private)
-		if err != nil || !slices.Equal(got, c.want) {
-			t.Errorf("%s: got %v, %v", name, got, err)
+		got := Root{Folder: &Folder{Dir: dir}, Garden: c.garden, VarFiles: []string{"user"}}.varFiles(ours)
+		if !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %v", name, got)
 		}
 	}
 }

@@ -56,11 +56,22 @@ var unsafeTerragruntVariables = []string{
 	"TG_BACKEND_BOOTSTRAP=", "TG_INPUTS_DEBUG=", "TG_SOURCE_UPDATE=", "TG_LOG_", "TERRAGRUNT_LOG_",
 }
 
+// otherLoginVariables have Terragrunt give Terraform other credentials than the shell has.
+var otherLoginVariables = []string{
+	"TG_AUTH_PROVIDER_CMD", "TERRAGRUNT_AUTH_PROVIDER_CMD", "TG_IAM_ASSUME_ROLE", "TERRAGRUNT_IAM_ROLE",
+}
+
 // addTerragruntInputs gives the job what Terragrunt would pass to Terraform. A module's defaults may name another
 // environment, so it fails unless it is sure.
 func (j *job) addTerragruntInputs(ctx context.Context) error {
 	if j.root.Terragrunt == "" {
 		return nil
+	}
+	for _, name := range otherLoginVariables {
+		if valueIn(j.env, name) != "" {
+			return fmt.Errorf("%s is set, so a plan outside Terragrunt would act as someone else; "+
+				"use a `command` rule in unwilt.yaml", name)
+		}
 	}
 	u, err := j.render(ctx)
 	if err == nil {

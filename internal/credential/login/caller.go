@@ -19,6 +19,8 @@ type Caller struct {
 	// Environ is unwilt's environment. Env is what is set for this program alone, and so not in the person's shell.
 	Environ, Env []string
 	Paths        report.Paths
+	// printed is what it said of its login, if that is known.
+	printed string
 }
 
 func (c Caller) getenv(name string) string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -41,20 +42,27 @@ func googleDefault(c Caller) Session {
 	if named := c.getenv("GOOGLE_APPLICATION_CREDENTIALS"); named != "" {
 		file = c.path(named)
 	}
+	return Session{Name: "Google application default", Advice: c.GoogleFile(file, read(file)), Files: []string{file}}
+}
+
+// GoogleFile returns the advice for the login in Google's credentials, which have this name and content.
+func (c Caller) GoogleFile(name string, content []byte) Advice {
+	if key := gjson.GetManyBytes(content, "type", "client_email"); key[0].Str == "service_account" {
+		said := "The key of " + key[1].Str + " has been deleted or disabled, unless this machine's clock is wrong."
+		if len(read(c.path(name))) == 0 {
+			return Advice{Words: said + " Put a new one in its place."}
+		}
+		words := slices.Concat(newKeyCommand, []string{c.path(name), "--iam-account=" + key[1].Str})
+		return Advice{said + " Make a new one.", c.command(nil, words...)}
+	}
 	words := strings.Fields(Google.Command)
 	// A plain login would replace the file, and the service account in it by the person.
-	address := gjson.GetBytes(read(file), "service_account_impersonation_url").Str
+	address := gjson.GetBytes(content, "service_account_impersonation_url").Str
 	if account, found := strings.CutSuffix(path.Base(address), ":generateAccessToken"); found {
 		words = append(words, "--impersonate-service-account="+account)
 	}
-	return Session{
-		Name: "Google application default", Advice: Advice{Command: c.command([]string{gcloudVariable}, words...)},
-		Files: []string{file},
-	}
+	return Advice{Command: c.command([]string{gcloudVariable}, words...)}
 }
 
-// GoogleFile returns the advice for the login in one of Google's credentials files.
-func (c Caller) GoogleFile(file string) Advice {
-	c.Env = []string{"GOOGLE_APPLICATION_CREDENTIALS=" + file}
-	return googleDefault(c).Advice
-}
+// newKeyCommand is followed by the file to write.
+var newKeyCommand = strings.Fields("gcloud iam service-accounts keys create")

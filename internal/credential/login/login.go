@@ -58,9 +58,11 @@ var table = []row{
 	{pattern: `doctl auth init|unable to authenticate you`, read: digitalOcean},
 	{pattern: `tsh login|ssh: cert has expired`, read: teleport},
 	{pattern: `oci session authenticate|this cli session has expired`, read: oracle},
-	{pattern: `terraform login`, read: terraformCloud},
+	{pattern: hostedLogin, read: terraformCloud},
+	{pattern: `failed to lookup token.*(permission denied|invalid token)|\* permission denied\s+\* invalid token`, read: vault},
+	{pattern: `oauth2: cannot fetch token: 400|invalid jwt signature`, read: googleDefault},
 	{
-		pattern: `oauth2: (cannot fetch token[^"]*)?.{0,40}"?invalid_grant|token has been expired or revoked`,
+		pattern: `(oauth2|auth): (cannot fetch token[^"]*)?.{0,40}"?invalid_grant|token has been expired or revoked`,
 		read:    googleDefault, vague: true,
 	},
 	{
@@ -96,6 +98,7 @@ func (c Caller) Ended(text string) (Session, bool) {
 	if own := c.Session(); own.Name != "" && table[i].vague {
 		return own, true
 	}
+	c.printed = text
 	return table[i].read(c), true
 }
 

@@ -18,14 +18,19 @@ import (
 
 func TestALoginThatRanOutIsToldFromOtherFailures(t *testing.T) {
 	for text, want := range map[string]string{
-		`oauth2: "invalid_grant" "reauth related error (invalid_rapt)"`:     Google.Command,
-		"ERROR: Reauthentication failed.":                                   "gcloud auth login",
-		"Error when retrieving token: Token has expired and refresh failed": "aws sso login",
-		"AADSTS700082: the refresh token has expired":                       "az login",
-		"Unable to authenticate you":                                        "doctl auth init",
-		"Your session has expired":                                          "unwilt fix",
-		"dial tcp: connection refused":                                      "",
-		"Error: No value for required variable":                             "",
+		`oauth2: "invalid_grant" "reauth related error (invalid_rapt)"`:                                 Google.Command,
+		"ERROR: Reauthentication failed.":                                                               "gcloud auth login",
+		"Error when retrieving token: Token has expired and refresh failed":                             "aws sso login",
+		"AADSTS700082: the refresh token has expired":                                                   "az login",
+		"Unable to authenticate you":                                                                    "doctl auth init",
+		`Run the following command to generate a token: tofu login app.example.test`:                    "tofu login app.example.test",
+		`Run "terraform login" to log in`:                                                               "terraform login",
+		"failed to lookup token, err=Error making API request.\n\n* permission denied\n* invalid token": "vault login",
+		"Code: 403. Errors:\n\n* permission denied":                                                     "",
+		`auth: "invalid_grant" "Bad Request"`:                                                           Google.Command,
+		"Your session has expired":                                                                      "unwilt fix",
+		"dial tcp: connection refused":                                                                  "",
+		"Error: No value for required variable":                                                         "",
 	} {
 		advice, ended := Recognise(text)
 		matches := regexp.MustCompile(Pattern()).MatchString(strings.ToLower(text))

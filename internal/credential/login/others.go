@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -72,11 +73,30 @@ func digitalOcean(c Caller) Session {
 	}
 }
 
+// hostedLogin matches the command that Terraform or OpenTofu names for a hosted backend, with its host.
+const hostedLogin = `(terraform|tofu) login( +[a-z0-9-]+(\.[a-z0-9-]+)+(:\d+)?)?`
+
 func terraformCloud(c Caller) Session {
+	named := strings.Fields(regexp.MustCompile(hostedLogin).FindString(c.printed))
 	return Session{
-		Name: "Terraform", Advice: Advice{Command: "terraform login"},
-		Files: []string{c.path("~/.terraform.d/credentials.tfrc.json")},
+		Name: "Terraform", Advice: Advice{Command: cmp.Or(strings.Join(named, " "), "terraform login")},
+		Files: []string{
+			c.path("~/.terraform.d/credentials.tfrc.json"),
+			c.path(cmp.Or(c.getenv("XDG_CONFIG_HOME"), "~/.config") + "/opentofu/credentials.tfrc.json"),
+		},
 	}
+}
+
+func vault(c Caller) Session {
+	s := Session{
+		Name: "Vault", Advice: Advice{Command: c.command([]string{"VAULT_ADDR"}, "vault", "login")},
+		Files: []string{c.path("~/.vault-token")},
+	}
+	if c.getenv("VAULT_TOKEN") != "" {
+		s.Advice.Words = "VAULT_TOKEN is set, and beats a login: unset it, or give it a new token. If the service has it, " +
+			"restart that too."
+	}
+	return s
 }
 
 // teleport ends with the user's certificate, which nothing refreshes.

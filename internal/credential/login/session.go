@@ -54,6 +54,8 @@ func (c Caller) Session() Session {
 		return teleport(c)
 	case "oci":
 		return oracle(c)
+	case "vault":
+		return vault(c)
 	default:
 		return Session{}
 	}
@@ -71,6 +73,9 @@ func (c Caller) MendedBy(command string) []string {
 		return nil
 	}
 	c.Args = strings.Fields(command)
+	if n := len(newKeyCommand); len(c.Args) > n && slices.Equal(c.Args[:n], newKeyCommand) {
+		return []string{c.Args[n]}
+	}
 	if own := c.Session(); own.Name != "" && !strings.ContainsAny(command, `'"$`) && c.Args[0] != "aws" {
 		return own.Files
 	}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -21,29 +23,65 @@ import (
 // byCommand runs the user's command, which rewrites the file, or prints a token or an ExecCredential.
 type byCommand struct{}
 
-func (byCommand) Offer(e *snapshot.Entry) (snapshot.Renewal, bool) {
-	if e.Rule == nil || len(e.Rule.Command) == 0 {
+func (byCommand) Offer(t *snapshot.Token) (snapshot.Renewal, bool) {
+	e := t.User
+	if e == nil || e.Rule == nil || len(e.Rule.Command) == 0 {
 		return snapshot.Renewal{}, false
 	}
 	// Only the program is named, because its arguments may be secret.
 	program := filepath.Base(e.Rule.Command[0])
-	return snapshot.Renewal{By: report.ByCommand, Source: program, Inputs: ruleInputs(e), Unverified: true}, true
+	return snapshot.Renewal{By: report.ByCommand, Source: program, Inputs: ruleInputs(e)}, true
 }
 
 func (byCommand) Renew(ctx context.Context, j Job) (Result, error) {
 	e := j.Entry
 	// KUBECONFIG points get-credentials commands at the right file.
 	env := []string{"KUBECONFIG=" + e.File.Path, "UNWILT_USER=" + e.User.Name}
-	printed, err := j.run(ctx, command.Spec{Args: e.Rule.Command, Env: env})
+	printed, err := j.run(ctx, command.Spec{Args: uncached(e.Rule.Command), Env: env})
 	if err != nil {
 		return Result{}, err
 	}
 	if file, err := kube.Load(e.File.Path); err == nil {
 		if u := file.Users[e.User.Name]; u != nil && (u.Plugin != nil || !u.Credential.Equal(e.User.Credential)) {
-			return Result{Credential: u.Credential, Written: true, Plugin: u.Plugin != nil}, nil
+			return Result{Credential: u.Credential, Written: true, Plugin: u.Plugin != nil, Moved: hasMoved(e, file)}, nil
 		}
 	}
 	return parsePrinted(printed)
+}
+
+// hasMoved reports whether a file that has been rewritten no longer has the entry's cluster for it.
+func hasMoved(e *snapshot.Entry, file *kube.File) bool {
+	was := e.Cluster()
+	if was == nil || was.File != e.File.Path {
+		return false
+	}
+	now := file.ClusterOf(e.User.Name, was.Identity)
+	return now == nil || now.Identity != was.Identity
+}
+
+// gcloudFlags choose an account, and mean the same to each of gcloud's commands.
+var gcloudFlags = []string{"--account", "--configuration", "--impersonate-service-account", "--project", "--quiet"}
+
+// uncached returns the command to run for the user's. `gcloud auth print-access-token` prints the token that gcloud has
+// kept, however old or revoked, and not its end. Its `config config-helper` gets a new one for the same account.
+func uncached(args []string) []string {
+	if len(args) < 3 || filepath.Base(args[0]) != "gcloud" || args[1] != "auth" || args[2] != "print-access-token" {
+		return args
+	}
+	helper := []string{args[0], "config", "config-helper", "--force-auth-refresh", "--format=json"}
+	for rest := args[3:]; len(rest) > 0; rest = rest[1:] {
+		switch name, _, attached := strings.Cut(rest[0], "="); {
+		case !strings.HasPrefix(name, "-"):
+			helper = append(helper, "--account="+rest[0])
+		case !slices.Contains(gcloudFlags, name):
+			return args
+		case attached || name == "--quiet" || len(rest) == 1:
+			helper = append(helper, rest[0])
+		default:
+			helper, rest = append(helper, name+"="+rest[1]), rest[1:]
+		}
+	}
+	return helper
 }
 
 // parsePrinted never quotes what it was given.
@@ -58,6 +96,10 @@ func parsePrinted(printed []byte) (Result, error) {
 			return Result{}, fmt.Errorf("what the command printed cannot be used: %w", err)
 		}
 		return Result{Credential: c, ExpiresAt: until}, nil
+	}
+	if given := gjson.GetBytes(printed, "credential"); given.Get("access_token").Exists() { // gcloud's config-helper
+		token := secret.New(given.Get("access_token").Str)
+		return Result{Credential: credential.Credential{Token: token}, ExpiresAt: given.Get("token_expiry").Time()}, nil
 	}
 	names := gjson.GetManyBytes(printed, "token", "id_token", "access_token", "accessToken")
 	token := cmp.Or(names[0].Str, names[1].Str, names[2].Str, names[3].Str)

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
+	"github.com/tidwall/gjson"
 	"golang.org/x/oauth2"
 
 	"github.com/unwilt/unwilt/internal/credential"
@@ -47,13 +48,17 @@ type client struct {
 }
 
 func (j Job) newClient(issuer string, ca []byte) (*client, error) {
-	httpClient, err := newHTTPClient(ca)
+	getenv := j.Project.Getenv
+	if j.Token != nil && j.Token.Root != nil {
+		getenv = j.Token.As.Getenv(j.Project.Environ)
+	}
+	httpClient, err := newHTTPClient(ca, proxy.In(getenv))
 	return &client{issuer: issuer, http: httpClient, filter: j.Snapshot.Filter}, err
 }
 
-func newHTTPClient(ca []byte) (*http.Client, error) {
+func newHTTPClient(ca []byte, through proxy.Settings) (*http.Client, error) {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.Proxy = proxy.For
+	transport.Proxy = through.For
 	transport.DisableKeepAlives = true // renewals are minutes apart
 	if len(ca) > 0 {
 		pool := x509.NewCertPool()
@@ -131,6 +136,10 @@ func (c *client) explain(err error, known ...secret.Value) error {
 		cause, _, _ := strings.Cut(filter.Redact(err.Error()), "\n")
 		return fmt.Errorf("the issuer %s is down or cannot be reached (%s)", c.issuer, words.Clip(cause, longestDetail))
 	}
+	if refusal.ErrorCode == "" { // the library does not read the answer to a service account's key
+		said := gjson.GetManyBytes(refusal.Body, "error", "error_description")
+		refusal.ErrorCode, refusal.ErrorDescription = said[0].Str, cmp.Or(refusal.ErrorDescription, said[1].Str)
+	}
 	status := refusal.Response.StatusCode
 	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
 		return fmt.Errorf("the issuer %s is down (HTTP %d)", c.issuer, status)
@@ -141,7 +150,7 @@ func (c *client) explain(err error, known ...secret.Value) error {
 	reason := cmp.Or(refusal.ErrorCode, fmt.Sprint("HTTP ", status)) + ": " + refusal.ErrorDescription
 	reason = words.Clip(filter.Redact(strings.TrimSuffix(reason, ": ")), 2*longestDetail)
 	err = fmt.Errorf("the issuer %s refused (%s)", c.issuer, reason)
-	if isSpent(refusal) && c.login.Command != "" && !c.inLogin {
+	if isSpent(refusal) && c.login != (login.Advice{}) && !c.inLogin {
 		return &login.Error{Err: err, Advice: c.login}
 	}
 	return err

@@ -66,6 +66,7 @@ func TestADeviceLoginUsesPKCEAndAsksForTheOldTokensClaims(t *testing.T) {
 	scene.Table(t, map[string]scopes{
 		"no further claims":     {`{"sub": "me"}`, "none", []string{usual}},
 		"email and groups":      {`{"email": "e", "groups": []}`, "none", []string{usual + " email groups"}},
+		"no offline_access":     {`{"email": "e"}`, "offline_access", []string{usual + " email", usual, "openid email"}},
 		"a claim with no scope": {`{"groups": []}`, "groups", []string{usual + " groups", usual}},
 	}, func(t *testing.T, s *scene.Scene, c scopes) {
 		issuer := s.NewIssuer()

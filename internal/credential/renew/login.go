@@ -69,7 +69,8 @@ func (j Job) Login(ctx context.Context, show func(report.Login)) (Result, error)
 }
 
 // startLogin asks for the further scopes too. An issuer may give a claim with no scope of that name, and refuse the
-// scope: it is then asked for those that it lists, and at last for none of them.
+// scope: it is then asked for those that it lists, then for none of them, and at last without offline_access. Some
+// refuse that one, and give a refresh token all the same.
 func (c *client) startLogin(
 	ctx context.Context, further []string, options []oauth2.AuthCodeOption,
 ) (pending *oauth2.DeviceAuthResponse, err error) {
@@ -78,8 +79,13 @@ func (c *client) startLogin(
 	listed := slices.DeleteFunc(slices.Clone(further), func(scope string) bool {
 		return !slices.Contains(c.listedScopes, scope)
 	})
-	for _, scopes := range slices.CompactFunc([][]string{further, listed, nil}, slices.Equal) {
-		c.config.Scopes = slices.Concat(own, scopes)
+	online := slices.DeleteFunc(slices.Clone(own), func(scope string) bool { return scope == "offline_access" })
+	var choices [][]string
+	for _, base := range slices.CompactFunc([][]string{own, online}, slices.Equal) {
+		choices = append(choices, slices.Concat(base, further), slices.Concat(base, listed), base)
+	}
+	for _, scopes := range slices.CompactFunc(choices, slices.Equal) {
+		c.config.Scopes = scopes
 		pending, err = c.config.DeviceAuth(c.context(ctx), options...)
 		if refusal, refused := errors.AsType[*oauth2.RetrieveError](err); !refused || refusal.ErrorCode != "invalid_scope" {
 			break

@@ -21,8 +21,9 @@ import (
 // byOAuth2 uses client credentials, or the refresh token of an earlier device login. It never starts a login.
 type byOAuth2 struct{}
 
-func (byOAuth2) Offer(e *snapshot.Entry) (snapshot.Renewal, bool) {
-	if e.Rule == nil || e.Rule.OAuth2 == nil {
+func (byOAuth2) Offer(t *snapshot.Token) (snapshot.Renewal, bool) {
+	e := t.User
+	if e == nil || e.Rule == nil || e.Rule.OAuth2 == nil {
 		return snapshot.Renewal{}, false
 	}
 	issuer := cmp.Or(e.Rule.OAuth2.Issuer, e.Rule.OAuth2.TokenURL)
@@ -33,7 +34,7 @@ func (byOAuth2) Offer(e *snapshot.Entry) (snapshot.Renewal, bool) {
 
 func (byOAuth2) Renew(ctx context.Context, j Job) (Result, error) {
 	e := j.Entry
-	if e.LogsInByRule() && vault.Open(j.Project.State, e.Renewal.Client).Named(e.User.Name).Empty() {
+	if e.LogsInByRule() && vault.Open(j.Project.State, e.Token.Renewal.Client).Named(e.User.Name).Empty() {
 		return Result{}, &login.Error{Err: errors.New("there is no saved login for it"), Advice: ownLogin(e)}
 	}
 	c, err := j.configuredClient(ctx)

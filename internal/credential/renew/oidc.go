@@ -15,8 +15,9 @@ import (
 // byOIDC spends the refresh token of an oidc auth-provider, or that of unwilt's own login for it.
 type byOIDC struct{}
 
-func (byOIDC) Offer(e *snapshot.Entry) (snapshot.Renewal, bool) {
-	if e.RefreshToken.Empty() && e.OwnLogin.Empty() {
+func (byOIDC) Offer(t *snapshot.Token) (snapshot.Renewal, bool) {
+	e := t.User
+	if e == nil || e.RefreshToken.Empty() && e.OwnLogin.Empty() {
 		return snapshot.Renewal{}, false
 	}
 	settings := e.User.OIDC

@@ -21,7 +21,7 @@ const (
 )
 
 // RefreshOutput runs the user's command for an output.
-func (j Job) RefreshOutput(ctx context.Context, t *snapshot.OutputToken) error {
+func (j Job) RefreshOutput(ctx context.Context, t *snapshot.OutputCopy) error {
 	_, err := j.run(ctx, command.Spec{Args: t.Rule.Command, Grace: applyGrace})
 	return err
 }

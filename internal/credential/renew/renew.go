@@ -1,5 +1,5 @@
-// Package renew gets a new credential for a kubeconfig entry. It writes no kubeconfig; the caller holds the
-// credential's lock, checks the result and writes it.
+// Package renew gets a new credential for a token. It knows nothing of the token's copies: the caller holds their
+// lock, tries the result and writes it.
 package renew
 
 import (
@@ -12,27 +12,36 @@ import (
 	"github.com/unwilt/unwilt/internal/credential/login"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
+	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/command"
 	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/terraform"
 )
 
 // Renewer is one way to get a new credential.
 type Renewer interface {
-	// Offer says how it would renew an entry, and whether it can.
-	Offer(e *snapshot.Entry) (snapshot.Renewal, bool)
+	// Offer says how it would renew a token, and whether it can.
+	Offer(t *snapshot.Token) (snapshot.Renewal, bool)
 	// Renew gets the credential. The only way to a refresh token is Job.spend, which sees to the lock and the vault.
 	Renew(ctx context.Context, j Job) (Result, error)
 }
 
 // renewers are tried in this order.
-var renewers = []Renewer{byOAuth2{}, byGoogle{}, byCommand{}, byOIDC{}, byTerraform{}}
+var renewers = []Renewer{
+	byOAuth2{}, byGoogle{}, byCommand{}, byOIDC{}, byGoogleProvider{}, byAWSProvider{}, byTerraform{},
+}
 
 // Job is one renewal, or other work that gets a credential.
 type Job struct {
 	Project  *project.Project
 	Snapshot *snapshot.Snapshot
+	// Token is the one to renew, and For names who asks. WillBeTried says that a cluster will be asked about the result.
+	Token       *snapshot.Token
+	For         string
+	WillBeTried bool
+	// Entry is the token's User, or the one that logs in.
 	Entry    *snapshot.Entry
-	Plans    *Plans
+	Readings *Readings
 	// Locked is the key of the lock that the caller holds, if any.
 	Locked string
 	// ByPerson says that someone asked for it just now.
@@ -41,44 +50,54 @@ type Job struct {
 
 // Result is what a renewal gave.
 type Result struct {
+	By         report.Renewer
 	Credential credential.Credential
 	// ExpiresAt is the issuer's word, if it gave one.
 	ExpiresAt time.Time
+	// Minted is all that a source in state gave.
+	Minted terraform.Minted
 	// RefreshToken belongs in the entry with the new token; it is already saved.
 	RefreshToken secret.Value
 	// Written says that the user's command has rewritten the file itself, and Plugin that it put an exec plugin there.
 	Written, Plugin bool
+	// Moved says that it gave the user another cluster too.
+	Moved bool
 }
 
-// For returns how an entry is renewed, or zero.
-func For(e *snapshot.Entry) snapshot.Renewal {
-	_, renewal := choose(e)
-	return renewal
-}
-
-func choose(e *snapshot.Entry) (Renewer, snapshot.Renewal) {
-	if !e.User.Static() {
-		return nil, snapshot.Renewal{}
-	}
-	for _, renewer := range renewers {
-		if renewal, ok := renewer.Offer(e); ok {
-			return renewer, renewal
+// For returns how a token is renewed, or zero.
+func For(t *snapshot.Token) snapshot.Renewal {
+	for _, renewer := range renewersOf(t) {
+		if renewal, ok := renewer.Offer(t); ok {
+			return renewal
 		}
 	}
-	return nil, snapshot.Renewal{}
+	return snapshot.Renewal{}
 }
 
-// Renew uses the entry's renewer.
+func renewersOf(t *snapshot.Token) []Renewer {
+	if t.User != nil && !t.User.User.Static() { // a plugin renews itself
+		return nil
+	}
+	return renewers
+}
+
+// Renew uses the first renewer that takes the token on.
 func (j Job) Renew(ctx context.Context) (Result, error) {
-	renewer, _ := choose(j.Entry)
-	if renewer == nil {
-		return Result{}, errors.New("nothing renews it")
+	j.Entry = j.Token.User
+	for _, renewer := range renewersOf(j.Token) {
+		renewal, ok := renewer.Offer(j.Token)
+		if !ok {
+			continue
+		}
+		result, err := renewer.Renew(ctx, j)
+		if result.By = renewal.By; !errors.Is(err, errLeftToPlan) {
+			return result, err
+		}
 	}
-	result, err := renewer.Renew(ctx, j)
-	if ended, ok := errors.AsType[*login.Error](err); ok && j.Entry.Rule != nil && j.Entry.Rule.Login != "" {
-		err = &login.Error{Err: ended.Err, Advice: login.Advice{Command: j.Entry.Rule.Login}}
+	if source := j.Token.Source; source != nil && source.Renewable() != nil {
+		return Result{}, source.Renewable()
 	}
-	return result, err
+	return Result{}, errors.New("nothing renews it")
 }
 
 // ruleInputs stands for an entry's rule in unwilt.yaml.

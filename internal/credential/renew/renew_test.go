@@ -48,7 +48,7 @@ func TestWhichRenewerIsChosen(t *testing.T) {
 		}, ""},
 	}, func(t *testing.T, s *scene.Scene, c choice) {
 		c.given(s)
-		if got := job(s).Entry.Renewal.By; got != c.want {
+		if got := job(s).Entry.Token.Renewal.By; got != c.want {
 			t.Errorf("got %q, want %q", got, c.want)
 		}
 		if c.want == "" {
@@ -110,12 +110,11 @@ func TestACommandRunsInTheProjectAndMayWriteTheFileItself(t *testing.T) {
 
 func TestARulesOwnLoginCommandIsAdvised(t *testing.T) {
 	s := scene.New(t)
-	s.WriteToken("old")
+	s.WriteToken(s.Token(scene.Dead))
 	s.Programs["mint"] = scene.Fails("please log in")
 	rule(s, "command: [mint], login: corp-login")
-	if _, err := try(s); loginCommand(err) != "corp-login" {
-		t.Errorf("%v, with the advice %q", err, loginCommand(err))
-	}
+	s.Fix()
+	s.Expect("credential.login-needed/error ->", "Run: corp-login")
 }
 
 func TestClientCredentials(t *testing.T) {
@@ -184,7 +183,8 @@ func TestUsersOfOneSourceShareAPlanAndNoneGetsItTwice(t *testing.T) {
 	s.Apply(s.Token(scene.Dead))
 	j := job(s)
 	mint := func(user string) renew.Result {
-		result, err := j.Mint(t.Context(), j.Entry.Link.Root, j.Entry.Link.Source, user)
+		j.For = user
+		result, err := j.Renew(t.Context())
 		s.Must(err)
 		return result
 	}

@@ -45,7 +45,7 @@ type refreshToken struct {
 
 // spend makes the refresh grant, and saves the token's successor before anything else can go wrong.
 func (j Job) spend(ctx context.Context, c *client, which refreshToken) (Result, error) {
-	key := j.Entry.Renewal.Client
+	key := j.Entry.Token.Renewal.Client
 	if key == "" || j.Locked != key {
 		return Result{}, errors.New("the refresh token was not spent, because its lock is not held")
 	}

@@ -21,7 +21,7 @@ func job(s *scene.Scene) renew.Job {
 	if e == nil {
 		s.T.Fatalf("there is no user dev: %s", p.Text())
 	}
-	return renew.Job{Project: s.Project, Snapshot: p.Snapshot, Entry: e, Plans: &renew.Plans{}, Locked: e.LockKey()}
+	return renew.Job{Project: s.Project, Snapshot: p.Snapshot, Entry: e, Token: e.Token, Readings: &renew.Readings{}, Locked: e.LockKey()}
 }
 
 func try(s *scene.Scene) (renew.Result, error) {

@@ -3,6 +3,8 @@
 package action
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -68,6 +70,15 @@ func (s *Spec) Key() string { return Key(s.Kind, s.Subject) }
 
 // Key returns the key that an action of this kind and subject has.
 func Key(kind Kind, subject string) string { return string(kind) + " " + subject }
+
+// TitleWith words the action in a failure, with the renewer that was used, if any.
+func (s *Spec) TitleWith(by report.Renewer) string {
+	title := cmp.Or(s.Title, fmt.Sprintf("The repair (%s) of %s", s.Kind, s.Subject))
+	if by != "" {
+		title += " with " + string(by)
+	}
+	return title
+}
 
 // Version tells an action from one of the same key for another value.
 func (s *Spec) Version() string { return s.Key() + string(s.For+s.Inputs) }

@@ -1,7 +1,6 @@
 package action
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
@@ -28,21 +27,32 @@ func onEntry(kind Kind, e *snapshot.Entry, event report.EventType, verb string) 
 	}
 }
 
-// Renew gets a new credential for an entry.
+// Renew gets a new token for a copy.
 type Renew struct {
 	Spec
+	Copy *snapshot.Copy
 	// Condition is that of the present one.
 	Condition credential.Condition
-	// ByPerson says that someone asked for it, so what unwilt would not risk by itself may be tried.
-	ByPerson bool
+	// ByPerson says that someone asked for it, so what unwilt would not risk by itself may be tried. AnyUser says that
+	// they accept another user's token.
+	ByPerson, AnyUser bool
 }
 
-// NewRenew returns the action.
-func NewRenew(e *snapshot.Entry, verdict credential.Verdict) *Renew {
-	a := &Renew{Spec: onEntry(KindRenew, e, report.CredentialRenewed, "renew"), Condition: verdict.Condition}
-	a.Inputs, a.SpendsLogin, a.RetryBy = e.Renewal.Inputs, e.Renewal.Client != "", verdict.UsableUntil
+// NewRenew returns the action. e is nil unless the copy is a kubeconfig's user.
+func NewRenew(c *snapshot.Copy, e *snapshot.Entry, verdict credential.Verdict) *Renew {
+	renewal := c.Token.Renewal
+	a := &Renew{Copy: c, Condition: verdict.Condition}
+	if e != nil {
+		a.Spec = onEntry(KindRenew, e, report.CredentialRenewed, "renew")
+	} else {
+		a.Spec = Spec{
+			Kind: KindRenew, Subject: c.ID, For: c.Fingerprint(), ForGarden: true,
+			Event: report.OutputRenewed, Verb: "renew the token in",
+		}
+	}
+	a.Inputs, a.SpendsLogin, a.RetryBy = renewal.Inputs, renewal.Client != "", verdict.UsableUntil
 	a.Doing, a.FailureEvent = "Renewing", report.RenewalFailed
-	a.Title = fmt.Sprintf("Renewing user %s with %s", e.User.Name, e.Renewal.By)
+	a.Title = "Renewing " + c.Name
 	return a
 }
 
@@ -69,15 +79,15 @@ func NewKeepLogin(e *snapshot.Entry, given Login) *KeepLogin {
 // Copy brings an entry up to date from state: its credential and, for a rebuilt cluster, the server and CA.
 type Copy struct {
 	Spec
-	// Condition is that of the present credential.
-	Condition credential.Condition
+	// AnyUser says that the person accepts another user's credential.
+	AnyUser bool
 }
 
 // NewCopy returns the action.
-func NewCopy(e *snapshot.Entry, condition credential.Condition) *Copy {
+func NewCopy(e *snapshot.Entry) *Copy {
 	a := &Copy{Spec: onEntry(KindCopy, e, report.CredentialCopied, "copy from state the credential of")}
 	a.Inputs = secret.Digest(string(e.Link.Rendering.Content.Fingerprint()), string(e.Link.Root.Code.Digest))
-	a.State, a.Condition = e.Link.Root, condition
+	a.State = e.Link.Root
 	return a
 }
 

@@ -13,7 +13,6 @@ const (
 	KindEvict         Kind = "evict"
 	KindReload        Kind = "reload"
 	KindCheckPlan     Kind = "check-plan"
-	KindRenewOutput   Kind = "renew-output"
 	KindRefreshOutput Kind = "refresh-output"
 )
 
@@ -87,35 +86,17 @@ func NewCheckPlan(f *snapshot.Feed) *CheckPlan {
 	}}
 }
 
-// RenewOutput gets a new token for outputs through a read-only plan.
-type RenewOutput struct {
-	Spec
-	Token *snapshot.OutputToken
-}
-
-// NewRenewOutput returns the action.
-func NewRenewOutput(t *snapshot.OutputToken) *RenewOutput {
-	source := t.InState.Source.Address
-	return &RenewOutput{Token: t, Spec: Spec{
-		Kind: KindRenewOutput, Subject: t.ID(), For: t.Token.Fingerprint(), ForGarden: true,
-		Inputs:  secret.Digest(string(t.Root.Code.Digest), source, t.Feed.Stack.Variables.Reveal()),
-		RetryBy: t.Info.UsableUntil(),
-		Event:   report.OutputRenewed, Verb: "renew the token in", Doing: "Renewing",
-		FailureEvent: report.RenewalFailed, Title: "Renewing the token in output " + t.Names[0],
-	}}
-}
-
 // RefreshOutput runs the user's command for an output, which is expected to write state.
 type RefreshOutput struct {
 	Spec
-	Token *snapshot.OutputToken
+	Output *snapshot.OutputCopy
 }
 
 // NewRefreshOutput returns the action. It is not for one token, or a command that gives a stale one each time would
 // run without a pause.
-func NewRefreshOutput(t *snapshot.OutputToken) *RefreshOutput {
-	return &RefreshOutput{Token: t, Spec: Spec{
-		Kind: KindRefreshOutput, Subject: t.ID(), State: t.Root, WritesState: true,
+func NewRefreshOutput(t *snapshot.OutputCopy) *RefreshOutput {
+	return &RefreshOutput{Output: t, Spec: Spec{
+		Kind: KindRefreshOutput, Subject: t.ID, State: t.Root, WritesState: true,
 		Inputs: secret.Digest(append([]string{string(t.Root.Code.Digest)}, t.Rule.Command...)...),
 		Lock:   "outputs " + t.Root.Dir, // one command often refreshes several
 		Event:  report.OutputRefreshed, Verb: "run the command for", Doing: "Refreshing",

@@ -24,7 +24,8 @@ type Outcome struct {
 	Cause, Output string
 	Login         login.Advice
 
-	// Gave is the credential that a renewal has stored.
+	// By is the renewer that was used, and Gave the credential that has been stored.
+	By   report.Renewer
 	Gave credential.Credential
 
 	Events []report.Event
@@ -42,6 +43,14 @@ type Claimed struct {
 	Fingerprint secret.Fingerprint
 	// ExpiresAt is its issuer's word, if any.
 	ExpiresAt time.Time
+}
+
+// Tried is what the clusters made of a credential that no copy held yet.
+type Tried struct {
+	Fingerprint secret.Fingerprint
+	// Users has who it is, by server.
+	Users    map[string]string
+	Rejected bool
 }
 
 // Wrote is a credential that unwilt has put into an entry in place of another.
@@ -117,6 +126,7 @@ type LoggedIn struct{ Entry string }
 type LoginFailed struct{ Entry, Message string }
 
 func (Claimed) fact()       {}
+func (Tried) fact()         {}
 func (Wrote) fact()         {}
 func (Answered) fact()      {}
 func (CacheChanging) fact() {}

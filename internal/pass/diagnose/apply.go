@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"github.com/unwilt/unwilt/internal/credential"
-	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 )
 
@@ -11,15 +10,14 @@ import (
 func (d *diagnosis) renewBesideApply(e *snapshot.Entry, verdict credential.Verdict) {
 	needed := verdict.Condition == credential.Due || verdict.Condition.Broken()
 	hasClients := d.Live != nil || len(d.Clients) > 0
-	if !needed || !hasClients || !e.UnderApply() || e.Renewal.By == "" || e.SpendsFileLogin() {
+	if !needed || !hasClients || !e.UnderApply() || e.Token.Renewal.By == "" || e.SpendsFileLogin() {
 		return
 	}
-	if root := e.Renewal.Root; root != nil && (root.Errored || d.ConfigLost || e.Link.Relation != snapshot.Same) {
+	if d.sourceObstacle(e.Token) != "" || e.Token.Root != nil && e.Link.Relation != snapshot.Same {
 		return
 	}
-	a := action.NewRenew(e, verdict)
 	f := d.symptom(e, verdict)
-	because(a, f)
+	a := d.newRenewal(&e.Copy, e, f)
 	d.scheduleRenewal(a)
 	if d.lastTry(a).Failure() && verdict.Condition.Broken() {
 		d.find(d.aboutRenewal(a, f))

@@ -60,7 +60,7 @@ func (d *diagnosis) stateCopy(e *snapshot.Entry) report.Copy {
 	}
 	if !d.behind[e] && !inState.Equal(e.Credential) {
 		c.Status, c.Note = report.Idle, "from the last apply; not used"
-	} else if d.Judge(e, inState, link.Info).Condition.Broken() {
+	} else if d.Judge(&e.Copy, inState, link.Info).Condition.Broken() {
 		c.Status, c.Note = report.Idle, "from the last apply"
 	}
 	return c
@@ -190,17 +190,17 @@ func (d *diagnosis) outputChains(r *snapshot.Root, feeds []*snapshot.Feed) []rep
 // tokenNotes returns the status of the outputs of a root whose token in state is renewed or has expired.
 func (d *diagnosis) tokenNotes(r *snapshot.Root) map[string]report.Copy {
 	notes := map[string]report.Copy{}
-	for _, t := range d.Tokens {
+	for _, t := range d.Outputs {
 		if t.Root != r {
 			continue
 		}
 		for _, name := range t.Names {
-			switch ended := t.Judge(d.Time).Ended; {
+			switch ended := d.Verdict(&t.Copy).Ended; {
 			case ended && d.applierOf(t) != nil:
 				notes[name] = report.Copy{Status: report.Idle, Note: "expired; Garden's next apply renews it"}
 			case ended:
 				notes[name] = report.Copy{Status: report.Stale, Note: "expired"}
-			case !t.Token.Equal(t.InState.Token):
+			case !t.Credential.Token.Equal(t.InState.Token):
 				notes[name] = report.Copy{Status: report.Idle, Note: "from the last apply; renewed since"}
 			}
 		}
@@ -243,7 +243,7 @@ func (d *diagnosis) outputsInProcesses(r *snapshot.Root) map[string][]report.Cop
 		var changed map[string]bool
 		if behind {
 			changed = d.changedSinceRead(g, r)
-		} else if t := d.dueTokenIn(g); t != nil && t.Root == r && t.Judge(d.Time).Ended {
+		} else if t := d.dueTokenIn(g); t != nil && t.Root == r && d.Verdict(&t.Copy).Ended {
 			changed = map[string]bool{}
 			for _, name := range t.Names {
 				changed[name] = true

@@ -5,6 +5,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 )
@@ -19,15 +20,14 @@ func (d *diagnosis) behindState(e *snapshot.Entry, verdict credential.Verdict) b
 	case link.Relation == snapshot.Unproven:
 		d.unprovenCluster(e)
 	case link.Relation == snapshot.Rebuilt:
-		d.rebuiltCluster(e, verdict)
+		d.rebuiltCluster(e)
 	case link.Personal(e.User.Name) || !e.User.Inline() || !d.stateIsAhead(e, verdict.Condition):
 		return false
-	case link.Info.OtherOwner(e.Info):
-		f := aboutUser(report.KubeconfigStale, e, fmt.Sprintf(
-			"%s has a newer token for user %s, but for another identity (%s, not %s), so it is not copied.",
-			link.Root.Where, e.User.Name, owner(link.Info, e.Info), owner(e.Info, link.Info)))
-		d.find(f.WithSeverity(report.Warning).Advise("Check which account Terraform is logged in as. "+
-			"If that one is right, remove the token from the file, and the next repair copies it.", ""))
+	case !d.acceptsOtherUser(e) && d.otherUserInState(e) != "":
+		f := aboutUser(report.CredentialOtherIdentity, e, fmt.Sprintf(
+			"%s has a newer token for user %s, but for another identity (%s), so it is not copied.",
+			link.Root.Where, e.User.Name, d.otherUserInState(e)))
+		d.find(adviseOtherUser(f, "Terraform").WithSeverity(report.Warning))
 		return false
 	default:
 		d.newerInState(e, verdict)
@@ -36,12 +36,27 @@ func (d *diagnosis) behindState(e *snapshot.Entry, verdict credential.Verdict) b
 	return true
 }
 
-// owner names an identity, with its issuer where that differs from the other's.
-func owner(info, other credential.Info) string {
-	if info.Issuer != other.Issuer {
-		return info.Subject + " at " + info.Issuer
+// otherUserInState names both users if state's credential is known to be another's than the file's, or returns "".
+func (d *diagnosis) otherUserInState(e *snapshot.Entry) string {
+	link := e.Link
+	if link.Source != nil && link.Source.MakesAccounts() {
+		return ""
 	}
-	return info.Subject
+	if link.Info.OtherOwner(e.Info) {
+		return link.Info.Owner(e.Info) + ", not " + e.Info.Owner(link.Info)
+	}
+	own, inState := d.Memory.Sightings[e.Fingerprint()], d.Memory.Sightings[link.User.Credential.Fingerprint()]
+	for _, cluster := range e.TriedAt {
+		was, now := own.Users[cluster.Identity.Server], inState.Users[cluster.Identity.Server]
+		if was != "" && now != "" && !credential.SameUser(was, now) {
+			return now + ", not " + was
+		}
+	}
+	return ""
+}
+
+func (d *diagnosis) acceptsOtherUser(e *snapshot.Entry) bool {
+	return d.ask.Accept.covers(aboutUser(report.CredentialOtherIdentity, e, ""))
 }
 
 // stateIsAhead reports whether state's credential should replace the file's. An older, empty or undatable one
@@ -49,7 +64,7 @@ func owner(info, other credential.Info) string {
 func (d *diagnosis) stateIsAhead(e *snapshot.Entry, own credential.Condition) bool {
 	link := e.Link
 	same := e.Credential.With(link.User.Credential).Equal(e.Credential)
-	if same || d.Judge(e, link.User.Credential, link.Info).Condition >= credential.Early {
+	if same || d.Judge(&e.Copy, link.User.Credential, link.Info).Condition >= credential.Early {
 		return false
 	}
 	order, dated := compareWithState(e)
@@ -59,7 +74,7 @@ func (d *diagnosis) stateIsAhead(e *snapshot.Entry, own credential.Condition) bo
 	case !own.Broken():
 		return false
 	default: // anything that may work will do, unless it is older and a new one can be had
-		return !dated || e.Renewal.By == "" || link.Info.Expiry == report.Exact && own == credential.Expired
+		return !dated || e.Token.Renewal.By == "" || link.Info.Expiry == report.Exact && own == credential.Expired
 	}
 }
 
@@ -83,17 +98,24 @@ func (d *diagnosis) newerInState(e *snapshot.Entry, verdict credential.Verdict) 
 		d.find(d.readOnly(e, f, fmt.Sprintf("%s cannot be written: %s", e.File.Name, e.File.ReadOnly)))
 		return
 	}
-	d.copyFromState(e, verdict, f)
+	d.copyFromState(e, f)
 }
 
-func (d *diagnosis) copyFromState(e *snapshot.Entry, verdict credential.Verdict, f report.Finding) {
-	switch {
+func (d *diagnosis) copyFromState(e *snapshot.Entry, f report.Finding) {
+	a := action.NewCopy(e)
+	a.AnyUser = d.acceptsOtherUser(e)
+	switch last := d.lastTry(a); {
 	case !d.free(e.File):
 		d.find(f.Advise("It is copied once the file's lock is gone.", ""))
 	case d.yields(e):
 		d.find(automatic(f))
+	case last.Ending == memory.OtherUser:
+		f.Message += " It is left alone, because " + last.Cause + "."
+		because(a, f)
+		d.propose(a)
+		d.find(adviseOtherUser(f, "Terraform"))
 	default:
-		d.mend(f, action.NewCopy(e, verdict.Condition))
+		d.mend(f, a)
 	}
 }
 
@@ -115,7 +137,7 @@ func (d *diagnosis) adviseTakingState(e *snapshot.Entry, f report.Finding) repor
 }
 
 // rebuiltCluster moves an entry to its new cluster, unless an old credential could follow it there.
-func (d *diagnosis) rebuiltCluster(e *snapshot.Entry, verdict credential.Verdict) {
+func (d *diagnosis) rebuiltCluster(e *snapshot.Entry) {
 	link := e.Link
 	f := aboutUser(report.KubeconfigStale, e, fmt.Sprintf(
 		"The cluster of user %s was rebuilt: %s has its new server or CA, and this file has the old.",
@@ -131,7 +153,7 @@ func (d *diagnosis) rebuiltCluster(e *snapshot.Entry, verdict credential.Verdict
 			return
 		}
 	}
-	d.copyFromState(e, verdict, f)
+	d.copyFromState(e, f)
 }
 
 // cannotMint reports whether state's token for a user may be a colleague's, and no plan can get the user's own.
@@ -150,8 +172,8 @@ func (d *diagnosis) whyNotMoved(e, user *snapshot.Entry) string {
 		link.Rendering.Config.ClusterOf(name, link.Cluster.Identity) != link.Cluster ||
 		d.cannotMint(link.Rendered, name):
 		return "the credential of user " + name + ", which is for the old cluster, would go to the new one"
-	case link.Personal(name):
-		return "" // the token that the plan gives is vetted then
+	case link.Personal(name) || d.acceptsOtherUser(e) || link.Source != nil && link.Source.MakesAccounts():
+		return "" // the move tries the token
 	}
 	if info := inState.Credential.Inspect(credential.Hints{}, d.Time); info.OtherSubject(user.Info) {
 		return fmt.Sprintf("the new token of user %s is for another identity (%s, not %s)",

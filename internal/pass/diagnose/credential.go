@@ -18,7 +18,7 @@ const longestNotice = 7 * 24 * time.Hour
 
 // verdict judges an entry's present credential.
 func (d *diagnosis) verdict(e *snapshot.Entry) credential.Verdict {
-	return d.Judge(e, e.Credential, e.Info)
+	return d.Verdict(&e.Copy)
 }
 
 // credential keeps an entry in use working: from state if that is ahead, else by renewing it.
@@ -29,8 +29,8 @@ func (d *diagnosis) credential(e *snapshot.Entry) {
 	}
 	verdict := d.verdict(e)
 	d.again(verdict.Next)
-	if e.Renewal.By != "" {
-		d.nextRenewal[e] = verdict.RenewAt
+	if e.Token.Renewal.By != "" {
+		d.nextRenewal[&e.Copy] = verdict.RenewAt
 	}
 	if e.InFlux() {
 		d.renewBesideApply(e, verdict)
@@ -47,11 +47,54 @@ func (d *diagnosis) credential(e *snapshot.Entry) {
 	switch {
 	case verdict.Condition == credential.Early:
 		d.find(d.symptom(e, verdict))
-	case e.Renewal.By != "":
-		d.renew(e, verdict)
+	case e.Token.Renewal.By != "":
+		d.renewEntry(e, verdict)
 	case !d.Pending: // a state that is still being read may be its source
 		d.unrenewable(e, verdict)
 	}
+}
+
+// renewEntry proposes a renewal at two thirds of the lifetime, and at once when the credential is broken.
+func (d *diagnosis) renewEntry(e *snapshot.Entry, verdict credential.Verdict) {
+	f := d.symptom(e, verdict)
+	if verdict.Condition == credential.Working {
+		f = aboutUser(report.CredentialRenewalFailed, e, "The "+noun(e)+" still works.").WithSeverity(report.Warning)
+	}
+	a := d.newRenewal(&e.Copy, e, f)
+	blocked := !d.free(e.File) || d.sourceObstacle(e.Token) != ""
+	unsavable := !d.canStore(e) || e.KeepsLease() && e.SpendsFileLogin()
+	switch {
+	case verdict.Condition == credential.Working:
+		if !blocked && !unsavable {
+			d.renewEarly(a)
+		}
+		d.failsAhead(a, f)
+	case unsavable:
+		d.find(d.readOnly(e, f, fmt.Sprintf("%s cannot be written: %s", e.File.Name, e.File.ReadOnly)))
+	case blocked:
+		d.find(f.Advise("It is renewed once the other findings here are mended.", ""))
+	default:
+		d.scheduleRenewal(a)
+		d.find(d.aboutRenewal(a, f))
+	}
+}
+
+// failsAhead finds a credential that is not due, and whose renewal is known not to work.
+func (d *diagnosis) failsAhead(a *action.Renew, f report.Finding) {
+	switch e := a.Entry; {
+	case e.NeverLoggedIn:
+		f.Code, f.Message = report.CredentialLoginNeeded, f.Message+" It cannot be renewed until you log in."
+		f = f.Advise("", "unwilt login "+report.ShellWord(e.User.Name))
+	case d.lastTry(a).Failure():
+		f = d.failedRenewal(f, a)
+		f.Automatic = false // the service waits until it is due
+	default:
+		return
+	}
+	if f.Code == report.CredentialLoginNeeded {
+		delete(d.nextRenewal, a.Copy)
+	}
+	d.find(f)
 }
 
 // ending words when a credential ends, or else that it is older than the user wants.
@@ -110,7 +153,12 @@ func (d *diagnosis) unrenewable(e *snapshot.Entry, verdict credential.Verdict) {
 		return
 	}
 	f := d.symptom(e, verdict)
-	switch link := e.Link; {
+	switch link, locked := e.Link, d.stateBehindLogin(); {
+	case link == nil && locked != nil:
+		f.Code = report.CredentialLoginNeeded
+		f.Message += fmt.Sprintf(" Its source may be in the state of %s, which cannot be pulled until you log in.",
+			locked.Root.Title())
+		f = f.Advise(locked.Advice.Words, locked.Advice.Command)
 	case verdict.Condition == credential.Malformed:
 		f = f.Advise("Put the bare token there. `terraform output -raw NAME` prints one without quotes or a newline.", "")
 	case verdict.Condition == credential.Missing && link != nil:

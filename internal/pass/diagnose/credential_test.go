@@ -54,7 +54,7 @@ func newWorld(t *testing.T, inFile, inState string) world {
 		Active: true, State: &terraform.State{}, WrittenAt: noon.Add(-time.Minute),
 	}
 	file := &snapshot.File{Path: "/p/kc", Name: "kc", Config: own, InUse: true}
-	entry := &snapshot.Entry{ID: "kc#dev", File: file, User: own.Users["dev"], Info: ownInfo, InUse: true}
+	entry := &snapshot.Entry{Copy: snapshot.Copy{ID: "kc#dev", Info: ownInfo, ContextIDs: []string{"kc#dev"}}, File: file, User: own.Users["dev"], InUse: true}
 	entry.Credential = entry.User.Credential
 	entry.Link = &snapshot.Link{
 		Rendered: snapshot.Rendered{Root: root, Rendering: &terraform.Rendering{Config: theirs, Sources: map[string]*terraform.Source{"dev": source}}},
@@ -62,7 +62,8 @@ func newWorld(t *testing.T, inFile, inState string) world {
 	}
 	target, _ := kube.Set{own}.Resolve("dev")
 	entry.Contexts = []*snapshot.Context{{Target: target, ID: "kc#dev", InUse: true, Entry: entry}}
-	entry.Renewal = renew.For(entry)
+	entry.Token = &snapshot.Token{Root: root, Source: source}
+	entry.Token.Renewal = renew.For(entry.Token)
 	return world{&snapshot.Snapshot{
 		Time: noon, Paths: report.Paths{Project: "/p"}, Memory: memory.New(),
 		Roots: []*snapshot.Root{root}, Files: []*snapshot.File{file}, Entries: []*snapshot.Entry{entry}, Contexts: entry.Contexts,
@@ -105,7 +106,7 @@ func TestWhatIsDoneAboutACredential(t *testing.T) {
 		"an undatable one never replaces a working one":       {fresh, "opaque", nil, "->"},
 		"nor does an empty one":                               {fresh, "", nil, "->"},
 		"an empty file entry is filled from state":            {"", fresh, nil, "kubeconfig.stale/error -> copy"},
-		"another identity is reported, not written":           {fresh, jwt("ci", 1), nil, "kubeconfig.stale/warning ->"},
+		"another identity is reported, not written":           {fresh, jwt("ci", 1), nil, "credential.other-identity/warning ->"},
 		"one that starts in two hours is not renewed":         {jwt("me", -120), dead, nil, "clock.skew/warning ->"},
 		"a token in shared state is never copied": {
 			dead, fresh, func(w world) { w.root.Backend = "s3" }, "credential.expired/error -> renew",
@@ -183,7 +184,7 @@ func TestABackoffEndsEarly(t *testing.T) {
 		want   bool
 	}{
 		"not by itself":                            {func(world) {}, Ask{}, false},
-		"when the code changes":                    {func(w world) { w.entry.Renewal.Inputs = "#edited" }, Ask{}, true},
+		"when the code changes":                    {func(w world) { w.entry.Token.Renewal.Inputs = "#edited" }, Ask{}, true},
 		"when the user asks":                       {func(world) {}, Ask{Anew: true}, true},
 		"when the clock is set back":               {func(w world) { w.Time = noon.Add(-10 * time.Minute) }, Ask{}, true},
 		"not once they have had their try":         {func(world) {}, Ask{Anew: true, Tried: map[string]bool{}}, false},

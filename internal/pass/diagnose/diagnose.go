@@ -32,6 +32,8 @@ type Ask struct {
 	Apply ApplyWord
 	// AcceptMoves are the clusters, by context ID, to which a person lets the gateway lead, rebuilt or not.
 	AcceptMoves map[string]kube.Identity
+	// Accept lets new tokens be other users'.
+	Accept Acceptance
 	// RunPlugins runs every exec plugin in use, and not only those that are known never to prompt.
 	RunPlugins bool
 	// Renew is the fingerprint of a credential to renew although it is not due, and RenewID its entry.
@@ -82,7 +84,8 @@ type diagnosis struct {
 	// What the checks worked out, for later checks and for the chains.
 	feeds       map[*snapshot.Feed]feedDecision
 	behind      map[*snapshot.Entry]bool
-	nextRenewal map[*snapshot.Entry]time.Time
+	byOthers    map[*snapshot.Copy]bool
+	nextRenewal map[*snapshot.Copy]time.Time
 	// evicting says that a cache file is about to be deleted, for another cluster or on the person's word.
 	evicting bool
 }
@@ -92,17 +95,18 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	d := &diagnosis{
 		Snapshot: s, ask: ask, findings: slices.Clone(s.Findings), next: s.Next, proposed: map[string]bool{},
 		feeds: map[*snapshot.Feed]feedDecision{}, behind: map[*snapshot.Entry]bool{},
-		nextRenewal: map[*snapshot.Entry]time.Time{},
+		nextRenewal: map[*snapshot.Copy]time.Time{}, byOthers: map[*snapshot.Copy]bool{},
 	}
 	each(s.Faults, d.fault)
-	each(s.Roots, d.unreadableState, d.erroredState, d.forgottenFile, d.uncheckedRoot)
+	each(s.Roots, d.unreadableState, d.erroredState, d.rolledBackState, d.forgottenFile, d.uncheckedRoot)
 	each(s.LostStates, d.lostState)
 	each(s.Logins.Roots, d.rootLogin)
 	each(s.Pulls, d.unreadState)
 	each(s.Caches, d.allowedApply)
 	each(s.Feeds, d.staleOutputs)
 	each(s.Caches, d.staleCluster, d.uncheckedCache)
-	each(s.Tokens, d.dueOutputToken)
+	each(s.Outputs, d.outputByOthers)
+	each(s.Copies, d.renewCopy)
 	each(s.Gardens, d.staleProcess, d.pinnedProcess, d.missedByRefresh)
 	each(s.Files, d.missingFile, d.unreadableFile, d.lockedFile, d.mountedFile, d.wideFile)
 	each(s.Files, d.refusedByGarden, d.abandonedFile, d.uncheckedFile)

@@ -60,8 +60,8 @@ func (d *diagnosis) feedFacts(f *snapshot.Feed) feedFacts {
 	facts := feedFacts{
 		autoApply: f.AutoApply, hasFile: f.Cache != nil, writable: f.Unwritable == "", serving: f.Overlaid, inUse: f.Wanted,
 		skipApply: d.ask.Apply == SkipApply && f.Stack == d.ProviderOf(d.Environment),
-		deadToken: slices.ContainsFunc(d.Tokens, func(t *snapshot.OutputToken) bool {
-			return t.Root == f.Root && t.Judge(d.Time).Ended
+		deadToken: slices.ContainsFunc(d.Outputs, func(t *snapshot.OutputCopy) bool {
+			return t.Root == f.Root && d.Verdict(&t.Copy).Ended
 		}),
 	}
 	if c := f.Cache; c != nil {

@@ -75,11 +75,13 @@ func (w *feedWorld) check() *diagnosis {
 	w.Memory.Feeds[w.feed.Key] = w.record
 	d := &diagnosis{
 		Snapshot: w.Snapshot, ask: w.ask, proposed: map[string]bool{}, feeds: map[*snapshot.Feed]feedDecision{},
+		nextRenewal: map[*snapshot.Copy]time.Time{}, byOthers: map[*snapshot.Copy]bool{},
 	}
 	each(w.Caches, d.allowedApply)
 	each(w.Feeds, d.staleOutputs)
 	each(w.Caches, d.staleCluster)
-	each(w.Tokens, d.dueOutputToken)
+	each(w.Outputs, d.outputByOthers)
+	each(w.Copies, d.renewCopy)
 	each(w.Gardens, d.staleProcess, d.pinnedProcess)
 	return d
 }
@@ -176,13 +178,13 @@ func TestWhatIsDoneAboutGardensCacheWithoutAutoApply(t *testing.T) {
 			feedSteps{feedManual, feedRenewed, feedCorrected, feedAging}, "-> correct (redating)", "",
 		},
 		"but not with a dead token in it": {
-			feedToken(61, feedManual, feedRenewed, feedCorrected, feedAging), "garden.output-expired/error -> renew-output", "",
+			feedToken(61, feedManual, feedRenewed, feedCorrected, feedAging), "garden.output-expired/error -> renew", "",
 		},
 		"nor is one made for a dead token": {
-			feedToken(61, feedManual, feedRenewed, feedNoFile), "garden.output-expired/error -> renew-output", "",
+			feedToken(61, feedManual, feedRenewed, feedNoFile), "garden.output-expired/error -> renew", "",
 		},
 		"nor does a correction then prolong it": {
-			feedToken(61, feedManual, feedRenewed), stale + "garden.output-expired/error -> correct renew-output", "",
+			feedToken(61, feedManual, feedRenewed), stale + "garden.output-expired/error -> correct renew", "",
 		},
 		"and outlives an edit":        {feedSteps{feedManual, feedRenewed, feedCorrected, feedEdited}, "->", ""},
 		"an unknown shape is evicted": {feedSteps{feedManual, feedApplied, feedUnwritable}, stale + "-> evict", ""},

@@ -35,12 +35,12 @@ func (d *diagnosis) newerOutputs(g *snapshot.Garden, r *snapshot.Root) secret.Fi
 }
 
 // dueTokenIn returns a token that g holds, that is due, and that with no file only its own apply would renew.
-func (d *diagnosis) dueTokenIn(g *snapshot.Garden) *snapshot.OutputToken {
-	for _, t := range d.Tokens {
+func (d *diagnosis) dueTokenIn(g *snapshot.Garden) *snapshot.OutputCopy {
+	for _, t := range d.Outputs {
 		if t.Feed == nil || t.HasCommand() || d.applierOf(t) == nil || !slices.Contains(d.gardensThatHold(t.Feed), g) {
 			continue
 		}
-		if verdict := t.Judge(d.Time); verdict.Condition == credential.Due || verdict.Ended {
+		if verdict := d.Verdict(&t.Copy); verdict.Condition == credential.Due || verdict.Ended {
 			return t
 		}
 	}
@@ -63,7 +63,7 @@ func (d *diagnosis) oldValues(g *snapshot.Garden) (f report.Finding, stale bool)
 	case stale || !d.Memory.Gardens[g.ID].CacheChangedAt.IsZero():
 		f.Message += "what its providers gave before the last change."
 	case token != nil:
-		verdict := token.Judge(d.Time)
+		verdict := d.Verdict(&token.Copy)
 		f.Message += "a token that " + d.ending(token.Info, verdict) + ", from output " + token.Names[0] + "."
 		f.Severity = errorIf(verdict.Ended)
 	default:

@@ -70,7 +70,7 @@ func (d *diagnosis) describe(e *snapshot.Entry) report.Credential {
 	c := report.Credential{
 		ID: e.ID, File: e.File.Name, User: e.User.Name, Kind: e.Info.Kind, InUse: e.InUse,
 		Fingerprint: string(e.Fingerprint()), ExpiresAt: second(e.Info.ExpiresAt), Expiry: e.Info.Expiry,
-		RenewsWith: e.Renewal.By, NextRenewalAt: second(d.nextRenewal[e]), Source: source(e), CanLogin: e.CanLogin(),
+		RenewsWith: e.Token.Renewal.By, NextRenewalAt: second(d.nextRenewal[&e.Copy]), Source: source(e), CanLogin: e.CanLogin(),
 	}
 	if e.Info.Ends() || !e.Info.IssuedAt.IsZero() {
 		c.IssuedAt = second(e.Info.Born)
@@ -96,8 +96,8 @@ func second(t time.Time) time.Time { return t.UTC().Truncate(time.Second) }
 // arguments may be secret.
 func source(e *snapshot.Entry) string {
 	switch {
-	case e.Renewal.Source != "":
-		return e.Renewal.Source
+	case e.Token.Renewal.Source != "":
+		return e.Token.Renewal.Source
 	case e.User.OIDC != nil:
 		return e.User.OIDC.Issuer
 	case e.User.Plugin != nil:

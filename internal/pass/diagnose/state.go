@@ -19,7 +19,11 @@ func (d *diagnosis) variableAdvice(r *snapshot.Root, cause string) (advice, snip
 	}
 	advice = "unwilt does not see your command line: name the file with that variable under varFiles or envFile in " +
 		config.FileName + "."
-	return advice, fmt.Sprintf("terraform:\n  - {root: %q, varFiles: [your.tfvars]}\n", d.Paths.Show(r.Dir))
+	return advice, d.varFilesSetting(r)
+}
+
+func (d *diagnosis) varFilesSetting(r *snapshot.Root) string {
+	return fmt.Sprintf("terraform:\n  - {root: %q, varFiles: [your.tfvars]}\n", d.Paths.Show(r.Dir))
 }
 
 // unreadableState finds a state that is there and cannot be read. Nothing is changed on its account.
@@ -82,6 +86,18 @@ func (d *diagnosis) erroredState(r *snapshot.Root) {
 			r.Title()+" while this file is there.")
 	d.find(f.Advise("Push it to the backend, then delete it.",
 		d.inRoot(r, "state push "+terraform.ErroredName)+" && rm "+report.ShellPath(file)))
+}
+
+// rolledBackState finds a state that has been put back to an older one. What it says may have been destroyed since.
+func (d *diagnosis) rolledBackState(r *snapshot.Root) {
+	if r.RolledBackFrom == 0 || !r.Active || r.Busy {
+		return
+	}
+	f := report.StateRolledBack.Finding(r.Where, "", fmt.Sprintf("This state has gone back from serial %d to %d, so it "+
+		"may describe what no longer exists. Nothing is copied from it, to a kubeconfig or to Garden.",
+		r.RolledBackFrom, r.State.Serial))
+	d.find(f.Advise("Put the newer state back if you have it. If not, bring this one up to date with an apply, after "+
+		"importing what it lacks. To see what that would do,", d.inRoot(r, "plan")))
 }
 
 // forgottenFile finds a rendered file that `apply -refresh-only` has dropped from state, as it does one that was

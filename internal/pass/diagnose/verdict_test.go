@@ -286,7 +286,7 @@ func TestARebuiltClusterIsCopiedFromAnAttribute(t *testing.T) {
 	apply(second.Kubeconfig(scene.Bearer(token)))
 	s.Expect("kubeconfig.stale/error -> copy", "was rebuilt")
 	s.Fix()
-	if got := second.Seen(); !slices.Equal(got, []string{token}) || s.InFile() != token {
+	if got := slices.Compact(second.Seen()); !slices.Equal(got, []string{token}) || s.InFile() != token {
 		t.Errorf("the new cluster got %q, not %q", got, token)
 	}
 }

@@ -71,7 +71,7 @@ func (d *diagnosis) leased(e *snapshot.Entry, verdict credential.Verdict) {
 	}
 	if d.readDirectly(e) {
 		inFile := e.User.Credential
-		f.Severity = errorIf(d.Judge(e, inFile, d.Memory.Date(inFile, credential.Hints{}, d.Time)).Condition.Broken())
+		f.Severity = errorIf(d.Judge(&e.Copy, inFile, d.Memory.Date(inFile, credential.Hints{}, d.Time)).Condition.Broken())
 	}
 	d.find(f.Advise("Use the live kubeconfig; `unwilt init` shows how for Garden. In a shell,", useLiveCommand))
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/memory"
@@ -18,10 +19,13 @@ func Facts(m *memory.Memory, now time.Time, facts ...action.Fact) {
 	}
 }
 
+//nolint:gocyclo // one case for each kind of fact
 func recordFact(m *memory.Memory, fact action.Fact, now time.Time) {
 	switch fact := fact.(type) {
 	case action.Claimed:
 		recordClaim(m, fact, now)
+	case action.Tried:
+		recordTrial(m, fact, now)
 	case action.Wrote:
 		recordWrite(m, fact, now)
 	case action.Answered:
@@ -75,6 +79,20 @@ func recordClaim(m *memory.Memory, claim action.Claimed, now time.Time) {
 	m.Sightings[claim.Fingerprint] = seen
 }
 
+func recordTrial(m *memory.Memory, tried action.Tried, now time.Time) {
+	if tried.Fingerprint == "" {
+		return
+	}
+	seen := m.Sight(tried.Fingerprint, now)
+	for server, user := range tried.Users {
+		seen = seen.Naming(server, user)
+	}
+	if tried.Rejected {
+		seen.RejectedAt = credential.Sooner(seen.RejectedAt, now)
+	}
+	m.Sightings[tried.Fingerprint] = seen
+}
+
 // recordWrite counts the writes that another program has undone: by putting back a credential from before, or one
 // that does not work.
 func recordWrite(m *memory.Memory, wrote action.Wrote, now time.Time) {
@@ -105,6 +123,9 @@ func recordProbe(m *memory.Memory, answered action.Answered) {
 		answers = append(answers, answer)
 	}
 	seen := m.Sight(latest.Fingerprint, latest.At)
+	if latest.Authenticated() {
+		seen = seen.Naming(latest.Cluster.Server, latest.Who())
+	}
 	switch {
 	case !slices.ContainsFunc(answers, func(a kube.Answer) bool { return !a.Authenticated() }):
 		seen.RejectedAt = time.Time{}

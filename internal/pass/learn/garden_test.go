@@ -20,7 +20,7 @@ func feedGarden(w *feedStory) *snapshot.Garden {
 
 func feedContext(server, token string, issuedAt time.Time) *snapshot.Context {
 	user := &kube.User{Credential: credential.Credential{Token: secret.New(token)}}
-	c := &snapshot.Context{ID: "kc#dev", Entry: &snapshot.Entry{User: user, Info: credential.Info{IssuedAt: issuedAt}}}
+	c := &snapshot.Context{ID: "kc#dev", Entry: &snapshot.Entry{User: user, Copy: snapshot.Copy{Info: credential.Info{IssuedAt: issuedAt}}}}
 	c.Cluster = &kube.Cluster{Identity: kube.Identity{Server: server}}
 	return c
 }

@@ -3,6 +3,7 @@
 package learn
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -43,8 +44,11 @@ func From(m *memory.Memory, s *snapshot.Snapshot) []report.Event {
 	for _, e := range s.Entries {
 		u.entry(e)
 	}
-	for _, t := range s.Tokens {
-		u.token(t)
+	for _, c := range s.Copies {
+		u.sight(c.Fingerprint(), c.Info)
+	}
+	for _, t := range s.Outputs {
+		u.output(t)
 	}
 	for _, c := range s.Caches {
 		u.cache(c)
@@ -90,6 +94,10 @@ func (u *update) sight(fingerprint secret.Fingerprint, info credential.Info) {
 func (u *update) entry(e *snapshot.Entry) {
 	now := e.Fingerprint()
 	u.sight(now, e.Info)
+	if seen, ok := u.m.Sightings[now]; ok && e.Info.Expiry == report.Estimated { // for `credential`, which reads no state
+		seen.Longest = cmp.Or(e.Hints.Longest, e.Hints.Lifetime)
+		u.m.Sightings[now] = seen
+	}
 	record, known := u.m.Entries[e.ID]
 	if !known || record.Fingerprint != now {
 		if known && e.InUse && e.User.Static() && !u.m.Sightings[now].Ours {
@@ -109,11 +117,10 @@ func (u *update) entry(e *snapshot.Entry) {
 	u.m.Entries[e.ID] = record
 }
 
-// token also ends the backoff of the user's command, once that is seen to have given a fresh token.
-func (u *update) token(t *snapshot.OutputToken) {
-	u.sight(t.Token.Fingerprint(), t.Info)
-	if t.Root.Known() && t.Judge(u.s.Time).Condition == credential.Working {
-		delete(u.m.Attempts, action.Key(action.KindRefreshOutput, t.ID()))
+// output ends the backoff of the user's command, once that is seen to have given a fresh token.
+func (u *update) output(t *snapshot.OutputCopy) {
+	if t.Root.Known() && u.s.Verdict(&t.Copy).Condition == credential.Working {
+		delete(u.m.Attempts, action.Key(action.KindRefreshOutput, t.ID))
 	}
 }
 

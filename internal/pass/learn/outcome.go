@@ -25,7 +25,7 @@ func Outcome(m *memory.Memory, a *action.Spec, o action.Outcome, now time.Time) 
 	if !attempt.Failure() {
 		return events
 	}
-	title := cmp.Or(a.Title, fmt.Sprintf("The repair (%s) of %s", a.Kind, a.Subject))
+	title := a.TitleWith(o.By)
 	return append(events, report.Event{
 		Time: now, Type: cmp.Or(a.FailureEvent, report.RepairFailed), Subject: a.Subject, Severity: report.Error,
 		Code: a.Code, Cause: a.Cause, Output: o.Output, DurationMS: max(1, now.Sub(o.StartedAt).Milliseconds()),
@@ -36,7 +36,7 @@ func Outcome(m *memory.Memory, a *action.Spec, o action.Outcome, now time.Time) 
 func nextAttempt(a *action.Spec, last memory.Attempt, o action.Outcome, now time.Time) memory.Attempt {
 	attempt := memory.Attempt{
 		Ending: o.Ending, At: now, Count: last.Count + 1, For: cmp.Or(o.For, a.For),
-		Inputs: a.Inputs, Cause: o.Cause, Login: o.Login.Words, LoginCommand: o.Login.Command,
+		Inputs: a.Inputs, Cause: o.Cause, By: o.By, Login: o.Login.Words, LoginCommand: o.Login.Command,
 	}
 	switch o.Ending {
 	case memory.Deferred:

@@ -36,11 +36,11 @@ func Lives(s *snapshot.Snapshot) []report.Life {
 func outputLives(s *snapshot.Snapshot) []report.Life {
 	var lives []report.Life
 	tokens := map[string]bool{}
-	for _, t := range s.Tokens {
-		if !tokens[t.ID()] && t.Root.Known() {
-			tokens[t.ID()] = true
+	for _, t := range s.Outputs {
+		if !tokens[t.ID] && t.Root.Known() {
+			tokens[t.ID] = true
 			lives = append(lives, report.Life{
-				Subject: t.ID(), Fingerprint: string(t.Token.Fingerprint()),
+				Subject: t.ID, Fingerprint: string(t.Fingerprint()),
 				From: s.Time, Until: t.Info.ExpiresAt, Expiry: t.Info.Expiry,
 			})
 		}
@@ -150,7 +150,7 @@ func (v survey) atServer(e *snapshot.Entry, server report.Copy) (report.State, s
 		return report.Working, "The server accepted it."
 	case !e.User.Static():
 		return report.Assumed, "Its own plugin gives the token, and unwilt did not run that."
-	case v.s.Judge(e, e.Credential, e.Info).Ended:
+	case v.s.Verdict(&e.Copy).Ended:
 		return report.Assumed, "It was past its estimated end, and the server had not refused it."
 	default:
 		return report.Assumed, "Nothing was known against it, and the server had not been asked."
@@ -162,7 +162,7 @@ func (v survey) ownFault(e *snapshot.Entry) string {
 	if !e.User.Static() || e.Cluster() != nil && e.Cluster().Plain() {
 		return ""
 	}
-	condition := v.s.Judge(e, e.Credential, e.Info).Condition
+	condition := v.s.Verdict(&e.Copy).Condition
 	if condition == credential.Early || condition == credential.Expired && e.Info.Expiry != report.Exact {
 		if v.s.Memory.Sightings[e.Fingerprint()].RejectedAt.IsZero() {
 			return ""
@@ -176,6 +176,7 @@ var notRepairedBecause = map[report.Code]string{
 	report.CredentialLoginNeeded:   "Renewing it needed a login.",
 	report.CredentialRenewalFailed: "Renewing it failed.",
 	report.KubeconfigReadOnly:      "Its file could not be written.",
+	report.CredentialOtherIdentity: "The new token was another user's.",
 	report.KubeconfigContested:     "Another program kept overwriting it.",
 }
 
@@ -186,7 +187,7 @@ func (v survey) whyNotRepaired(e *snapshot.Entry) string {
 		}
 	}
 	switch service := v.service(); {
-	case e.Renewal.By == "":
+	case e.Token.Renewal.By == "":
 		return "Nothing renews it."
 	case service.State == report.Paused:
 		return service.Cause

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/words"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // longestShown keeps certificates and whole documents off the timeline.
@@ -33,7 +35,43 @@ func (u *update) root(r *snapshot.Root) {
 	if r.Known() {
 		u.outputs(r, &record)
 	}
+	if sight, ok := r.Sight(); ok {
+		record.State = record.State.Then(sight)
+	}
+	if r.State != nil && !r.ProvidersHidden {
+		record.Providers = withoutSecrets(r.Providers)
+	}
 	u.m.Roots[r.Key()] = record
+}
+
+// withoutSecrets makes the settings unknown that are secret, or that came from a shell.
+func withoutSecrets(providers memory.Providers) memory.Providers {
+	kept := memory.Providers{Given: providers.Given}
+	for provider, settings := range providers.Settings {
+		settings = maps.Clone(settings)
+		for name, setting := range settings {
+			if setting.Private || !isPlain(name[strings.LastIndexByte(name, '.')+1:], setting) {
+				settings[name] = tfcode.Setting{Unknown: true}
+			}
+		}
+		if kept.Settings == nil {
+			kept.Settings = map[string]tfcode.Settings{}
+		}
+		kept.Settings[provider] = settings
+	}
+	return kept
+}
+
+// plainSettings are never secret.
+var plainSettings = []string{
+	"project", "region", "scopes", "impersonate_service_account", "impersonate_service_account_delegates",
+	"profile", "shared_config_files", "shared_credentials_files", "assume_role", "role_arn", "session_name", "duration",
+	"external_id", "skip_credentials_validation", "skip_child_token", "max_lease_ttl_seconds",
+}
+
+func isPlain(name string, setting tfcode.Setting) bool {
+	namesFile := name == "credentials" && len(setting.Values) == 1 && strings.HasSuffix(setting.Values[0], ".json")
+	return namesFile || slices.Contains(plainSettings, name)
 }
 
 func (u *update) outputs(r *snapshot.Root, record *memory.Root) {

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/unwilt/unwilt/internal/credential"
-	"github.com/unwilt/unwilt/internal/credential/renew"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 )
@@ -23,7 +22,7 @@ type userAt struct {
 	cluster kube.Identity
 }
 
-func resolveEntries(s *snapshot.Snapshot) {
+func resolveEntries(s *snapshot.Snapshot, all tokens) {
 	l := linker{Snapshot: s, byUser: map[string][]snapshot.Rendered{}, byCluster: map[userAt]snapshot.Rendered{}}
 	for _, r := range snapshot.ActiveFirst(s.Roots) {
 		l.index(r)
@@ -35,7 +34,8 @@ func resolveEntries(s *snapshot.Snapshot) {
 			e.Link = l.find(e)
 		}
 		date(s, e)
-		e.Renewal = renew.For(e)
+		e.Name, e.Token = "user "+e.User.Name, tokenOf(e)
+		all.join(&e.Copy)
 	}
 }
 
@@ -151,7 +151,13 @@ func (l linker) isAlias(e *snapshot.Entry, link *snapshot.Link, candidates []*sn
 
 // date picks the entry's credential, and dates that and state's.
 func date(s *snapshot.Snapshot, e *snapshot.Entry) {
-	var hints credential.Hints
+	if e.Link != nil {
+		e.Hints = s.SourceHints(e.Link.Root, e.Link.Source)
+	}
+	if e.Rule != nil {
+		e.Hints.Every = e.Rule.Every
+	}
+	hints := e.Hints
 	e.Credential = e.User.Credential
 	e.Leased = e.Lease.Replaces(e.User.Credential, e.Cluster())
 	if e.Leased {
@@ -159,16 +165,13 @@ func date(s *snapshot.Snapshot, e *snapshot.Entry) {
 	} else if e.User.Inline() {
 		hints.Appeared = e.File.Config.ModTime
 	}
-	if e.Rule != nil {
-		hints.Every = e.Rule.Every
-	}
 	if link := e.Link; link != nil {
-		inState := credential.Hints{Appeared: link.Root.WrittenAt, Every: hints.Every}
+		inState := e.Hints
+		inState.Appeared = link.Root.WrittenAt
 		if link.Source != nil {
-			inState.ExpiresAt, inState.Lifetime = link.Source.ExpiresAt, link.Source.Lifetime
+			inState.ExpiresAt = link.Source.ExpiresAt
 		}
 		link.Info = s.Memory.Date(link.User.Credential, inState, s.Time)
-		hints.Lifetime = inState.Lifetime
 		if link.User.Credential.Equal(e.Credential) {
 			hints.Appeared, hints.ExpiresAt = credential.Sooner(hints.Appeared, inState.Appeared), inState.ExpiresAt
 		}

@@ -15,13 +15,19 @@ import (
 // Resolve completes a snapshot that observe has read.
 func Resolve(s *snapshot.Snapshot, m *memory.Memory) {
 	s.Memory = m
-	byDefault := decideUse(s)
-	resolveEntries(s)
+	for _, r := range s.Roots {
+		recall(s, r)
+	}
+	byDefault, all := decideUse(s), tokens{}
+	resolveEntries(s, all)
 	attachContexts(s)
 	resolveClusters(s)
 	resolveFeeds(s)
 	withholdMisdirected(s)
-	resolveTokens(s)
+	for _, e := range s.Entries {
+		noteTrials(e)
+	}
+	resolveCopies(s, all)
 	planLives(s, byDefault)
 	choosePulls(s, byDefault)
 }

@@ -86,8 +86,8 @@ func (p pulls) forGardenConfig() {
 			p.once(r)
 		}
 	}
-	for _, t := range p.Tokens {
-		p.keepCurrent(t.Root)
+	for _, c := range p.Copies {
+		p.keepCurrent(c.Token.Root)
 	}
 }
 
@@ -112,7 +112,7 @@ func (p pulls) forKubeconfigs(unexplained bool) {
 		if e.Link != nil {
 			p.keepCurrent(e.Link.Root)
 		}
-		unexplained = unexplained || e.User.Static() && e.Link == nil && e.Renewal.By == ""
+		unexplained = unexplained || e.User.Static() && e.Link == nil && e.Token.Renewal.By == ""
 	}
 	for _, f := range where(p.Files, func(f *snapshot.File) bool { return f.Required && f.Missing() }) {
 		unexplained = true

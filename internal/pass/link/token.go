@@ -1,146 +1,99 @@
 package link
 
 import (
-	"maps"
 	"slices"
 
-	"github.com/unwilt/unwilt/internal/credential"
-	"github.com/unwilt/unwilt/internal/pass/overlay"
+	"github.com/unwilt/unwilt/internal/credential/renew"
+	"github.com/unwilt/unwilt/internal/kube"
+	"github.com/unwilt/unwilt/internal/pass/copies"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
-	"github.com/unwilt/unwilt/internal/project/config"
-	"github.com/unwilt/unwilt/internal/terraform"
+	"github.com/unwilt/unwilt/internal/report"
+	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
-// resolveTokens finds the tokens in outputs that matter, and puts the renewed ones into their feeds.
-func resolveTokens(s *snapshot.Snapshot) {
-	rules := map[string]*config.Renewal{}
-	for i, rule := range s.Config.Renew {
-		if rule.Output != "" {
-			rules[rule.Output] = &s.Config.Renew[i]
+// mostTrials bounds the clusters at which one new token is tried.
+const mostTrials = 8
+
+// tokens has those that state shows the source of, so that all the copies of one are found together.
+type tokens map[tokenKey]*snapshot.Token
+
+type tokenKey struct {
+	root               *snapshot.Root
+	address, attribute string
+	variables          secret.Fingerprint
+}
+
+// join gives a copy the token that its own stands for.
+func (all tokens) join(c *snapshot.Copy) {
+	t := c.Token
+	if t.Source != nil && t.User == nil {
+		key := tokenKey{t.Root, t.Source.Address, t.Source.TokenAt(), t.As.Garden.JSON.Fingerprint()}
+		if all[key] == nil {
+			all[key] = t
+		}
+		c.Token = all[key]
+	}
+	if c.Token.Copies = append(c.Token.Copies, c); len(c.Token.Copies) == 1 {
+		c.Token.Renewal = renew.For(c.Token)
+	}
+}
+
+// tokenOf returns where an entry's credential comes from: its own rule or auth-provider, or else a source in state.
+func tokenOf(e *snapshot.Entry) *snapshot.Token {
+	own, link := &snapshot.Token{User: e}, e.Link
+	if link == nil || link.Source == nil || link.Relation == snapshot.Unproven || !e.User.Inline() ||
+		e.Info.Kind == report.Certificate || renew.For(own).By != "" {
+		return own
+	}
+	return &snapshot.Token{Root: link.Root, Source: link.Source, As: link.Root.Root}
+}
+
+// noteTrials says where an entry's new credential is tried: at the clusters of its contexts in use, or else at its own.
+func noteTrials(e *snapshot.Entry) {
+	for _, c := range e.Contexts {
+		e.ContextIDs = append(e.ContextIDs, c.ID)
+		if c.InUse && !c.Unwanted && c.Namesake() == nil {
+			addTrial(&e.Copy, c.Cluster)
 		}
 	}
-	fed := map[*snapshot.Root]bool{}
-	for _, f := range s.Feeds {
-		tokens := tokensOf(s, f.Root, f, f.Stack.Uses, rules)
-		overlayTokens(f, tokens)
-		if f.Wanted && !fed[f.Root] {
-			fed[f.Root] = true
-			s.Tokens = append(s.Tokens, tokens...)
-		}
-	}
-	stacksOf := map[*snapshot.Root][]*snapshot.Stack{}
-	for _, stack := range where(s.Stacks, func(stack *snapshot.Stack) bool { return s.Uses(stack.Environment) }) {
-		for _, r := range stack.Roots {
-			stacksOf[r] = append(stacksOf[r], stack)
-		}
-	}
-	for _, r := range s.Roots {
-		used := func(name string) bool {
-			return slices.ContainsFunc(stacksOf[r], func(stack *snapshot.Stack) bool { return stack.Uses(name) })
-		}
-		if r.Active && !fed[r] {
-			s.Tokens = append(s.Tokens, tokensOf(s, r, nil, used, rules)...)
+	for _, c := range e.Contexts {
+		if len(e.TriedAt) == 0 && c.Namesake() == nil {
+			addTrial(&e.Copy, c.Cluster)
 		}
 	}
 }
 
-// tokensOf returns the tokens of a root that are in a used output, or in one that a rule names, and that fall due.
-func tokensOf(
-	s *snapshot.Snapshot, r *snapshot.Root, f *snapshot.Feed, used func(string) bool, rules map[string]*config.Renewal,
-) []*snapshot.OutputToken {
-	if r.State == nil {
-		return nil
-	}
-	var tokens []*snapshot.OutputToken
-	for _, inState := range withRuled(r.State, rules) {
-		t := &snapshot.OutputToken{Root: r, InState: inState, Token: inState.Token, Feed: f}
-		for _, name := range slices.Sorted(slices.Values(inState.Outputs)) {
-			if t.Rule == nil {
-				t.Rule = rules[name]
-			}
-			if rules[name] != nil || used(name) && !inState.Undated {
-				t.Names = append(t.Names, name)
-			}
-		}
-		if len(t.Names) == 0 {
-			continue
-		}
-		dateToken(s, t)
-		if !t.Info.RenewAt().IsZero() {
-			tokens = append(tokens, t)
-		}
-	}
-	return tokens
-}
-
-// withRuled returns a state's tokens, and as one more each output that a rule names and in which none was found.
-// Where an output holds a token that can be dated, whatever else it holds is no token.
-func withRuled(state *terraform.State, rules map[string]*config.Renewal) []*terraform.OutputToken {
-	found := map[string]bool{}
-	var tokens []*terraform.OutputToken
-	for _, undated := range []bool{false, true} {
-		for _, t := range state.OutputTokens {
-			isNew := slices.ContainsFunc(t.Outputs, func(name string) bool { return rules[name] != nil && !found[name] })
-			if t.Undated != undated || undated && !isNew {
-				continue
-			}
-			tokens = append(tokens, t)
-			for _, name := range t.Outputs {
-				found[name] = true
-			}
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(rules)) {
-		if value := state.Outputs[name]; !found[name] && !value.Empty() {
-			tokens = append(tokens, &terraform.OutputToken{Token: value, Outputs: []string{name}, Undated: true})
-		}
-	}
-	return tokens
-}
-
-// dateToken picks the renewed token over state's, and dates it.
-func dateToken(s *snapshot.Snapshot, t *snapshot.OutputToken) {
-	hints := credential.Hints{Appeared: t.Root.WrittenAt}
-	if source := t.InState.Source; source != nil {
-		hints.ExpiresAt, hints.Lifetime = source.ExpiresAt, source.Lifetime
-	}
-	if t.Rule != nil {
-		hints.Every = t.Rule.Every
-	}
-	if renewed, ok := renewalOf(t); ok {
-		t.Token, hints.Appeared, hints.ExpiresAt = renewed.Token.Value, renewed.At, renewed.ExpiresAt
-	}
-	t.Info = s.Memory.Date(t.Credential(), hints, s.Time)
-}
-
-func renewalOf(t *snapshot.OutputToken) (overlay.Renewed, bool) {
-	renewed, ok := t.Root.Overlay.Renewed[t.InState.Token.Fingerprint()]
-	return renewed, ok && t.Feed != nil && !t.HasCommand()
-}
-
-// overlayTokens puts the outputs that renewals gave in place of state's, the latest last.
-func overlayTokens(f *snapshot.Feed, tokens []*snapshot.OutputToken) {
-	f.Overlaid = len(f.Root.Forgotten.Outputs) > 0
-	renewed := where(tokens, func(t *snapshot.OutputToken) bool { _, ok := renewalOf(t); return ok })
-	if len(renewed) == 0 {
+func addTrial(c *snapshot.Copy, cluster *kube.Cluster) {
+	if cluster == nil || cluster.URL() == nil || cluster.Plain() || len(c.TriedAt) >= mostTrials {
 		return
 	}
-	slices.SortStableFunc(renewed, func(a, b *snapshot.OutputToken) int {
-		first, _ := renewalOf(a)
-		second, _ := renewalOf(b)
-		return first.At.Compare(second.At)
-	})
-	f.Outputs, f.Overlaid = maps.Clone(f.Outputs), true
-	for _, t := range renewed {
-		renewal, _ := renewalOf(t)
-		for _, name := range t.InState.Outputs {
-			if swapped, found := overlay.Swap(f.Outputs[name], t.InState.Token, t.Token); found {
-				f.Outputs[name] = swapped
+	if !slices.ContainsFunc(c.TriedAt, func(other *kube.Cluster) bool { return other.Identity == cluster.Identity }) {
+		c.TriedAt = append(c.TriedAt, cluster)
+	}
+}
+
+// resolveCopies finds the copies outside kubeconfigs. A new token for one is tried where its token is in use.
+func resolveCopies(s *snapshot.Snapshot, all tokens) {
+	s.Copies = copies.Find(s)
+	for _, c := range s.Copies {
+		all.join(c)
+	}
+	inUse := map[*snapshot.Token][]*snapshot.Entry{}
+	for _, e := range where(s.Entries, func(e *snapshot.Entry) bool { return e.InUse }) {
+		inUse[e.Token] = append(inUse[e.Token], e)
+	}
+	for _, c := range s.Copies {
+		own := c.TriedAt
+		c.TriedAt = nil
+		for _, e := range inUse[c.Token] {
+			c.ContextIDs = append(c.ContextIDs, e.ContextIDs...)
+			for _, cluster := range e.TriedAt {
+				addTrial(c, cluster)
 			}
 		}
-		for name, planned := range renewal.Outputs {
-			if renewal.Over[name] == f.Root.State.Outputs[name].Fingerprint() {
-				f.Outputs[name] = planned.Value
+		if len(c.TriedAt) == 0 { // a kubeconfig's server may be the person's own way to the one in state
+			for _, cluster := range own {
+				addTrial(c, cluster)
 			}
 		}
 	}

@@ -73,9 +73,9 @@ func TestWhichTokensInOutputsCountAndWhatGardenGets(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := feedNewWorld(append(feedSteps{inState}, c.given...))
-			resolveTokens(w.Snapshot)
+			resolveCopies(w.Snapshot, tokens{})
 			var due, gives []string
-			for _, token := range w.Tokens {
+			for _, token := range w.Outputs {
 				due = append(due, token.Names[0], token.Info.RenewAt().Sub(feedNow).String())
 			}
 			for _, f := range w.Feeds {

@@ -1,9 +1,11 @@
 package memory
 
 import (
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
@@ -16,12 +18,16 @@ type Ending string
 // The endings.
 const (
 	Failed      Ending = "failed"
-	NeedsLogin  Ending = "needs-login" // only the user's logging in again can mend it
-	CannotSave  Ending = "cannot-save" // nothing was tried, because the result could not have been saved
-	Overtaken   Ending = "overtaken"   // another program wrote first
-	Unconfirmed Ending = "unconfirmed" // it replaced a rejected credential, and no server has accepted the new one yet
-	Deferred    Ending = "deferred"    // it gave a credential that is due already, so the next try is near its end
-	Done        Ending = "done"        // it worked; if the very same is due again, something undoes it
+	NeedsLogin  Ending = "needs-login"  // only the user's logging in again can mend it
+	CannotSave  Ending = "cannot-save"  // nothing was tried, because the result could not have been saved
+	OtherUser   Ending = "other-user"   // what it gave is another user's
+	OtherSource Ending = "other-source" // the source gave more that is new than a token
+	Refused     Ending = "refused"      // the cluster rejects what it gave
+	Untried     Ending = "untried"      // what it gave could not be tried, because the cluster did not answer
+	Overtaken   Ending = "overtaken"    // another program wrote first
+	Unconfirmed Ending = "unconfirmed"  // it replaced a rejected credential, and no server has accepted the new one yet
+	Deferred    Ending = "deferred"     // it gave a credential that is due already, so the next try is near its end
+	Done        Ending = "done"         // it worked; if the very same is due again, something undoes it
 )
 
 // Attempt is a repair that should not be tried again yet.
@@ -36,8 +42,9 @@ type Attempt struct {
 	// the attempt is void.
 	For    secret.Fingerprint `json:"for,omitempty"`
 	Inputs secret.Fingerprint `json:"inputs,omitempty"`
-	// Cause says why it failed.
-	Cause string `json:"cause,omitempty"`
+	// Cause says why it failed, and By with which renewer.
+	Cause string         `json:"cause,omitempty"`
+	By    report.Renewer `json:"by,omitempty"`
 	// Login and LoginCommand are the advice for NeedsLogin.
 	Login        string `json:"login,omitempty"`
 	LoginCommand string `json:"loginCommand,omitempty"`
@@ -47,7 +54,7 @@ type Attempt struct {
 
 // Failure reports whether the attempt has a Cause.
 func (a Attempt) Failure() bool {
-	return a.Ending == Failed || a.Ending == NeedsLogin || a.Ending == CannotSave
+	return slices.Contains([]Ending{Failed, NeedsLogin, CannotSave, OtherUser, OtherSource, Refused, Untried}, a.Ending)
 }
 
 // upgraded gives an attempt in the first format of the file, which had no Ending, the one that its fields imply.

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
@@ -18,8 +19,21 @@ type Sighting struct {
 	// ExpiresAt is what its issuer said.
 	ExpiresAt  time.Time `json:"expiresAt,omitzero"`
 	RejectedAt time.Time `json:"rejectedAt,omitzero"`
+	// Longest is how long it is taken to last, by what state says of its source.
+	Longest time.Duration `json:"longest,omitempty"`
 	// Ours says that unwilt wrote it, so its arrival in a file is no news.
 	Ours bool `json:"ours,omitempty"`
+	// Users has who it is, by the server that said so.
+	Users map[string]string `json:"users,omitempty"`
+}
+
+// Naming returns the sighting with who a server takes the credential for, if it has said.
+func (s Sighting) Naming(server, user string) Sighting {
+	if user != "" {
+		ensure(&s.Users)
+		s.Users[server] = user
+	}
+	return s
 }
 
 // Entry is the last sight of a kubeconfig user.
@@ -95,6 +109,7 @@ func (m *Memory) Sight(fingerprint secret.Fingerprint, now time.Time) Sighting {
 func (m *Memory) Date(c credential.Credential, hints credential.Hints, now time.Time) credential.Info {
 	seen := m.Sight(c.Fingerprint(), now)
 	hints.Appeared = credential.Sooner(hints.Appeared, seen.First)
+	hints.Longest = cmp.Or(hints.Longest, seen.Longest)
 	if seen.ExpiresAt.After(hints.ExpiresAt) {
 		hints.ExpiresAt = seen.ExpiresAt
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/terraform/tfcode"
 )
 
 // Memory is the file's content. Roots are keyed by terraform.Root.Key, and entries by their ID.
@@ -80,7 +81,41 @@ type Root struct {
 	// Outputs is nil until the state has been read.
 	Outputs map[string]Output `json:"outputs"`
 	// Show stands for the settings under which it was decided which outputs are shown.
-	Show secret.Fingerprint `json:"show,omitempty"`
+	Show      secret.Fingerprint `json:"show,omitempty"`
+	State     State              `json:"state,omitzero"`
+	Providers Providers          `json:"providers,omitzero"`
+}
+
+// State is the last sight of a root's state.
+type State struct {
+	Lineage string `json:"lineage"`
+	Serial  int64  `json:"serial"`
+	// Values stands for its outputs and kubeconfigs.
+	Values secret.Fingerprint `json:"values"`
+	// Since is the moment of the first read that showed it. A slower read from before that says nothing new.
+	Since time.Time `json:"since"`
+	// RolledBackFrom is the serial that it had before, if it has gone down and no apply has followed.
+	RolledBackFrom int64 `json:"rolledBackFrom,omitempty"`
+}
+
+// Then returns the record after a later sight.
+func (s State) Then(now State) State {
+	sameLineage := s.Lineage == now.Lineage && s.Lineage != ""
+	switch {
+	case now.Since.Before(s.Since) && s.Since.Sub(now.Since) < RepeatWindow, sameLineage && now.Serial == s.Serial:
+		return s
+	case sameLineage && now.Serial < s.Serial && (now.Values != s.Values || s.RolledBackFrom != 0):
+		now.RolledBackFrom = max(s.Serial, s.RolledBackFrom)
+	}
+	return now
+}
+
+// Providers are the settings of the providers that give tokens, from the last code that parsed. Those that may be secret
+// are unknown.
+type Providers struct {
+	Settings map[string]tfcode.Settings `json:"settings"`
+	// Given stands for the variables of the shell that they were worked out in.
+	Given secret.Fingerprint `json:"given"`
 }
 
 // Output is an output's present value, and the one before.

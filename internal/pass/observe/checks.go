@@ -86,7 +86,7 @@ func (c *checker) check(d draft, r *snapshot.Root) []report.Finding {
 func (c *checker) renewedInSources(d draft) []report.Finding {
 	var files []string
 	for _, e := range d.Entries {
-		if e.InUse && (e.Renewal.By != "" || e.Link != nil) {
+		if e.InUse && (e.Token.Renewal.By != "" || e.Link != nil) {
 			files = append(files, e.File.Path)
 		}
 	}

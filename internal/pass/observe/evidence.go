@@ -65,7 +65,7 @@ func evidenceIn(state *terraform.State, dir string, writtenAt time.Time) tfcheck
 func lastingContexts(s *snapshot.Snapshot) []tfcheck.Context {
 	var list []tfcheck.Context
 	for _, e := range s.Entries {
-		if e.Renewal.By == "" && e.User.Plugin == nil {
+		if e.Token.Renewal.By == "" && e.User.Plugin == nil {
 			continue
 		}
 		seen := map[string]bool{}

@@ -43,7 +43,7 @@ func noteLostState(d draft, file string, r *snapshot.Root) {
 func findMissingLogins(d draft) {
 	for _, e := range d.Entries {
 		if e.InUse && e.LogsInByRule() {
-			e.NeverLoggedIn = vault.Open(d.project.State, e.Renewal.Client).Named(e.User.Name).Empty()
+			e.NeverLoggedIn = vault.Open(d.project.State, e.Token.Renewal.Client).Named(e.User.Name).Empty()
 		}
 	}
 }

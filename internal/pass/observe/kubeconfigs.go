@@ -188,7 +188,7 @@ func within(dir, path string) bool {
 }
 
 func (s *kubeconfigSearch) entry(f *snapshot.File, u *kube.User) *snapshot.Entry {
-	e := &snapshot.Entry{ID: f.Name + "#" + u.Name, File: f, User: u}
+	e := &snapshot.Entry{Copy: snapshot.Copy{ID: f.Name + "#" + u.Name}, File: f, User: u}
 	if u.OIDC != nil {
 		saved := vault.Open(s.project.State, vault.Key(u.OIDC.Issuer, u.OIDC.ClientID))
 		e.OwnLogin = saved.Named(e.Key())

@@ -56,6 +56,7 @@ type Observer struct {
 	roots        rootReader
 	states       stateReader
 	code         codeReader
+	providers    providerReader
 	kubeconfigs  kubeconfigReader
 	live         liveReader
 	checker      checker
@@ -88,6 +89,7 @@ func (o *Observer) Read(given Given) (*snapshot.Snapshot, error) {
 	s := &snapshot.Snapshot{
 		Time: o.project.Now(), Paths: o.project.Paths, Offline: o.options.Offline, Pause: given.Pause,
 		DeviceLogins: given.DeviceLogins, Faults: given.Faults, Clients: slices.Concat(o.options.Clients, given.Clients),
+		Environ: o.project.Environ,
 	}
 	d := draft{Snapshot: s, project: o.project, tree: o.scanner.current()}
 
@@ -105,6 +107,7 @@ func (o *Observer) Read(given Given) (*snapshot.Snapshot, error) {
 	o.roots.find(d)
 	o.code.read(d)
 	o.states.read(d, o.puller)
+	o.providers.read(d)
 	addGardens(d, running)
 	readClusterProviders(d)
 	o.live.remembered = given.Live

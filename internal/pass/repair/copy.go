@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/credential/renew"
@@ -25,12 +26,14 @@ func (j *job) fromState(ctx context.Context, from snapshot.Rendered, user string
 		}
 		return result, nil
 	}
-	minted, err := j.renewal(nil).Mint(ctx, from.Root, source, j.spec.Subject+" "+user)
+	renewal := j.renewal(nil)
+	renewal.Token, renewal.For = &snapshot.Token{Root: from.Root, Source: source, As: from.Root.Root}, j.spec.Subject+" "+user
+	minted, err := renewal.Renew(ctx)
 	if err != nil {
 		return renew.Result{}, err
 	}
 	if minted.Credential.Empty() {
-		return renew.Result{}, errors.New("the plan gave an empty token")
+		return renew.Result{}, errors.New("its source gave an empty token")
 	}
 	minted.Credential = result.Credential.With(minted.Credential)
 	return minted, nil
@@ -42,28 +45,35 @@ func (j *job) copy(ctx context.Context, a *action.Copy) error {
 	if err != nil {
 		return err
 	}
-	what, got := "credential", e.Credential.With(result.Credential)
+	r, what := j.replacing(&e.Copy, result.Credential, result.ExpiresAt), "credential"
+	r.anyUser = a.AnyUser
 	if link.Relation == snapshot.Rebuilt {
-		what, got = "rebuilt cluster's server, CA and credential", result.Credential
-		err = j.move(ctx, e, result)
-	} else {
+		what, r.got = "rebuilt cluster's server, CA and credential", result.Credential
+		err = j.move(ctx, a, result)
+	} else if err = j.try(ctx, r, e.TriedAt); err == nil {
 		err = j.store(ctx, e, result)
+	} else if _, refused := errors.AsType[*refusedError](err); refused {
+		j.learned(action.Tried{Fingerprint: link.User.Credential.Fingerprint(), Rejected: true})
 	}
 	if err != nil {
 		return err
 	}
+	r.verdict = credential.Verdict{}
 	j.note(report.Event{
-		Type: report.CredentialCopied, Before: string(a.For), After: string(got.Fingerprint()),
-		Message: fmt.Sprintf("Copied the %s for user %s from %s into %s.", what, e.User.Name, link.Root.Where, e.File.Name),
+		Type: report.CredentialCopied, Before: string(a.For), After: string(r.got.Fingerprint()),
+		Message: fmt.Sprintf("Copied the %s for %s from %s into %s.%s",
+			what, e.Name, link.Root.Where, e.File.Name, r.remarks(j.project.Now())),
 	})
-	j.learned(action.Wrote{Entry: e.ID, Replaced: a.For, Fingerprint: got.Fingerprint(), WasBroken: a.Condition.Broken()})
+	wasBroken := r.oldVerdict.Condition.Broken()
+	j.learned(action.Wrote{Entry: e.ID, Replaced: a.For, Fingerprint: r.got.Fingerprint(), WasBroken: wasBroken})
 	j.outcome.Ending = memory.Done
 	return nil
 }
 
 // move gives an entry's cluster its new server and CA. In the same write, every user of that cluster gets the new
 // one's credential and loses all of the old.
-func (j *job) move(ctx context.Context, e *snapshot.Entry, own renew.Result) error {
+func (j *job) move(ctx context.Context, a *action.Copy, own renew.Result) error {
+	e := a.Entry
 	results := map[*snapshot.Entry]renew.Result{e: own}
 	for _, other := range j.s.Neighbours(e) {
 		result, err := j.fromState(ctx, e.Link.Rendered, other.User.Name)
@@ -73,7 +83,7 @@ func (j *job) move(ctx context.Context, e *snapshot.Entry, own renew.Result) err
 		results[other] = result
 	}
 	for entry, result := range results {
-		if err := j.vetForNewCluster(entry, result.Credential); err != nil {
+		if err := j.tryAtNewCluster(ctx, a, entry, result.Credential); err != nil {
 			return err
 		}
 		j.claim(result.Credential, result)
@@ -96,14 +106,22 @@ func (j *job) move(ctx context.Context, e *snapshot.Entry, own renew.Result) err
 	})
 }
 
-func (j *job) vetForNewCluster(e *snapshot.Entry, c credential.Credential) error {
+// tryAtNewCluster refuses a credential that makes one of a rebuilt cluster's users someone else. One that is dead goes
+// along, since the old cluster is gone, and is renewed next.
+func (j *job) tryAtNewCluster(ctx context.Context, a *action.Copy, e *snapshot.Entry, c credential.Credential) error {
 	if c.Empty() && !e.User.Credential.Empty() {
 		return errors.New("state has no credential for the new cluster, and the old one must not be sent to it")
 	}
-	if info := c.Inspect(credential.Hints{}, j.project.Now()); info.OtherSubject(e.Info) {
-		return otherOwner(info, e.Info)
+	r := j.replacing(&e.Copy, c, time.Time{})
+	if r.anyUser = a.AnyUser; r.info.OtherSubject(e.Info) && !r.sameUser(r.info.Subject, e.Info.Subject) {
+		return r.changeUser(e.Info.Subject, r.info.Subject)
 	}
-	return nil
+	t := trial{was: j.s.Memory.Sightings[e.Fingerprint()].Users[a.Entry.Cluster().Identity.Server]}
+	if t.was == "" || c.Token.Empty() { // a certificate is the new cluster's own, under whatever name
+		return nil
+	}
+	t.answer = j.present(ctx, a.Entry.Link.Cluster, c)
+	return r.weigh(t, true)
 }
 
 // onlyUsedBy reports whether a file still has all these users, and no other for a cluster.

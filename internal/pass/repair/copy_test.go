@@ -73,7 +73,7 @@ func TestNoOldCredentialFollowsARebuiltCluster(t *testing.T) {
 			token := s.Token(0)
 			rebuild(s, token, token)
 			return s.Pass()
-		}, memory.Failed, "another identity"},
+		}, memory.OtherUser, "is for you"},
 	}, func(t *testing.T, s *scene.Scene, c danger) {
 		p := c.given(s)
 		before := s.Read(scene.File)
@@ -93,7 +93,7 @@ func TestAMissingFileIsWrittenAgain(t *testing.T) {
 	scene.Table(t, map[string]origin{
 		"as a local state has it":                {want: "in-state"},
 		"with your own token, from a shared one": {remote: true, mints: "your-own", want: "your-own"},
-		"and not at all without your own":        {remote: true, fail: "the plan gave an empty token"},
+		"and not at all without your own":        {remote: true, fail: "its source gave an empty token"},
 	}, func(t *testing.T, s *scene.Scene, c origin) {
 		s.Terraform.Remote, s.Terraform.Mints = c.remote, scene.Prints(c.mints)
 		s.Apply("in-state")

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/copies"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/system/command"
@@ -39,12 +39,9 @@ func feedHoldsToken(w *feedWorld) {
 	info, err := os.Stat(path)
 	w.must(err)
 	root.State, root.WrittenAt = state, info.ModTime()
-	token := &snapshot.OutputToken{
-		Root: root, Feed: w.feed, Names: []string{"header"}, InState: state.OutputTokens[0],
-		Token: state.OutputTokens[0].Token,
-	}
-	token.Info = token.Credential().Inspect(credential.Hints{}, feedNow)
-	w.Tokens = []*snapshot.OutputToken{token}
+	w.Time, w.feed.Wanted, w.feed.Stack.UsedOutputs = feedNow, true, []string{"header"}
+	w.Feeds = []*snapshot.Feed{w.feed}
+	copies.Find(w.Snapshot)
 }
 
 func TestRenewingATokenInAnOutput(t *testing.T) {
@@ -56,13 +53,13 @@ func TestRenewingATokenInAnOutput(t *testing.T) {
 		"a new one is kept":                {nil, feedJWT("me", 0), "output.renewed"},
 		"the same one is awaited":          {nil, feedJWT("me", 45), "deferred"},
 		"a dead one is refused":            {nil, feedJWT("me", 90), "failed it gave one that has already expired"},
-		"so is another identity's":         {nil, feedJWT("you", 0), "failed it gave a token for another identity"},
+		"so is another identity's":         {nil, feedJWT("you", 0), "other-user the new token is for you, and the present one for me"},
 		"unless state's was a colleague's": {shared, feedJWT("you", 0), "output.renewed"},
 		"a failed plan is named": {
 			func(w *feedWorld) { w.plans("") }, "", "failed it exited with 1: no network",
 		},
 		"so is an output that it leaves out": {
-			func(w *feedWorld) { w.Tokens[0].Names = []string{"header", "digest"} }, feedJWT("me", 0),
+			func(w *feedWorld) { w.Outputs[0].Names = []string{"header", "digest"} }, feedJWT("me", 0),
 			"failed the plan gave no value for output digest",
 		},
 	} {
@@ -74,8 +71,8 @@ func TestRenewingATokenInAnOutput(t *testing.T) {
 			if c.given != nil {
 				c.given(w)
 			}
-			got := feedSummary(w.do(action.NewRenewOutput(w.Tokens[0])))
-			kept := w.overlay().Renewed[w.Tokens[0].Token.Fingerprint()].Outputs["header"].Reveal()
+			got := feedSummary(w.do(action.NewRenew(&w.Outputs[0].Copy, nil, w.Verdict(&w.Outputs[0].Copy))))
+			kept := w.overlay().Renewed[w.Outputs[0].Fingerprint()].Outputs["header"].Reveal()
 			if !strings.HasPrefix(got, c.want) || (kept == `"Bearer `+c.gives+`"`) != (c.want == "output.renewed") {
 				t.Errorf("got %q, and kept %q", got, kept)
 			}
@@ -89,9 +86,9 @@ func TestACommandForAnOutputIsNotTakenAtItsWord(t *testing.T) {
 	} {
 		w := feedNewWorld(t)
 		feedHoldsToken(w)
-		w.Tokens[0].Rule = &config.Renewal{Command: []string{"renew"}}
+		w.Outputs[0].Rule = &config.Renewal{Command: []string{"renew"}}
 		w.project.Run = func(context.Context, command.Spec) ([]byte, error) { return nil, failure }
-		if got := feedSummary(w.do(action.NewRefreshOutput(w.Tokens[0]))); !strings.HasPrefix(got, want) {
+		if got := feedSummary(w.do(action.NewRefreshOutput(w.Outputs[0]))); !strings.HasPrefix(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -79,6 +79,9 @@ func (j *job) filtered(c *snapshot.Context, answer kube.Answer) kube.Answer {
 	if answer.User != last.User {
 		answer.User = j.s.Filter.Hide(answer.User)
 	}
+	if answer.Role != last.Role {
+		answer.Role = j.s.Filter.Hide(answer.Role)
+	}
 	if answer.Detail != last.Detail && answer.Verdict != kube.Refused {
 		answer.Detail = j.s.Filter.Hide(answer.Detail)
 	}

@@ -37,7 +37,7 @@ func TestAResultThatIsNoBetterIsNotWritten(t *testing.T) {
 		"another expired one":      {scene.Dead, aged(70 * time.Minute), "already expired"},
 		"an older one":             {scene.Due, aged(50 * time.Minute), "an older one"},
 		"one that is not yet good": {scene.Due, aged(scene.Early), "not valid yet"},
-		"a colleague's":            {scene.Dead, func(s *scene.Scene) string { return s.TokenOf("you", 0) }, "another identity"},
+		"the word null":            {scene.Dead, func(*scene.Scene) string { return "null" }, "the word null"},
 		"one that was rejected before": {scene.Dead, func(s *scene.Scene) string {
 			old, rejected := s.InFile(), s.Token(0)
 			s.WriteToken(rejected)
@@ -117,7 +117,7 @@ func TestAWordThatACommandPrintsDoesNotReplaceAWorkingToken(t *testing.T) {
 	s.WriteToken(s.Token(scene.Due))
 	s.RenewWith(scene.Prints("done"))
 	s.Cluster.Reject("done")
-	ends(t, s.Do(s.Pass(), action.KindRenew), memory.Failed, "the server rejects what it printed")
+	ends(t, s.Do(s.Pass(), action.KindRenew), memory.Refused, "rejects the new token")
 	if s.InFile() == "done" {
 		t.Error("the word was written")
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/command"
+	"github.com/unwilt/unwilt/internal/terraform"
 )
 
 // parallelProbes keeps a project with a thousand contexts from opening as many connections.
@@ -27,7 +28,7 @@ type Repairer struct {
 	project *project.Project
 	// announce has facts recorded at once, where that must come before a write.
 	announce func(...action.Fact)
-	plans    renew.Plans
+	readings renew.Readings
 	probes   chan struct{}
 }
 
@@ -72,8 +73,6 @@ func (j *job) run(ctx context.Context, a action.Action) error {
 		return j.reload(ctx, a)
 	case *action.CheckPlan:
 		return j.checkPlan(ctx, a)
-	case *action.RenewOutput:
-		return j.renewOutput(ctx, a)
 	case *action.RefreshOutput:
 		return j.refreshOutput(ctx, a)
 	case *action.Renew:
@@ -119,11 +118,23 @@ func (j *job) finish(err error) action.Outcome {
 	if _, ok := errors.AsType[*renew.SaveError](err); ok {
 		o.Ending = memory.CannotSave
 	}
+	if _, ok := errors.AsType[*otherUserError](err); ok {
+		o.Ending = memory.OtherUser
+	}
+	if _, ok := errors.AsType[*untriedError](err); ok {
+		o.Ending = memory.Untried
+	}
+	if _, ok := errors.AsType[*refusedError](err); ok {
+		o.Ending = memory.Refused
+	}
+	if _, ok := errors.AsType[*terraform.Difference](err); ok {
+		o.Ending = memory.OtherSource
+	}
 	return o
 }
 
 func (j *job) renewal(e *snapshot.Entry) renew.Job {
-	return renew.Job{Project: j.project, Snapshot: j.s, Entry: e, Plans: &j.plans, Locked: j.locked}
+	return renew.Job{Project: j.project, Snapshot: j.s, Entry: e, Readings: &j.readings, Locked: j.locked}
 }
 
 // note adds an event, with what the job knows filled in.

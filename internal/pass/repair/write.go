@@ -29,11 +29,16 @@ func (j *job) store(ctx context.Context, e *snapshot.Entry, result renew.Result)
 	return err
 }
 
-func placeOf(e *snapshot.Entry) string {
-	if e.KeepsLease() {
-		return "of " + e.File.Name + ", for the live kubeconfig,"
+// placeOf words what a renewal renews, and where.
+func placeOf(a *action.Renew) string {
+	switch e := a.Entry; {
+	case e == nil:
+		return "the token in " + a.Copy.Name
+	case e.KeepsLease():
+		return e.Name + " of " + e.File.Name + ", for the live kubeconfig,"
+	default:
+		return e.Name + " in " + e.File.Name
 	}
-	return "in " + e.File.Name
 }
 
 func (j *job) lease(e *snapshot.Entry, result renew.Result) error {

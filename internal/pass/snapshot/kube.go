@@ -155,10 +155,9 @@ type Absent struct {
 	Spared bool
 }
 
-// Entry is one user of one file.
+// Entry is one user of one file. Its ID is "FILE#USER", and its credential is the lease's if Leased, else the file's.
 type Entry struct {
-	// ID is "FILE#USER".
-	ID   string
+	Copy
 	File *File
 	User *kube.User
 	// RefreshToken is the one to spend next for an oidc user. It differs from the file's if that is spent.
@@ -175,36 +174,10 @@ type Entry struct {
 	InUse bool
 	// Contexts are those that use it, the ones in use first.
 	Contexts []*Context
-	// Credential is the one to give a client: the lease's if Leased, else the file's. Info dates it.
-	Credential credential.Credential
-	Info       credential.Info
-	Leased     bool
+	Leased   bool
 	// Link is nil unless Terraform is its source.
 	Link *Link
-	// Rule is nil unless unwilt.yaml names it.
-	Rule    *config.Renewal
-	Renewal Renewal
 }
-
-// Renewal is how an entry is renewed. It is zero if nothing renews it.
-type Renewal struct {
-	By report.Renewer
-	// Source names where new credentials come from, for people.
-	Source string
-	// Inputs stands for all that decides whether another try could go better.
-	Inputs secret.Fingerprint
-	// Client is the vault.Key of the OAuth 2.0 client whose refresh tokens it spends, if it does.
-	Client string
-	// Root is the one that it plans in, if it does.
-	Root *Root
-	// SameOwner says that a new token must name the same identity as the old.
-	SameOwner bool
-	// Unverified says that any word could pass for its result, so a server must confirm an opaque one.
-	Unverified bool
-}
-
-// Fingerprint identifies the entry's present credential.
-func (e *Entry) Fingerprint() secret.Fingerprint { return e.Credential.Fingerprint() }
 
 // Cluster returns the cluster that the credential is for, or nil.
 func (e *Entry) Cluster() *kube.Cluster {
@@ -214,15 +187,6 @@ func (e *Entry) Cluster() *kube.Cluster {
 		}
 	}
 	return nil
-}
-
-// ContextIDs returns the IDs of the contexts that use the entry.
-func (e *Entry) ContextIDs() []string {
-	ids := make([]string, len(e.Contexts))
-	for i, c := range e.Contexts {
-		ids[i] = c.ID
-	}
-	return ids
 }
 
 // InFlux reports whether the entry's file or its source is being rewritten.
@@ -250,8 +214,8 @@ func (e *Entry) Key() string { return vault.EntryKey(e.File.Real, e.User.Name) }
 // share a refresh token.
 func (e *Entry) LockKey() string {
 	switch {
-	case e.Renewal.Client != "":
-		return e.Renewal.Client
+	case e.Token.Renewal.Client != "":
+		return e.Token.Renewal.Client
 	case e.User.OIDC != nil:
 		return vault.Key(e.User.OIDC.Issuer, e.User.OIDC.ClientID)
 	default:
@@ -261,16 +225,18 @@ func (e *Entry) LockKey() string {
 
 // LogsInByRule reports whether unwilt.yaml gives the entry a device login.
 func (e *Entry) LogsInByRule() bool {
-	return e.Renewal.By == report.ByOAuth2 && e.Rule.OAuth2.Grant() == config.DeviceFlow
+	return e.Token.Renewal.By == report.ByOAuth2 && e.Rule.OAuth2.Grant() == config.DeviceFlow
 }
 
 // CanLogin reports whether `unwilt login` works for the entry.
 func (e *Entry) CanLogin() bool {
-	return e.LogsInByRule() || e.User.OIDC != nil && (e.Rule == nil || e.Renewal.By == report.ByOIDC)
+	return e.LogsInByRule() || e.User.OIDC != nil && (e.Rule == nil || e.Token.Renewal.By == report.ByOIDC)
 }
 
 // SpendsFileLogin reports whether a renewal spends the refresh token that the file's other readers rely on.
-func (e *Entry) SpendsFileLogin() bool { return e.Renewal.By == report.ByOIDC && e.OwnLogin.Empty() }
+func (e *Entry) SpendsFileLogin() bool {
+	return e.Token.Renewal.By == report.ByOIDC && e.OwnLogin.Empty()
+}
 
 // Relation is how the cluster in state stands to the cluster in the file.
 type Relation int

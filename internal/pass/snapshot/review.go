@@ -22,7 +22,7 @@ func (s *Snapshot) TokenSources(r *Root) []*terraform.Source {
 		}
 	}
 	for _, token := range r.State.OutputTokens {
-		ruled := slices.ContainsFunc(s.Tokens, func(t *OutputToken) bool { return t.InState == token })
+		ruled := slices.ContainsFunc(s.Outputs, func(t *OutputCopy) bool { return t.InState == token })
 		if token.Source != nil && (!token.Undated || ruled) {
 			sources = append(sources, token.Source)
 		}

@@ -18,6 +18,8 @@ import (
 type Snapshot struct {
 	Time  time.Time
 	Paths report.Paths
+	// Environ is the environment of the shell that it is for.
+	Environ []string
 	// Environment is the one asked for, or Garden's default. InUse is it and the others that the person has lately
 	// used, and LastUsed the one of Garden's latest command.
 	Environment string
@@ -78,8 +80,10 @@ type Snapshot struct {
 	Gateway          *Gateway
 
 	// What link works out.
-	Feeds    []*Feed
-	Tokens   []*OutputToken
+	Feeds []*Feed
+	// Copies are those of tokens outside kubeconfigs, and Outputs has the ones in outputs again.
+	Copies   []*Copy
+	Outputs  []*OutputCopy
 	Contexts []*Context
 	// Absent are contexts that are named as in use and that no file defines.
 	Absent []Absent
@@ -152,11 +156,6 @@ func (s *Snapshot) Uses(env string) bool {
 
 // LookAgain asks for another snapshot at t, unless that is zero.
 func (s *Snapshot) LookAgain(t time.Time) { s.Next = credential.Sooner(s.Next, t) }
-
-// Judge gives the verdict on a credential for an entry's cluster.
-func (s *Snapshot) Judge(e *Entry, c credential.Credential, info credential.Info) credential.Verdict {
-	return credential.Judge(c, info, s.Memory.Evidence(c, s.Time, e.ContextIDs()...), s.Time)
-}
 
 // Fault is something that could not be read or made sense of. diagnose words it.
 type Fault struct {

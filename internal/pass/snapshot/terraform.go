@@ -4,10 +4,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/overlay"
-	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
@@ -50,18 +48,42 @@ type Root struct {
 	Provisional bool
 	// Errored says that a failed apply left errored.tfstate.
 	Errored bool
+	// RolledBackFrom is the serial that State had before it was put back to an older one, or 0.
+	RolledBackFrom int64
+
+	// Providers are those that give State's tokens, as far as the code shows their settings. ProvidersHidden says that a
+	// file which does not parse may hide some.
+	Providers       memory.Providers
+	ProvidersHidden bool
+}
+
+// Sight returns the root's state as memory keeps it. It reports false if there is none to go by.
+func (r *Root) Sight() (memory.State, bool) {
+	if r.State == nil || r.Unread || r.Busy {
+		return memory.State{}, false
+	}
+	values := []string{string(r.State.OutputsDigest)}
+	for _, rendering := range r.State.Renderings {
+		values = append(values, string(rendering.Content.Fingerprint()))
+	}
+	return memory.State{
+		Lineage: r.State.Lineage, Serial: r.State.Serial, Values: secret.Digest(values...), Since: r.AsOf,
+	}, true
 }
 
 // Known reports whether State can be gone by.
-func (r *Root) Known() bool { return r.State != nil && !r.Unread && !r.Busy }
+func (r *Root) Known() bool { return r.State != nil && !r.Unread && !r.Busy && r.RolledBackFrom == 0 }
 
 // HasNoState reports whether the root is known to have no state.
 func (r *Root) HasNoState() bool {
 	return r.State == nil && !r.Unread && !r.Busy && r.Uninitialised == ""
 }
 
-// Usable reports whether a credential may be taken from the root. A pull that failed is tried again by the repair.
-func (r *Root) Usable() bool { return r.State != nil && !r.Busy && !r.Errored }
+// Renews reports whether the root's sources may be read again.
+func (r *Root) Renews() bool { return r.State != nil && !r.Busy && !r.Errored }
+
+// Usable reports whether a credential may be copied from the root. A pull that failed is tried again by the repair.
+func (r *Root) Usable() bool { return r.Renews() && r.RolledBackFrom == 0 }
 
 // Shared reports whether others may write the state too.
 func (r *Root) Shared() bool { return r.Backend != terraform.LocalBackend }
@@ -162,35 +184,18 @@ type Pull struct {
 	KeepCurrent bool
 }
 
-// OutputToken is a token in outputs that Garden's config uses, or that a rule in unwilt.yaml names.
-type OutputToken struct {
+// OutputCopy is a token in outputs that Garden's config uses, or that a rule in unwilt.yaml names. Its credential is a
+// renewed one, or else state's.
+type OutputCopy struct {
+	Copy
 	Root *Root
 	// InState is the token as state has it.
 	InState *terraform.OutputToken
 	// Names are the outputs that hold it and matter, in order.
 	Names []string
-	// Token is the one to give to Garden: a renewed one, or else state's.
-	Token secret.Value
-	Info  credential.Info
 	// Feed is nil unless Garden takes the outputs from its cache.
 	Feed *Feed
-	// Rule is nil if unwilt.yaml has none for it.
-	Rule *config.Renewal
-}
-
-// ID is the subject of the token's events.
-func (t *OutputToken) ID() string { return t.Root.OutputID(t.Names[0]) }
-
-// Credential returns the token in the form that is judged.
-func (t *OutputToken) Credential() credential.Credential {
-	return credential.Credential{Token: t.Token}
-}
-
-// Judge gives the verdict on the token. No server is asked about one in an output.
-func (t *OutputToken) Judge(now time.Time) credential.Verdict {
-	// Its text is not judged, since it may be anything that a rule names.
-	return credential.Judge(credential.Credential{Token: secret.New("token")}, t.Info, credential.Evidence{}, now)
 }
 
 // HasCommand reports whether the user's own command renews it.
-func (t *OutputToken) HasCommand() bool { return t.Rule != nil && len(t.Rule.Command) > 0 }
+func (c *OutputCopy) HasCommand() bool { return c.Rule != nil && len(c.Rule.Command) > 0 }

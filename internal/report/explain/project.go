@@ -89,7 +89,7 @@ func projectSymptoms() []symptom {
 	}, {
 		service: Terraform, signs: []string{`already exists`}, vague: true,
 		meaning: "Terraform tried to create something that exists, as it does when its state is lost or behind.",
-		causes:  []report.Code{report.StateMissing, report.StateErrored},
+		causes:  []report.Code{report.StateMissing, report.StateRolledBack, report.StateErrored},
 	}, {
 		service: Other, signs: []string{`no space left on device|read-only file system`}, vague: true,
 		meaning: "A file could not be written.",

@@ -253,7 +253,7 @@ func tlsSymptoms() []symptom {
 }
 
 func refusedCauses() []report.Code {
-	return []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed,
+	return []report.Code{report.CredentialLoginNeeded, report.CredentialRenewalFailed, report.CredentialOtherIdentity,
 		report.CredentialExpired, report.CredentialRejected,
 		report.KubeconfigReadOnly, report.KubeconfigContested, report.KubeconfigWrongCluster,
 		report.GardenProcessPinned, report.KubeconfigStale, report.KubeconfigShadowed,

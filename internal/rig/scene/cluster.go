@@ -1,6 +1,7 @@
 package scene
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"io"
@@ -23,13 +24,15 @@ type Cluster struct {
 
 	mu       sync.Mutex
 	statuses map[string]int
+	users    map[string]string
+	down     bool
 	skew     time.Duration
 	seen     []string
 }
 
 // NewCluster starts one on loopback.
 func NewCluster(t testing.TB) *Cluster {
-	c := &Cluster{statuses: map[string]int{}}
+	c := &Cluster{statuses: map[string]int{}, users: map[string]string{}}
 	c.Server, c.CA = serveTLS(t, c.serve)
 	return c
 }
@@ -54,6 +57,20 @@ func (c *Cluster) Answer(token string, status int) {
 // Reject has a token answered with 401.
 func (c *Cluster) Reject(token string) { c.Answer(token, http.StatusUnauthorized) }
 
+// Name has a token taken for another user than "me".
+func (c *Cluster) Name(token, user string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.users[token] = user
+}
+
+// SetDown has it hang up on every request, or answer again.
+func (c *Cluster) SetDown(down bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.down = down
+}
+
 // SetSkew puts the server's clock ahead of the real one.
 func (c *Cluster) SetSkew(skew time.Duration) {
 	c.mu.Lock()
@@ -74,6 +91,9 @@ const WhoAmI = "/whoami"
 func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.down {
+		HangUp(w, r)
+	}
 	token := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
 	if r.URL.Path == WhoAmI {
 		fmt.Fprint(w, token)
@@ -86,5 +106,5 @@ func (c *Cluster) serve(w http.ResponseWriter, r *http.Request) {
 	if status := c.statuses[token]; status != 0 {
 		w.WriteHeader(status)
 	}
-	fmt.Fprint(w, `{"status": {"userInfo": {"username": "me"}, "allowed": true}}`)
+	fmt.Fprintf(w, `{"status": {"userInfo": {"username": %q}, "allowed": true}}`, cmp.Or(c.users[token], "me"))
 }

@@ -1,9 +1,12 @@
 package scene
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -92,6 +95,8 @@ func (s *Scene) RenewWith(program Program) {
 
 // Terraform is how the stand-in for Terraform behaves.
 type Terraform struct {
+	// Source gives the token, in an apply and in a plan; the default is an external data source.
+	Source Source
 	// Mints plays the source of the token in a plan. Without it, a plan gives a fresh token.
 	Mints Program
 	// Lineage is that of the states to come.
@@ -125,11 +130,14 @@ func (s *Scene) Render(kubeconfig, token string) {
 		s.Write("~/.garden/tools/terraform/1/terraform", "") // for a machine with none on PATH
 	}
 	s.serial++
+	source := s.Terraform.source()
+	family, _, _ := strings.Cut(source.Type, "_")
+	provider := `provider["example.test/hashicorp/` + family + `"]`
 	s.Terraform.state = fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": %q, "outputs": {}, "resources": [
-		{"mode": "data", "type": "external", "name": "token", "instances": [{"attributes": {"result": {"token": %q}}}]},
+		{"mode": "data", "type": %q, "name": "token", "provider": %q, "instances": [{"attributes": %s}]},
 		{"mode": "managed", "type": "local_file", "name": "kubeconfig",
 		 "instances": [{"attributes": {"filename": %q, "content": %q}}]}]}`,
-		s.serial, "lineage"+s.Terraform.Lineage, token, File, kubeconfig)
+		s.serial, "lineage"+s.Terraform.Lineage, source.Type, provider, source.with(token), File, kubeconfig)
 	if s.Terraform.Remote {
 		s.Write("backend.tf", "terraform {\n  backend \"s3\" {}\n}\n")
 		s.Write(".terraform/"+State, `{"version": 3, "backend": {"type": "s3", "config": {"bucket": "b"}}}`)
@@ -154,6 +162,33 @@ func (s *Scene) playTerraform(spec command.Spec) (string, error) {
 		mints = Prints(s.Token(0))
 	}
 	token, err := mints(spec)
+	source := s.Terraform.source()
 	return fmt.Sprintf(`{"format_version": "1.2", "prior_state": {"values": {"root_module": {"resources": [
-		{"address": "data.external.token", "values": {"result": {"token": %q}}}]}}}}`, token), err
+		{"address": "data.%s.token", "mode": "data", "values": %s}]}}}}`, source.Type, source.with(token)), err
 }
+
+// Source is a data source, whose attributes are JSON with TOKEN in the token's place.
+type Source struct{ Type, Attributes string }
+
+// The clouds' sources.
+var (
+	GKE = Source{"google_client_config", `{"project": "shop-dev", "access_token": TOKEN}`}
+	EKS = Source{"aws_eks_cluster_auth", `{"name": "dev", "region": "eu-north-1", "token": TOKEN}`}
+)
+
+func (t Terraform) source() Source {
+	return cmp.Or(t.Source, Source{"external", `{"result": {"token": TOKEN}}`})
+}
+
+func (s Source) with(token string) string {
+	return strings.ReplaceAll(s.Attributes, "TOKEN", strconv.Quote(token))
+}
+
+// LogInToGoogle writes an application default login whose tokens come from an issuer.
+func (s *Scene) LogInToGoogle(tokenURL string) {
+	s.Write("~/.config/gcloud/application_default_credentials.json", fmt.Sprintf(`{"type": "authorized_user",
+		"client_id": "c", "client_secret": "made-up-secret", "refresh_token": "made-up-login", "token_uri": %q}`, tokenURL))
+}
+
+// SignWith plays the process that signs a token for EKS.
+func (s *Scene) SignWith(program Program) { s.Programs[filepath.Base(s.Project.Executable)] = program }

@@ -67,7 +67,10 @@ func New(t *testing.T) *Scene {
 	s := &Scene{T: t, Cluster: NewCluster(t), now: time.Now().Truncate(time.Second)}
 	s.Programs = map[string]Program{"terraform": s.playTerraform}
 	var err error
-	s.Project, err = project.Find(t.TempDir(), "", []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + File})
+	s.Project, err = project.Find(t.TempDir(), "", []string{
+		"HOME=" + t.TempDir(), "KUBECONFIG=" + File,
+		"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE"), "SSL_CERT_DIR=" + os.Getenv("SSL_CERT_DIR"), // as this process has them
+	})
 	s.Must(err)
 	s.Project.Now, s.Project.Run, s.Project.Runs = s.Now, s.run, nil
 	s.Project.Applying = func() []string { return nil }

@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -85,10 +84,13 @@ func (r Result) Failure() error {
 	if r.Cause == "" {
 		return nil
 	}
-	title := cmp.Or(r.Spec.Title, "The repair of "+r.Spec.Subject)
+	title := r.Spec.TitleWith(r.By)
 	words := strings.ToLower(title[:1]) + title[1:] + " failed: " + r.Cause
 	if r.Ending == memory.NeedsLogin {
 		words += ". " + r.Login.String()
+	}
+	if r.Ending == memory.OtherUser {
+		words += ". " + report.Finding{}.Advise("If you mean to change users,", report.AcceptIdentityCommand).Fix
 	}
 	return errors.New(words)
 }

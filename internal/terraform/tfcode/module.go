@@ -4,11 +4,14 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/unwilt/unwilt/internal/system/textfile"
 )
 
 // Module is the code of one folder, with its override files merged in.
@@ -20,6 +23,8 @@ type Module struct {
 	// Damaged says that a file was left out, because it could not be read.
 	Damaged bool
 	moves   []*Block
+	// unread are those files.
+	unread []string
 }
 
 // Name is "TYPE.NAME" for a resource, and else the kind, the labels and a provider's alias.
@@ -61,7 +66,7 @@ func ReadModule(dir string, tofu bool, read func(path string) (*Block, error)) *
 			if override {
 				return nil // it may change any block
 			}
-			m.Damaged = true
+			m.Damaged, m.unread = true, append(m.unread, path)
 			continue
 		}
 		for _, b := range file.Blocks {
@@ -69,6 +74,15 @@ func ReadModule(dir string, tofu bool, read func(path string) (*Block, error)) *
 		}
 	}
 	return m
+}
+
+// mayHide reports whether a file that could not be read may configure a provider.
+func (m *Module) mayHide(provider string) bool {
+	mention := regexp.MustCompile(`provider"?[\s:{\[]*"?` + regexp.QuoteMeta(provider))
+	return slices.ContainsFunc(m.unread, func(path string) bool {
+		text, err := textfile.ReadText(path, MaxFileBytes)
+		return err != nil || mention.Match(text) || filepath.Ext(path) == ".json"
+	})
 }
 
 // codeFiles lists the files that Terraform or OpenTofu would load.
