@@ -63,6 +63,8 @@ var (
 	CredentialRenewalFailed = row("credential.renewal-failed", Error, FixCommand, failingCredential...)
 	CredentialOtherIdentity = row("credential.other-identity", Error, AcceptIdentityCommand, failingCredential...)
 
+	CopyExpired = row("copy.expired", Error, FixCommand)
+
 	KubeconfigStale          = row("kubeconfig.stale", Error, FixCommand)
 	KubeconfigMissing        = row("kubeconfig.missing", Error, noCommand)
 	KubeconfigUnreadable     = row("kubeconfig.unreadable", Error, noCommand)

@@ -78,7 +78,7 @@ func outsiders() []outsider {
 			`required|incorrect username)|authorization token has expired|failed to authorize|response from daemon|` +
 			`index\.yaml|chart repository|npm err|(?:module|provider) registry|available provider packages|` +
 			`accessing remote module`,
-		causes: []report.Code{report.GardenOutputExpired},
+		causes: []report.Code{report.GardenOutputExpired, report.CopyExpired},
 		advice: login.Advice{Words: "Log in to that registry again, as with docker login or helm registry login. " +
 			"If a pod could not pull its image, renew its pull secret."},
 	}, {

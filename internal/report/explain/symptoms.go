@@ -257,7 +257,7 @@ func refusedCauses() []report.Code {
 		report.CredentialExpired, report.CredentialRejected,
 		report.KubeconfigReadOnly, report.KubeconfigContested, report.KubeconfigWrongCluster,
 		report.GardenProcessPinned, report.KubeconfigStale, report.KubeconfigShadowed,
-		report.GardenOutputExpired, report.ClockSkew,
+		report.GardenOutputExpired, report.CopyExpired, report.ClockSkew,
 		report.TerraformContextUserMismatch, report.TerraformProviderCredential,
 		report.TerraformTokenAtDestroy, report.KubeconfigPinnedMount, report.CredentialMissing,
 		report.KubeconfigUnreadable,
