@@ -35,6 +35,8 @@ type issuer struct {
 	mu      sync.Mutex
 	clients map[string]*Client
 	opaque  map[string]opaqueToken
+	// reviewers know the tokens of other stand-ins.
+	reviewers []Reviewer
 }
 
 type opaqueToken struct {
@@ -101,7 +103,7 @@ func (i *issuer) serveKeys(w http.ResponseWriter, _ *http.Request) {
 	answer(w, http.StatusOK, object{"keys": []jose.JSONWebKey{key}})
 }
 
-// serveReview is the API server's webhook for opaque tokens, and for those of [Sandbox.AWSProfiles].
+// serveReview is the API server's webhook for opaque tokens, those of [Sandbox.AWSProfiles], and a [Reviewer]'s.
 func (i *issuer) serveReview(w http.ResponseWriter, r *http.Request) {
 	var review struct{ Spec struct{ Token string } }
 	if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
@@ -109,15 +111,26 @@ func (i *issuer) serveReview(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	i.mu.Lock()
-	token := i.opaque[review.Spec.Token]
+	token, reviewers := i.opaque[review.Spec.Token], i.reviewers
 	i.mu.Unlock()
+	for _, reviewer := range reviewers {
+		if user, ok := reviewer(review.Spec.Token); ok {
+			answerReview(w, true, object{"username": user.Name, "groups": []string{adminGroup}, "extra": user.Extra})
+			return
+		}
+	}
 	if user := awsUser(review.Spec.Token); user != "" {
 		token = opaqueToken{Token: Token{Subject: user}, until: time.Now().Add(time.Hour)}
 	}
-	answer(w, http.StatusOK, object{"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview", "status": object{
-		"authenticated": !token.Forged && time.Now().After(token.from) && time.Now().Before(token.until),
-		"user":          object{"username": token.subject(), "groups": token.groups()},
-	}})
+	valid := !token.Forged && time.Now().After(token.from) && time.Now().Before(token.until)
+	answerReview(w, valid, object{"username": token.subject(), "groups": token.groups()})
+}
+
+func answerReview(w http.ResponseWriter, authenticated bool, user object) {
+	answer(w, http.StatusOK, object{
+		"apiVersion": "authentication.k8s.io/v1", "kind": "TokenReview",
+		"status": object{"authenticated": authenticated, "user": user},
+	})
 }
 
 // forClient finds the client that a request names, and serves it under that client's lock.

@@ -109,6 +109,13 @@ func (s *Sandbox) With(variables ...string) *Sandbox {
 	return &view
 }
 
+// For returns a view of the sandbox for a subtest, whose failures are that subtest's.
+func (s *Sandbox) For(t testing.TB) *Sandbox {
+	view := *s
+	view.t = t
+	return &view
+}
+
 // Stdin returns a view of the sandbox whose programs read input.
 func (s *Sandbox) Stdin(input string) *Sandbox {
 	view := *s

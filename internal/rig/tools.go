@@ -82,8 +82,8 @@ func ClientNode(t testing.TB) string {
 	return "file://" + entry
 }
 
-// Providers returns a filesystem mirror of the local, external, null and kubernetes providers, under the
-// names of both Terraform's registry and OpenTofu's.
+// Providers returns a filesystem mirror of the providers that scripts/tools.sh has installed, under the names of both
+// Terraform's registry and OpenTofu's.
 func Providers(t testing.TB) string {
 	t.Helper()
 	mirror, err := providerMirror()
@@ -101,24 +101,54 @@ var providerMirror = sync.OnceValues(func() (string, error) {
 		if !ok {
 			continue
 		}
-		source := filepath.Join(path, "..", "..", "plugins", "registry.terraform.io")
-		platforms, err := filepath.Glob(filepath.Join(source, "*", "*", "*", "*"))
-		if err != nil || len(platforms) == 0 {
-			continue
+		if err := addToMirror(mirror, filepath.Join(path, "..", "..")); err != nil {
+			return "", err
 		}
-		// The search of a mirror follows a symlink only at the last level.
-		for _, platform := range platforms {
-			for _, registry := range []string{"registry.terraform.io", "registry.opentofu.org"} {
-				link := filepath.Join(mirror, registry, strings.TrimPrefix(platform, source))
-				if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
-					return "", err
-				}
-				if err := os.Symlink(platform, link); err != nil {
-					return "", err
-				}
-			}
+		if exists(mirror) {
+			return mirror, addToMirror(mirror, cloudPrefix())
 		}
-		break
 	}
 	return mirror, nil
 })
+
+// addToMirror links the providers that are installed under a prefix.
+func addToMirror(mirror, prefix string) error {
+	source := filepath.Join(prefix, "plugins", "registry.terraform.io")
+	platforms, _ := filepath.Glob(filepath.Join(source, "*", "*", "*", "*")) // with none, tests say what is missing
+	// The search of a mirror follows a symlink only at the last level.
+	for _, platform := range platforms {
+		for _, registry := range []string{"registry.terraform.io", "registry.opentofu.org"} {
+			link := filepath.Join(mirror, registry, strings.TrimPrefix(platform, source))
+			if err := os.MkdirAll(filepath.Dir(link), 0o755); err != nil {
+				return err
+			}
+			if err := os.Symlink(platform, link); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func cloudPrefix() string { return filepath.Join(Checkout(), ".tools", "cloud") }
+
+// Cloud reports whether the tests with the large tools in .tools/cloud are wanted, as by `make test-cloud`.
+func Cloud() bool { return os.Getenv("UNWILT_TEST_CLOUD") != "" }
+
+// OnlyIfCloud skips a test of that tier, unless it is wanted.
+func OnlyIfCloud(t testing.TB) {
+	t.Helper()
+	if !Cloud() {
+		t.Skip("it runs the clouds' large tools; `make test-cloud` runs it")
+	}
+}
+
+// NeedCloud is [Need] for a program in .tools/cloud. It never takes one from PATH, which may be set up for a cloud.
+func NeedCloud(t testing.TB, tool Tool) string {
+	t.Helper()
+	path := filepath.Join(cloudPrefix(), "bin", string(tool))
+	if !exists(path) {
+		missing(t, string(tool)+" in .tools/cloud")
+	}
+	return path
+}
