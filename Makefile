@@ -10,7 +10,7 @@ GO_TEST = PATH="$(TOOLS)/bin:$$PATH" go run gotest.tools/gotestsum@v1.13.0 --for
 # Most shells do not expand the ~ in `make install PREFIX=~/x`.
 home = $(patsubst ~/%,$(HOME)/%,$(1))
 
-.PHONY: build run test test-fast test-long test-garden tools lint generate bench install dist feature clean help
+.PHONY: build run test test-fast test-long test-cloud test-garden tools lint generate bench install dist feature clean help
 
 build: ## Build bin/unwilt
 	scripts/build.sh "$(VERSION)" bin/unwilt
@@ -35,6 +35,10 @@ test-long: ## Run the tests with those that take minutes, and 10,000 seeds of th
 	UNWILT_TEST_LONG=1 $(GO_TEST) -count 1 $(ARGS) ./e2e/
 	UNWILT_TEST_GAMES=10000 $(GO_TEST) -count 1 ./internal/sidecar/loop
 
+test-cloud: ## Run the tests with the AWS provider, gcloud and Vault, which it installs; ARGS go to `go test`
+	scripts/tools.sh cloud
+	UNWILT_TEST_CLOUD=1 $(GO_TEST) -count 1 -parallel 2 -run '^Test(Garden)?Cloud' $(ARGS) ./e2e/
+
 test-garden: ## Run the tests that involve Garden against the garden on PATH; ARGS go to `go test`
 	@command -v garden >/dev/null || { echo "There is no garden on PATH. Install Garden 0.14 first." >&2; exit 1; }
 	@scripts/tools.sh || [ "$$CI" != true ]
@@ -51,7 +55,8 @@ generate: ## Regenerate the dashboard's views, and the copy of docs/findings.md 
 	go tool templ generate -path web
 	go generate ./internal/report/explain
 
-bench: ## Run the benchmarks
+bench: ## Run the benchmarks, and name those that lack a tool
+	@scripts/tools.sh cloud || [ "$$CI" != true ]
 	go test -run '^$$' -bench . -timeout 90m $(ARGS) ./e2e/ ./web/
 
 install: build ## Install into PREFIX/bin (default ~/.local/bin)
