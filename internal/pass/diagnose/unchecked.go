@@ -81,7 +81,8 @@ func (d *diagnosis) uncheckedContext(c *snapshot.Context) {
 
 // nothingToCheck keeps a folder in which nothing was found from looking healthy.
 func (d *diagnosis) nothingToCheck() {
-	found := len(d.findings)+len(d.unchecked) > 0 ||
+	spoils := func(f report.Finding) bool { return f.Severity != report.Info && !d.Config.Silences(f) }
+	found := len(d.unchecked) > 0 || slices.ContainsFunc(d.findings, spoils) ||
 		slices.ContainsFunc(d.Roots, func(r *snapshot.Root) bool { return r.Active }) ||
 		slices.ContainsFunc(d.Contexts, func(c *snapshot.Context) bool { return c.InUse })
 	if !found {
