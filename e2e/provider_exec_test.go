@@ -94,6 +94,40 @@ func TestASavedPlanOutlivesItsTokenOnlyWithTheExecBlock(t *testing.T) {
 	}
 }
 
+func TestTheExecBlockCarriesAFirstApplyThatOutlastsItsToken(t *testing.T) {
+	t.Parallel()
+	const token = "token = module.gke_auth.token"
+	s := rig.New(t)
+	stack := s.GKEAuth(rig.Stack{NoGarden: true})
+	code, configMap := providerCode(t, token)
+	s.Write("provider.tf", code)
+	s.Init(rig.Terraform, ".")
+	advised := findingThatSays(t, s.Report("doctor"), report.TerraformProviderCredential, "provider.tf:4")
+	s.Edit("provider.tf", token, providerExecBlock(t, advised))
+
+	// A colleague's checkout, in which something slow stands between the kubeconfig and the config map.
+	s.Sh("rm -f terraform.tfstate terraform.tfstate.backup kubeconfig.yaml && mkfifo gate").OK()
+	s.Edit("provider.tf", "  metadata {", "  depends_on = [terraform_data.slow]\n  metadata {")
+	s.Write("slow.tf", `resource "terraform_data" "slow" {
+  depends_on = [local_file.kubeconfig]
+  provisioner "local-exec" { command = "cat gate" }
+}`)
+	first := stack.Client.Mint(rig.Token{Lifetime: 3 * time.Second})
+	stack.Client.Repeat(first)
+	apply := s.Start(string(rig.Terraform), "apply", "-auto-approve", "-input=false", "-no-color")
+	apply.WaitFor("Executing: [\"/bin/sh\" \"-c\" \"cat gate\"]")
+	stack.Client.Issue(rig.Token{})
+	providerWaitForExpiry(t, first)
+	s.Sh("echo > gate").OK()
+	apply.Wait().OK()
+
+	if stack.CurrentToken() != first {
+		t.Error("the kubeconfig was written while Terraform was at work")
+	}
+	s.Unwilt("fix").OK()
+	s.Kubectl("--kubeconfig", stack.Kubeconfig, "get", "configmap", configMap).OK()
+}
+
 func TestDoctorPredictsAndExplainNamesAProvidersBrokenLogin(t *testing.T) {
 	t.Parallel()
 	s := rig.New(t)

@@ -119,6 +119,12 @@ func (s *State) Rendering(like *Rendering) *Rendering {
 	return s.Renderings[i]
 }
 
+// AddsTo reports whether the state has every kubeconfig of an earlier one, and more.
+func (s *State) AddsTo(earlier *State) bool {
+	lost := func(r *Rendering) bool { return s.Rendering(r) == nil }
+	return len(s.Renderings) > len(earlier.Renderings) && !slices.ContainsFunc(earlier.Renderings, lost)
+}
+
 // unbase64 returns "" unless text is base64.
 func unbase64(text string) string {
 	data, err := base64.StdEncoding.DecodeString(text)

@@ -52,13 +52,26 @@ func fromState(f *snapshot.File) *kube.File {
 	return config
 }
 
-// readBeforeApply returns the state that a running apply began with, or nil. Once Terraform has written the file,
-// that may lack resources, and the backup is the one from before.
-func (s *stateReader) readBeforeApply(file, dir string) *terraform.State {
-	if stampOf(file).modified > stampOf(terraform.LockInfo(file)).modified {
-		file += ".backup"
+// readBesideApply gives a root the state to go by while an apply runs. What that has saved so far may lack resources,
+// so it counts only if it adds a kubeconfig and has lost none, as in a first apply.
+func (s *stateReader) readBesideApply(r *snapshot.Root, file string) {
+	read := func(path string) *terraform.State {
+		return s.besideApply.file(path, func(path string) (*terraform.State, error) {
+			return terraform.ReadState(path, r.Dir)
+		}).good
 	}
-	return s.beforeApply.file(file, func(path string) (*terraform.State, error) {
-		return terraform.ReadState(path, dir)
-	}).value
+	saved := stampOf(file).modified > stampOf(terraform.LockInfo(file)).modified
+	if r.State == nil {
+		began := file
+		if saved {
+			began += ".backup"
+		}
+		r.State, r.Provisional = read(began), true
+	}
+	if !saved {
+		return
+	}
+	if soFar := read(file); soFar != nil && (r.State == nil || soFar.AddsTo(r.State)) {
+		r.State, r.Provisional = soFar, true
+	}
 }

@@ -30,7 +30,7 @@ var errLocked = errors.New("it is locked")
 type stateReader struct {
 	states      memo[*terraform.State]
 	overlays    memo[overlay.Overlay]
-	beforeApply memo[*terraform.State]
+	besideApply memo[*terraform.State]
 	backends    memo[string]
 
 	// Backups are read when a later step asks, which may be a job in the background.
@@ -42,7 +42,7 @@ func (s *stateReader) read(d draft, remote *puller) {
 	defer s.states.sweep()
 	defer s.overlays.sweep()
 	defer s.backends.sweep()
-	defer s.beforeApply.sweep()
+	defer s.besideApply.sweep()
 	s.backupsMu.Lock()
 	s.backups.sweep()
 	s.backupsMu.Unlock()
@@ -91,12 +91,15 @@ func toolOf(r *snapshot.Root) terraform.Tool {
 	}
 }
 
+// cannotWait reports whether someone needs a token before an apply has ended.
+func cannotWait(d draft) bool { return len(d.Clients) > 0 }
+
 func (s *stateReader) readLocal(d draft, r *snapshot.Root, file string, remote *puller) {
 	d.watch(file, terraform.LockInfo(file))
 	if terraform.Locked(file) {
 		markBusy(d, r, s.states.peek(file))
-		if r.State == nil && len(d.Clients) > 0 { // a client cannot wait for the end
-			r.State, r.Provisional = s.readBeforeApply(file, r.Dir), true
+		if cannotWait(d) {
+			s.readBesideApply(r, file)
 		}
 		return
 	}
