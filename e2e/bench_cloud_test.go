@@ -84,10 +84,18 @@ func heldByTree(pid string) (megabytes float64) {
 	for _, list := range lists {
 		children, _ := os.ReadFile(list)
 		for child := range strings.FieldsSeq(string(children)) {
-			megabytes += heldByTree(child)
+			// Until a child has started its own program, it shows its parent's memory and command line.
+			if commandLineOf(child) != commandLineOf(pid) {
+				megabytes += heldByTree(child)
+			}
 		}
 	}
 	return megabytes
+}
+
+func commandLineOf(pid string) string {
+	line, _ := os.ReadFile(filepath.Join("/proc", pid, "cmdline"))
+	return string(line)
 }
 
 // The peer is the same client's next request, whose token works.
