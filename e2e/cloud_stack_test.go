@@ -158,7 +158,7 @@ func (p *cloudProject) fixWhenDue(which string) report.Report {
 }
 
 // wantRenewed wants a working token, which is due, to be replaced with another one of that Google account or AWS ARN.
-func (p *cloudProject) wantRenewed(user, owner string) report.Report {
+func (p *cloudProject) wantRenewed(user, owner string) {
 	p.t.Helper()
 	old := p.token(user)
 	r := p.fixWhenDue("user: " + user)
@@ -166,7 +166,6 @@ func (p *cloudProject) wantRenewed(user, owner string) report.Report {
 		p.t.Fatalf("%s has no new token that works: %s\nrepairs: %s", user, rig.JSON(r.Findings), rig.JSON(r.Repairs))
 	}
 	p.wantGranted(user, owner)
-	return r
 }
 
 // wantKept wants a working token, which is due, to stay, and returns the report that says why.
