@@ -33,7 +33,7 @@ func (p *Project) KubeconfigInSources(env string, files []string) []report.Findi
 				Code:     report.GardenKubeconfigInSources,
 				Severity: report.Warning,
 				Where:    p.paths.Show(file),
-				Message: fmt.Sprintf("This kubeconfig is among the sources of %s, "+
+				Message: fmt.Sprintf("This file is among the sources of %s, "+
 					"so each new token changes its version and Garden does its work again.", p.actions[i]),
 				Fix:     fmt.Sprintf("Add this line to %s in the project's folder.", p.ignoreNames()[0]),
 				Snippet: ignore.Line(rel) + "\n",

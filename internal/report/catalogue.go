@@ -63,7 +63,8 @@ var (
 	CredentialRenewalFailed = row("credential.renewal-failed", Error, FixCommand, failingCredential...)
 	CredentialOtherIdentity = row("credential.other-identity", Error, AcceptIdentityCommand, failingCredential...)
 
-	CopyExpired = row("copy.expired", Error, FixCommand)
+	CopyExpired        = row("copy.expired", Error, FixCommand)
+	CopyInBuildContext = row("copy.in-build-context", Warning, noCommand)
 
 	KubeconfigStale          = row("kubeconfig.stale", Error, FixCommand)
 	KubeconfigMissing        = row("kubeconfig.missing", Error, noCommand)
@@ -74,6 +75,7 @@ var (
 	KubeconfigPluginMissing  = row("kubeconfig.plugin-missing", Error, noCommand)
 	KubeconfigPluginObsolete = row("kubeconfig.plugin-obsolete", Error, noCommand)
 	KubeconfigLocked         = row("kubeconfig.locked", Warning, noCommand)
+	KubeconfigMisplaced      = row("kubeconfig.misplaced", Warning, noCommand)
 	KubeconfigPinnedMount    = row("kubeconfig.pinned-mount", Info, noCommand)
 	KubeconfigWrongCluster   = row("kubeconfig.wrong-cluster", Error, noCommand)
 	KubeconfigReadOnly       = row("kubeconfig.read-only", Error, noCommand, failingCredential...)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unwilt/unwilt/internal/buildcontext"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
 	"github.com/unwilt/unwilt/internal/system/secret"
@@ -23,7 +24,7 @@ const (
 	InFull                // every folder with code
 )
 
-// checker runs the checks of Terraform code and of Garden's sources, which read files themselves. It runs one again
+// checker runs the checks of Terraform code and of what builds take in, which read files themselves. It runs one again
 // only when what that read has changed.
 type checker struct {
 	results memo[[]report.Finding]
@@ -55,7 +56,8 @@ func (c *checker) run(d draft, how CodeChecks, looseRoot func(draft, string) *sn
 			once = append(once, f)
 		}
 	}
-	return append(once, c.renewedInSources(d)...)
+	renewed := renewedFiles(d)
+	return slices.Concat(once, c.inGardensSources(d, renewed), c.inBuildContexts(d, renewed))
 }
 
 func (c *checker) checkRoots(d draft, how CodeChecks) (findings []report.Finding, checked map[string]bool) {
@@ -82,15 +84,31 @@ func (c *checker) check(d draft, r *snapshot.Root) []report.Finding {
 	return read.value
 }
 
-// renewedInSources finds kubeconfigs that get renewed and so would make Garden rebuild an action.
-func (c *checker) renewedInSources(d draft) []report.Finding {
+// renewedFiles lists the paths of the files into which new tokens are written.
+func renewedFiles(d draft) []string {
 	var files []string
 	for _, e := range d.Entries {
 		if e.InUse && (e.Token.Renewal.By != "" || e.Link != nil) {
 			files = append(files, e.File.Path)
 		}
 	}
-	files = slices.Compact(files) // a file's entries are together
+	slices.Sort(files)
+	return slices.Compact(files)
+}
+
+// inBuildContexts finds those of some renewed files that would make Tilt or Docker build an image again.
+func (c *checker) inBuildContexts(d draft, files []string) []report.Finding {
+	byGarden := d.Project.File != ""
+	read := c.results.get(fmt.Sprintf("images %t %q", byGarden, files), func() ([]report.Finding, []string, error) {
+		findings, inputs := buildcontext.Check(d.Paths, files, byGarden)
+		return findings, inputs, nil
+	})
+	d.watch(read.inputs...)
+	return read.value
+}
+
+// inGardensSources finds those of some renewed files that would make Garden rebuild an action.
+func (c *checker) inGardensSources(d draft, files []string) []report.Finding {
 	if len(files) == 0 || d.Project.File == "" {
 		return nil
 	}

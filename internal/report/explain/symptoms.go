@@ -153,7 +153,7 @@ func configSymptoms() []symptom {
 		signs: []string{`'config_paths?' refers to an invalid path|kube ?config\S*.{0,120}(?:no such file|` +
 			`does not exist)|(?:stat|open) \S*\.kube/\S+ no such file|enoent.{0,120}kube`},
 		meaning: "The kubeconfig that was named does not exist.",
-		causes: []report.Code{report.TerraformConfigPathMissing, report.KubeconfigMissing,
+		causes: []report.Code{report.TerraformConfigPathMissing, report.KubeconfigMissing, report.KubeconfigMisplaced,
 			report.KubeconfigDangling, report.TerraformFileForgotten, report.GardenCacheStale},
 		advice: "Check the path, and from which folder it counts. If Terraform renders the file, apply first.",
 	}, {
@@ -219,7 +219,7 @@ const (
 
 func localhostCauses() []report.Code {
 	return []report.Code{report.TerraformConfigPathMissing, report.TerraformDeferredProvider,
-		report.KubeconfigMissing,
+		report.KubeconfigMissing, report.KubeconfigMisplaced,
 		report.KubeconfigDangling, report.KubeconfigBadServer, report.KubeconfigUnreadable, report.TerraformBadHost}
 }
 
