@@ -183,6 +183,11 @@ func (f *File) inlineOrFile(inline []byte, key, name string, broken *[]Reference
 // UserNames returns the users' names in order.
 func (f *File) UserNames() []string { return slices.Sorted(maps.Keys(f.Users)) }
 
+// SameClusters reports whether both files have the same servers and CAs, under the same names.
+func (f *File) SameClusters(other *File) bool {
+	return maps.EqualFunc(f.Clusters, other.Clusters, func(a, b *Cluster) bool { return a.Identity == b.Identity })
+}
+
 // Static reports whether the entry itself holds, or is meant to hold, a token or a certificate.
 func (u *User) Static() bool {
 	return u.Plugin == nil && (u.Provider == "" || u.OIDC != nil) && (!u.Basic || !u.Credential.Empty())

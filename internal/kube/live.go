@@ -64,6 +64,8 @@ type Origin struct {
 	File string `json:"file,omitempty"`
 	// Own says that the file is the project's, and not one of the sources.
 	Own bool `json:"own,omitempty"`
+	// Root names the one whose output or attribute it is, if it is one.
+	Root string `json:"root,omitempty"`
 }
 
 // Original is what a live kubeconfig's cluster stands for. A client chooses its cluster and its user apart, and passes
@@ -84,7 +86,9 @@ type Served struct {
 	Target
 	// Files are merged to define it.
 	Files []string
-	Own   bool
+	// Own and Root are as in Origin.
+	Own  bool
+	Root string
 	// Args are the plugin's first arguments.
 	Args []string
 }
@@ -184,8 +188,8 @@ func (l *Live) put(c Served, cluster *api.Cluster, args ...string) {
 		user = named[api.AuthInfo]{c.User.Name, l.user(c.User, args)}
 	}
 	l.contexts = append(l.contexts, liveContext{
-		name: c.Name, context: &api.Context{Namespace: c.Context.Namespace}, origin: Origin{File: c.File, Own: c.Own},
-		cluster: named[api.Cluster]{c.Cluster.Name, cluster}, user: user,
+		name: c.Name, context: &api.Context{Namespace: c.Context.Namespace}, user: user,
+		cluster: named[api.Cluster]{c.Cluster.Name, cluster}, origin: Origin{File: c.File, Own: c.Own, Root: c.Root},
 	})
 }
 

@@ -23,6 +23,17 @@ type Rendering struct {
 	Config  *kube.File
 	// Sources says, by user, what gave the token.
 	Sources map[string]*Source
+	// Issuers says, by user, what gave the certificate, where state shows it.
+	Issuers map[string]Issuer
+	// Export is the absolute path at which its resource says that it has put a copy, as kind_cluster does.
+	Export string
+}
+
+// Issuer is the data source or resource that gave a certificate.
+type Issuer struct {
+	Address string
+	// Again says that each apply asks it for the present one. Any other keeps what it got when it was created.
+	Again bool
 }
 
 func rendersFile(kind string) bool { return kind == "local_file" || kind == "local_sensitive_file" }
@@ -43,7 +54,7 @@ func (s *State) findRenderings(instances []instance, outputs []string, dir strin
 		}
 	}
 	for _, in := range instances {
-		s.addAttributes(in)
+		s.addAttributes(in, dir)
 	}
 	for _, r := range s.Renderings {
 		encoded := base64.StdEncoding.EncodeToString([]byte(r.Content.Reveal()))
@@ -51,24 +62,64 @@ func (s *State) findRenderings(instances []instance, outputs []string, dir strin
 			if source := s.findSource(instances, user.Credential.Token, encoded); source != nil {
 				r.Sources[name] = source
 			}
+			if certificate := user.Credential.Certificate; !certificate.Empty() {
+				r.Issuers[name] = findIssuer(instances, certificate.Reveal(), encoded)
+			}
 		}
 	}
 }
 
+// findIssuer returns the instance that holds a certificate, or else its kubeconfig in base64; zero if none does.
+func findIssuer(instances []instance, certificate, encoded string) (found Issuer) {
+	forms := []string{longestLine(certificate), base64.StdEncoding.EncodeToString([]byte(certificate)), encoded}
+	for _, in := range instances {
+		holds := func(form string) bool { return strings.Contains(in.attributes, form) }
+		if found.Again || carries(in.kind) || !slices.ContainsFunc(forms, holds) {
+			continue
+		}
+		again := in.data || slices.Contains(knownIssuers, in.kind) || in.kind == "talos_cluster_kubeconfig"
+		if again || found.Address == "" {
+			found = Issuer{Address: in.address(), Again: again}
+		}
+	}
+	return found
+}
+
+// longestLine returns the last of the longest lines. In a certificate that is part of the signature.
+func longestLine(text string) string {
+	lines := strings.Split(text, "\n")
+	slices.Reverse(lines)
+	return slices.MaxFunc(lines, func(a, b string) int { return len(a) - len(b) })
+}
+
+// FetchedOnce reports whether no apply would give a user a new credential. by is what fetched it, if state shows that.
+func (r *Rendering) FetchedOnce(user string) (by string, once bool) {
+	if source := r.Sources[user]; source != nil {
+		return source.Address, source.Renewable() != nil
+	}
+	issuer, hasCertificate := r.Issuers[user]
+	return issuer.Address, hasCertificate && !issuer.Again
+}
+
 // addAttributes adds the kubeconfigs that a cluster's resource has, and that no file or output repeats. Only an
 // attribute that is named so counts: a trigger may hold the kubeconfig of a cluster that is gone.
-func (s *State) addAttributes(in instance) {
+func (s *State) addAttributes(in instance, dir string) {
 	if !strings.Contains(in.attributes, "kube_config") && !strings.Contains(in.attributes, "kubeconfig") {
 		return
 	}
+	export := gjson.Get(in.attributes, "kubeconfig_path").Str
 	gjson.Parse(in.attributes).ForEach(func(key, value gjson.Result) bool {
 		if !strings.Contains(strings.ReplaceAll(key.Str, "_", ""), "kubeconfig") {
 			return true
 		}
 		for text := range stringsIn(value.Raw) {
 			content := cmp.Or(unbase64(text), text)
-			if !slices.ContainsFunc(s.Renderings, func(r *Rendering) bool { return r.Content.Reveal() == content }) {
+			same := func(r *Rendering) bool { return r.Content.Reveal() == content }
+			if !slices.ContainsFunc(s.Renderings, same) {
 				s.addRendering("", in.address()+"."+key.Str, content)
+			}
+			if i := slices.IndexFunc(s.Renderings, same); i >= 0 && export != "" {
+				s.Renderings[i].Export = inDir(dir, export)
 			}
 		}
 		return true
@@ -77,16 +128,21 @@ func (s *State) addAttributes(in instance) {
 
 func (s *State) addRenderedFile(in instance, dir string) {
 	attributes := fields(gjson.Parse(in.attributes))
-	file := strings.Clone(attributes["filename"].Str)
+	file := attributes["filename"].Str
 	if file == "" {
 		return
 	}
-	if !filepath.IsAbs(file) {
-		file = filepath.Join(dir, file)
-	}
 	content := cmp.Or(
 		attributes["content"].Str, attributes["sensitive_content"].Str, unbase64(attributes["content_base64"].Str))
-	s.addRendering(filepath.Clean(file), in.address(), content)
+	s.addRendering(inDir(dir, file), in.address(), content)
+}
+
+// inDir resolves a file's name as a provider does. The result does not point into the state's text.
+func inDir(dir, name string) string {
+	if filepath.IsAbs(name) {
+		return strings.Clone(filepath.Clean(name))
+	}
+	return filepath.Join(dir, name)
 }
 
 func (s *State) addRendering(file, name, content string) {
@@ -106,7 +162,7 @@ func newRendering(file, name, content string) *Rendering {
 	}
 	return &Rendering{
 		File: file, Name: name, Content: secret.New(strings.Clone(content)), Config: config,
-		Sources: map[string]*Source{},
+		Sources: map[string]*Source{}, Issuers: map[string]Issuer{},
 	}
 }
 
@@ -119,10 +175,14 @@ func (s *State) Rendering(like *Rendering) *Rendering {
 	return s.Renderings[i]
 }
 
-// AddsTo reports whether the state has every kubeconfig of an earlier one, and more.
+// AddsTo reports whether the state has every kubeconfig of an earlier one, and a new one or one for a new cluster.
 func (s *State) AddsTo(earlier *State) bool {
 	lost := func(r *Rendering) bool { return s.Rendering(r) == nil }
-	return len(s.Renderings) > len(earlier.Renderings) && !slices.ContainsFunc(earlier.Renderings, lost)
+	isNew := func(r *Rendering) bool {
+		was := earlier.Rendering(r)
+		return was == nil || !was.Config.SameClusters(r.Config)
+	}
+	return slices.ContainsFunc(s.Renderings, isNew) && !slices.ContainsFunc(earlier.Renderings, lost)
 }
 
 // unbase64 returns "" unless text is base64.

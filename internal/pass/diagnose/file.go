@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
@@ -36,6 +37,10 @@ func (d *diagnosis) missingFile(f *snapshot.File) {
 	case f.IsTwin && d.canRestore(f):
 		finding.Message = "unwilt has no copy yet of the kubeconfig in " + from.Root.Where + "."
 		d.mendInPassing(finding, action.NewRestore(f))
+	case f.IsTwin && from.Root.Usable() && d.free(f):
+		finding.Message = fmt.Sprintf("%s in %s has a token that may be a colleague's, and no plan can get your own.",
+			from.Rendering.Name, from.Root.Where)
+		d.find(finding.Advise("Get a kubeconfig of your own, as with your cloud's get-credentials command.", ""))
 	case d.canRestore(f):
 		d.mend(finding, action.NewRestore(f))
 	default:
@@ -142,6 +147,24 @@ func (d *diagnosis) mountedFile(f *snapshot.File) {
 		finding := report.KubeconfigPinnedMount.Finding(f.Name, "", "This file is mounted by itself, so unwilt writes "+
 			"it in place, and it stops following the host's copy once the host replaces that.")
 		d.find(finding.Advise("Mount its folder instead.", ""))
+	}
+}
+
+// misplacedFile finds a rendered file whose name starts with ~, which Terraform takes for a folder like any other.
+func (d *diagnosis) misplacedFile(f *snapshot.File) {
+	for _, from := range f.Rendered {
+		inHome, found := strings.CutPrefix(from.Rendering.File, filepath.Join(from.Root.Dir, "~")+"/")
+		if !found || !from.Root.Active {
+			continue
+		}
+		finding := report.KubeconfigMisplaced.Finding(d.Paths.Show(from.Root.Dir), from.Rendering.Name, fmt.Sprintf(
+			"%s writes its kubeconfig into a folder that is called ~, here, and not to ~/%s: Terraform does not expand "+
+				"a ~.", from.Rendering.Name, inHome))
+		if inHome == ".kube/config" { // Terraform would overwrite every other context
+			inHome = ".kube/" + filepath.Base(d.Paths.Project) + ".yaml"
+		}
+		finding.Snippet = fmt.Sprintf("filename = pathexpand(%q)\n", "~/"+inHome)
+		d.find(finding.Advise("Use pathexpand, with a name that no other file has, since an apply overwrites it.", ""))
 	}
 }
 

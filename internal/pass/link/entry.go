@@ -22,11 +22,16 @@ type userAt struct {
 	cluster kube.Identity
 }
 
-func resolveEntries(s *snapshot.Snapshot, all tokens) {
+func newLinker(s *snapshot.Snapshot) linker {
 	l := linker{Snapshot: s, byUser: map[string][]snapshot.Rendered{}, byCluster: map[userAt]snapshot.Rendered{}}
 	for _, r := range snapshot.ActiveFirst(s.Roots) {
 		l.index(r)
 	}
+	return l
+}
+
+func resolveEntries(s *snapshot.Snapshot, all tokens) {
+	l := newLinker(s)
 	for _, e := range s.Entries {
 		inUse := where(e.Contexts, func(c *snapshot.Context) bool { return c.InUse })
 		e.Contexts = slices.Concat(inUse, where(e.Contexts, func(c *snapshot.Context) bool { return !c.InUse }))

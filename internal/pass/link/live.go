@@ -90,6 +90,9 @@ func (p *livePlan) planForShell() {
 	})
 	all := slices.Concat(p.ownContexts(own), p.sourceContexts())
 	p.chooseStart(all)
+	spare := p.spareContexts(all)
+	p.startOnSpare(spare)
+	all = append(all, spare...)
 	byName := map[string][]liveContext{}
 	for _, c := range all {
 		byName[c.Name] = append(byName[c.Name], c)

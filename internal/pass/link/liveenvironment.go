@@ -36,9 +36,11 @@ func shellArguments(provider snapshot.ClusterProvider) []string {
 
 func (p *livePlan) contextsOf(provider snapshot.ClusterProvider) []liveContext {
 	var all []liveContext
-	switch {
+	switch unwritten := unwrittenFor(p.Snapshot, provider, p.sources); {
 	case provider.Twin != nil:
-		return twinContexts(provider)
+		return twinContexts(provider.Twin, contextOf(provider, kube.Set{provider.Twin.Rendered[0].Rendering.Config}, ""))
+	case unwritten != nil:
+		return twinContexts(unwritten, provider.Context)
 	case provider.InDefaultFiles:
 		if c, found := p.contextIn(p.sources, p.plugin.Sources, contextOf(provider, p.sources, p.leadersCurrent())); found {
 			all = append(all, c)
@@ -73,11 +75,10 @@ func (p *livePlan) isAnothers(c *snapshot.Context) bool {
 			slices.ContainsFunc(own, func(r *snapshot.Root) bool { return r.Dir == c.Origin.Dir })
 }
 
-func twinContexts(provider snapshot.ClusterProvider) []liveContext {
-	twin := provider.Twin
+// twinContexts returns a twin's context as state has it, since the twin may not have been written yet.
+func twinContexts(twin *snapshot.File, name string) []liveContext {
 	from := twin.Rendered[0]
-	set := kube.Set{from.Rendering.Config}
-	target, found := set.Resolve(contextOf(provider, set, ""))
+	target, found := kube.Set{from.Rendering.Config}.Resolve(name)
 	if !found {
 		return nil
 	}

@@ -32,7 +32,7 @@ type usage struct {
 }
 
 // decideUse marks what Garden's environments in use and unwilt.yaml name. Where they name nothing, it marks what
-// Terraform renders and the current context, and reports that it went by that default.
+// Terraform renders, what was exported from state, and the current context, and reports that it went by that default.
 func decideUse(s *snapshot.Snapshot) (byDefault bool) {
 	u := usage{
 		Snapshot: s, byID: map[string]*snapshot.Context{}, byName: map[string]*snapshot.Context{},
@@ -51,6 +51,8 @@ func decideUse(s *snapshot.Snapshot) (byDefault bool) {
 	if !named {
 		u.useDefault()
 	}
+	u.useExports(!named)
+	u.useChosenTwins(!named)
 	u.missVanished(!named)
 	bindRules(s)
 	u.markOwn()
@@ -192,6 +194,9 @@ func (u usage) useProvider(provider *snapshot.ClusterProvider) {
 			files = u.open(provider.Twin.Path)
 		}
 		provider.ContextName = contextOf(*provider, files.set(), "")
+		if twin := unwrittenFor(u.Snapshot, *provider, files.set()); twin != nil && provider.Reads != snapshot.ReadsNoLive {
+			files = u.open(twin.Path)
+		}
 		if active {
 			u.useForGarden(*provider, files, provider.ContextName)
 		}

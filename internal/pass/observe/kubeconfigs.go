@@ -29,6 +29,7 @@ type kubeconfigSearch struct {
 	// byReal has each file, and rendered the states that write it, by its path with symlinks followed.
 	byReal   map[string]*snapshot.File
 	rendered map[string][]snapshot.Rendered
+	twins    map[string]bool
 	// firstApplies are the roots that Terraform is at work on and whose state has not been seen.
 	firstApplies []*snapshot.Root
 	installed    map[string]bool
@@ -40,7 +41,7 @@ func (k *kubeconfigReader) read(d draft) {
 	defer k.mounts.sweep()
 	defer k.leases.sweep()
 	search := &kubeconfigSearch{
-		draft: d, kubeconfigReader: k, links: textfile.Resolver{},
+		draft: d, kubeconfigReader: k, links: textfile.Resolver{}, twins: map[string]bool{},
 		byReal: map[string]*snapshot.File{}, rendered: map[string][]snapshot.Rendered{}, installed: map[string]bool{},
 	}
 	search.indexRenderings()
@@ -50,6 +51,7 @@ func (k *kubeconfigReader) read(d draft) {
 			d.FilesByPath[path] = search.file(path)
 		}
 	}
+	search.addExports()
 	if d.Live != nil {
 		search.addTwins()
 	}
@@ -115,11 +117,14 @@ func (s *kubeconfigSearch) file(path string) *snapshot.File {
 	}
 	f := &snapshot.File{
 		Path: path, Real: resolved, Name: s.Paths.Show(path), Rendered: s.rendered[resolved],
-		InProject: within(s.Paths.Project, resolved), LockedSince: kube.LockedSince(path),
+		InProject: within(s.Paths.Project, resolved), LockedSince: kube.LockedSince(path), IsTwin: s.twins[resolved],
 	}
 	s.byReal[resolved] = f
 	s.Files = append(s.Files, f)
 	s.load(f)
+	if f.IsTwin && f.Config != nil && !f.InFlux && outdated(f) {
+		f.Config, f.Err = nil, fs.ErrNotExist
+	}
 	left := len(f.Rendered) > 0 && s.Config.RenderedFiles == config.LeaveRendered
 	if left {
 		f.ReadOnly = snapshot.ErrLeft

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,9 +12,10 @@ import (
 	"github.com/unwilt/unwilt/internal/terraform"
 )
 
-// This file finds what can stand in for a rendered kubeconfig that a client cannot go by.
+// This file finds what can stand in for a kubeconfig in state that has no file which a client can go by.
 
 // addTwins gives each of Garden's roots a kubeconfig of its own under secrets/, where several roots render one file.
+// Each that a state holds and does not write gets one too. None is written before something uses it.
 func (s *kubeconfigSearch) addTwins() {
 	gardens := snapshot.RootsOf(s.Stacks)
 	for _, shared := range slices.Clone(s.Files) {
@@ -21,14 +23,32 @@ func (s *kubeconfigSearch) addTwins() {
 			if len(shared.Rendered) < 2 || !slices.Contains(gardens, rendered.Root) {
 				continue
 			}
-			name := "kubeconfig-" + statedir.Name(rendered.Root.Key()+shared.Real) + ".yaml"
-			path := filepath.Join(s.project.State.Secrets(), name)
-			s.rendered[kube.RealPath(path)] = []snapshot.Rendered{rendered}
-			twin := s.file(path)
-			twin.IsTwin, twin.ReadOnly, twin.Base = true, nil, filepath.Dir(s.project.State.Secrets())
-			s.FilesByPath[path], shared.Twins = twin, append(shared.Twins, twin)
+			shared.Twins = append(shared.Twins, s.twin(rendered, shared.Real))
 		}
 	}
+	for _, from := range unwritten(s.Roots) {
+		s.twin(from, from.Rendering.Name)
+	}
+}
+
+func (s *kubeconfigSearch) twin(from snapshot.Rendered, of string) *snapshot.File {
+	path := filepath.Join(s.project.State.Secrets(), "kubeconfig-"+statedir.Name(from.Root.Key()+of)+".yaml")
+	resolved := s.realPath(path)
+	s.rendered[resolved], s.twins[resolved] = []snapshot.Rendered{from}, true
+	twin := s.file(path)
+	twin.ReadOnly, twin.Base = nil, filepath.Dir(s.project.State.Secrets())
+	s.FilesByPath[path] = twin
+	return twin
+}
+
+// outdated reports whether a twin differs from state in more than a copy or a renewal can mend, and so is to be
+// written anew. Those follow only a token or a certificate, and the cluster that goes with it.
+func outdated(twin *snapshot.File) bool {
+	has, wanted := twin.Config, twin.Rendered[0].Rendering.Config
+	return !maps.Equal(has.Contexts, wanted.Contexts) || !maps.EqualFunc(has.Users, wanted.Users,
+		func(a, b *kube.User) bool {
+			return a.Who() == b.Who() && (a.Static() && b.Static() || a.PresentsSame(b) && has.SameClusters(wanted))
+		})
 }
 
 // fromState returns a file that an apply has deleted as state has it, or nil. In a shared state its tokens may be a
@@ -53,7 +73,7 @@ func fromState(f *snapshot.File) *kube.File {
 }
 
 // readBesideApply gives a root the state to go by while an apply runs. What that has saved so far may lack resources,
-// so it counts only if it adds a kubeconfig and has lost none, as in a first apply.
+// so it counts only if it has a new kubeconfig or cluster and has lost none, as in a first apply.
 func (s *stateReader) readBesideApply(r *snapshot.Root, file string) {
 	read := func(path string) *terraform.State {
 		return s.besideApply.file(path, func(path string) (*terraform.State, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
@@ -160,6 +161,9 @@ func (j *job) restore(ctx context.Context, f *snapshot.File) error {
 	content, err := kube.Apply([]byte(from.Rendering.Content.Reveal()), fields)
 	if err != nil {
 		return err
+	}
+	if f.IsTwin {
+		_ = os.Remove(f.Path) // an outdated one; if it stays, nothing is written
 	}
 	err = kube.CreateIn(context.WithoutCancel(ctx), f.Base, f.Path, content, func() error {
 		if applying(f, nil) {

@@ -31,8 +31,11 @@ type File struct {
 	// Rendered are the states that write it, the active ones first.
 	Rendered []Rendered
 	// Twins are unwilt's own copies, one for each of Garden's roots, of a file that several states write.
-	Twins  []*File
+	Twins []*File
+	// IsTwin says that it is one of those, or unwilt's own copy of a kubeconfig that a state holds and does not write.
 	IsTwin bool
+	// MayBeExport says that it lies where people put such a kubeconfig, and IsExport that it does come from one.
+	MayBeExport, IsExport bool
 	// InFlux says that it is being rewritten, as by an apply: it is neither judged nor touched.
 	InFlux bool
 	// LockedSince is when another program took kubectl's lock.
@@ -59,6 +62,9 @@ func (f *File) Renders(context string) bool {
 	_, found := f.Rendered[0].Rendering.Config.Contexts[context]
 	return found
 }
+
+// OnlyInState reports whether it is the twin of an output or an attribute.
+func (f *File) OnlyInState() bool { return f.IsTwin && f.Rendered[0].Rendering.File == "" }
 
 // ErrLeft is File.ReadOnly for one that could be written, and that the user wants left alone.
 var ErrLeft = errors.New(config.FileName + " has renderedFiles: leave")
