@@ -20,7 +20,7 @@ import (
 	"github.com/unwilt/unwilt/internal/system/secret"
 )
 
-// byCommand runs the user's command, which rewrites the file, or prints a token or an ExecCredential.
+// byCommand runs the user's command, which rewrites the file, or prints a token, an ExecCredential or a kubeconfig.
 type byCommand struct{}
 
 func (byCommand) Offer(t *snapshot.Token) (snapshot.Renewal, bool) {
@@ -46,7 +46,39 @@ func (byCommand) Renew(ctx context.Context, j Job) (Result, error) {
 			return Result{Credential: u.Credential, Written: true, Plugin: u.Plugin != nil, Moved: hasMoved(e, file)}, nil
 		}
 	}
+	if kube.MayBeKubeconfig(string(printed)) {
+		return fromKubeconfig(e, printed)
+	}
 	return parsePrinted(printed)
+}
+
+// fromKubeconfig takes the credential of a printed kubeconfig's user on the entry's own cluster: the one of the same
+// name, or else the only one. Servers such as k3s call every user "default", and give their own loopback address.
+func fromKubeconfig(e *snapshot.Entry, printed []byte) (Result, error) {
+	file, err := kube.Parse("", printed)
+	if err != nil {
+		return Result{}, fmt.Errorf("the command printed a kubeconfig that cannot be read: %w", err)
+	}
+	names := slices.DeleteFunc(file.UserNames(), func(name string) bool {
+		if e.Cluster() == nil {
+			return true
+		}
+		cluster := file.ClusterOf(name, e.Cluster().Identity)
+		return cluster == nil || !cluster.Identity.Same(e.Cluster().Identity)
+	})
+	if slices.Contains(names, e.User.Name) {
+		names = []string{e.User.Name}
+	}
+	switch {
+	case len(names) == 0:
+		return Result{}, errors.New("the command printed a kubeconfig with no user for this cluster")
+	case len(names) > 1:
+		return Result{}, errors.New("the command printed a kubeconfig with several users for this cluster, and none " +
+			"is called " + e.User.Name)
+	case file.Users[names[0]].Credential.Empty():
+		return Result{}, errors.New("the command printed a kubeconfig whose user has no token or certificate inside it")
+	}
+	return Result{Credential: file.Users[names[0]].Credential}, nil
 }
 
 // hasMoved reports whether a file that has been rewritten no longer has the entry's cluster for it.

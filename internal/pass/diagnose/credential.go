@@ -8,13 +8,21 @@ import (
 	"github.com/unwilt/unwilt/internal/credential"
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/action"
+	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/report"
 )
 
-// longestNotice keeps a year's certificate that nothing renews from being a warning for four months.
-const longestNotice = 7 * 24 * time.Hour
+// endsSoon reports whether a credential that is due is also near its end. Otherwise a year's certificate that nothing
+// renews would be a warning for four months. A certificate gets longer notice, since a new one may take a restart.
+func (d *diagnosis) endsSoon(info credential.Info, verdict credential.Verdict) bool {
+	notice := 7 * 24 * time.Hour
+	if info.Kind == report.Certificate {
+		notice = 30 * 24 * time.Hour
+	}
+	return verdict.Condition == credential.Due && d.reached(verdict.ExpiresAt.Add(-notice))
+}
 
 // verdict judges an entry's present credential.
 func (d *diagnosis) verdict(e *snapshot.Entry) credential.Verdict {
@@ -44,6 +52,7 @@ func (d *diagnosis) credential(e *snapshot.Entry) {
 	if verdict.Condition.Broken() {
 		d.shadowed(e, verdict)
 	}
+	d.deadInState(e)
 	switch {
 	case verdict.Condition == credential.Early:
 		d.find(d.symptom(e, verdict))
@@ -75,8 +84,20 @@ func (d *diagnosis) renewEntry(e *snapshot.Entry, verdict credential.Verdict) {
 		d.find(f.Advise("It is renewed once the other findings here are mended.", ""))
 	default:
 		d.scheduleRenewal(a)
-		d.find(d.aboutRenewal(a, f))
+		d.find(d.notReissued(a, verdict, d.aboutRenewal(a, f)))
 	}
+}
+
+// notReissued warns of a certificate near its end for which a renewal gave the same one. Unlike the issuer of a token,
+// a server such as k3s does not make the next by itself.
+func (d *diagnosis) notReissued(a *action.Renew, verdict credential.Verdict, f report.Finding) report.Finding {
+	info := a.Copy.Info
+	if info.Kind != report.Certificate || d.lastTry(a).Ending != memory.Deferred || !d.endsSoon(info, verdict) {
+		return f
+	}
+	f.Severity, f.Automatic = report.Warning, false
+	f.Message += " " + a.Copy.Token.Renewal.Source + " gives no newer one."
+	return f.Advise("Have the cluster issue a new certificate. Then", report.FixCommand)
 }
 
 // failsAhead finds a credential that is not due, and whose renewal is known not to work.
@@ -148,8 +169,7 @@ func (d *diagnosis) symptom(e *snapshot.Entry, verdict credential.Verdict) repor
 
 // unrenewable finds a credential that nothing renews, once it has ended or soon will.
 func (d *diagnosis) unrenewable(e *snapshot.Entry, verdict credential.Verdict) {
-	soon := verdict.Condition == credential.Due && d.reached(verdict.ExpiresAt.Add(-longestNotice))
-	if !verdict.Condition.Broken() && !soon {
+	if !verdict.Condition.Broken() && !d.endsSoon(e.Info, verdict) {
 		return
 	}
 	f := d.symptom(e, verdict)
@@ -163,8 +183,8 @@ func (d *diagnosis) unrenewable(e *snapshot.Entry, verdict credential.Verdict) {
 		f = f.Advise("Put the bare token there. `terraform output -raw NAME` prints one without quotes or a newline.", "")
 	case verdict.Condition == credential.Missing && link != nil:
 		f = f.Advise("Terraform rendered it empty. To see why,", "unwilt doctor")
-	case link != nil && link.Source != nil && link.Source.Renewable() != nil:
-		f = f.Advise(fmt.Sprintf("unwilt cannot renew it: %s.", link.Source.Renewable()), "")
+	case fetchedOnce(e) != "":
+		f = f.Advise(fetchedOnce(e)+" Tell unwilt how to get a new one, in "+config.FileName+".", "")
 		f.Snippet = commandRule(e)
 	case link != nil:
 		f = f.Advise("State does not show a source that a plan could read again, so apply the stack.",
@@ -177,8 +197,49 @@ func (d *diagnosis) unrenewable(e *snapshot.Entry, verdict credential.Verdict) {
 }
 
 func commandRule(e *snapshot.Entry) string {
-	return fmt.Sprintf("renew:\n  - {user: %q, file: %q, command: [your-command-that-prints-a-token]}\n",
-		e.User.Name, e.File.Name)
+	prints := "token"
+	if e.Info.Kind == report.Certificate {
+		prints = "kubeconfig"
+	}
+	return fmt.Sprintf("renew:\n  - {user: %q, file: %q, command: [your-command-that-prints-a-%s]}\n",
+		e.User.Name, e.File.Name, prints)
+}
+
+// fetchedOnce says why no apply would give an entry a new credential, or returns "".
+func fetchedOnce(e *snapshot.Entry) string {
+	if e.Link == nil {
+		return ""
+	}
+	switch by, once := e.Link.Rendering.FetchedOnce(e.User.Name); {
+	case !once:
+		return ""
+	case by == "":
+		return "State shows nothing that an apply would fetch again."
+	default:
+		return by + " got it once, when it was created, and an apply does not get another."
+	}
+}
+
+// deadInState finds a rendered file that has been given a new credential, while state keeps the dead one.
+func (d *diagnosis) deadInState(e *snapshot.Entry) {
+	link, why := e.Link, fetchedOnce(e)
+	if why == "" || link.Rendering.File == "" || !link.Root.Known() || link.User.Credential.Equal(e.Credential) {
+		return
+	}
+	inState := d.Judge(&e.Copy, link.User.Credential, link.Info)
+	if inState.Condition != credential.Expired && !d.endsSoon(link.Info, inState) {
+		return
+	}
+	f := report.CopyExpired.Finding(link.Root.Where, link.Rendering.Name, fmt.Sprintf(
+		"State still has the old %s, which %s. %s The next apply writes the old one back into %s.",
+		noun(e), d.ending(link.Info, inState), why, e.File.Name))
+	if e.Token.Renewal.By != "" {
+		d.find(f.WithSeverity(report.Info).Advise("unwilt then renews it again.", ""))
+		return
+	}
+	f.Snippet = commandRule(e)
+	d.find(f.WithSeverity(report.Warning).Advise("Have a data source fetch it. Or tell unwilt how to get a new one "+
+		"after each apply, in "+config.FileName+".", ""))
 }
 
 // shadowed finds a broken user that hides a working one of the same name in a later file.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/unwilt/unwilt/internal/pass/action"
 	"github.com/unwilt/unwilt/internal/pass/diagnose"
+	"github.com/unwilt/unwilt/internal/pass/observe"
 	"github.com/unwilt/unwilt/internal/rig/scene"
 )
 
@@ -82,8 +83,15 @@ func TestGreenIsEarned(t *testing.T) {
 	const execUser = "exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: /bin/sh}"
 	code := written("main.tf", `output "a" { value = 1 }`)
 	verdicts(t, map[string]verdictRow{
-		"a healthy project":           {then(gardenWith(localStack, namedProvider), applied(scene.Fresh)), well, ""},
-		"an empty folder":             {then(), unchecked, "Run unwilt in the project's folder"},
+		"a healthy project": {then(gardenWith(localStack, namedProvider), applied(scene.Fresh)), well, ""},
+		"an empty folder":   {then(), unchecked, "Run unwilt in the project's folder"},
+		"a clone with no root, and some info": {
+			func(s *scene.Scene) {
+				s.Write("infra/main.tf", "provider \"kubernetes\" { token = data.google_client_config.me.access_token }\n"+
+					"data \"google_client_config\" \"me\" {}\nresource \"kubernetes_namespace\" \"a\" {}\n")
+				s.Options.Checks = observe.InFull
+			}, "unchecked terraform.provider-credential/info ->", "Run unwilt in the project's folder",
+		},
 		"a fresh clone":               {code, unchecked, "once it has been applied"},
 		"a Garden's root, unapplied":  {then(code, gardenWith(localStack)), unchecked, "no state yet"},
 		"local-kubernetes, no config": {gardenWith(localProvider), unchecked, "Create the cluster"},
