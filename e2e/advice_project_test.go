@@ -157,3 +157,14 @@ func (p *advisee) workingTokens() []string {
 	}
 	return tokens
 }
+
+// renderedDead applies a root that writes an expired token into a file.
+func (p *advisee) renderedDead() {
+	p.client.Issue(rig.Expired)
+	p.apply(`data "external" "token" { program = ` + rig.JSON(p.client.MintCommand()) + ` }
+resource "local_file" "token" {
+  filename = "token"
+  content  = data.external.token.result.token
+}`)
+	p.client.Issue(rig.Token{})
+}

@@ -96,6 +96,17 @@ var credentialAdvice = []adviceCase{
 		p.Write(advisedRoot+"/my vars.tfvars", "token = "+rig.JSON(p.token(rig.Token{})))
 		p.Write("unwilt.yaml", "terraform: [{root: my infra, varFiles: [my vars.tfvars]}]\n")
 	}},
+	{code: report.CredentialOtherIdentity, has: "--accept-identity", seenBy: "fix", given: func(p *advisee) {
+		p.renewable(rig.Expired)
+		p.client.Issue(rig.Token{Subject: "colleague"})
+	}},
+	{code: report.CopyExpired, has: fixAdvice, given: func(p *advisee) {
+		p.renderedDead()
+	}},
+	{code: report.CopyExpired, has: applyAdvice, given: func(p *advisee) {
+		p.renderedDead()
+		p.Write("unwilt.yaml", "renderedFiles: leave\n")
+	}},
 	{code: report.CredentialRejected, has: fixAdvice, seenBy: "doctor", given: func(p *advisee) {
 		p.renewable(rig.Token{Forged: true})
 	}},
@@ -224,6 +235,13 @@ var stateAdvice = []adviceCase{
 		p.rendered(p.Read(advisedFile))
 		p.Write(advisedState+".backup", p.Read(advisedState))
 		p.Remove(advisedState)
+	}},
+	{code: report.StateRolledBack, has: "plan", shows: `"before" -> "after"`, given: func(p *advisee) {
+		root := p.apply(`output "a" { value = "before" }`)
+		p.Write(advisedRoot+"/main.tf", `output "a" { value = "after" }`)
+		root.Apply()
+		p.Unwilt("fix").OK()
+		p.Write(advisedState, p.Read(advisedState+".backup"))
 	}},
 	{code: report.StateErrored, has: "state push", given: func(p *advisee) {
 		root := p.apply(`output "a" { value = "before" }`)

@@ -197,7 +197,7 @@ func TestIssuerWhoseTokensAreAllRejectedIsBackedOff(t *testing.T) {
 	p := newCommandProject(t, rig.Token{Forged: true})
 	p.client.Issue(rig.Token{Forged: true})
 	p.Watch()
-	renewals := p.WaitForEvents(report.CredentialRenewed, 3)
+	renewals := p.WaitForEvents(report.RenewalFailed, 3)
 	if took := renewals[2].Time.Sub(renewals[0].Time); took < 2400*time.Millisecond {
 		t.Errorf("three renewals in %s", took)
 	}

@@ -130,7 +130,7 @@ func TestKubeconfigKeepsItsTokenUnlessStateHasABetterOne(t *testing.T) {
 		"an older one":     {inState: client.Mint(rig.Token{Age: 20 * time.Minute})},
 		"an empty one":     {inState: `""`},
 		"an undatable one": {inState: client.Mint(rig.Token{Opaque: "x"})},
-		"someone else's":   {client.Mint(rig.Token{Subject: "colleague"}), []report.Code{report.KubeconfigStale}},
+		"someone else's":   {client.Mint(rig.Token{Subject: "colleague"}), []report.Code{report.CredentialOtherIdentity}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

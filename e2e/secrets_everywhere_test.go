@@ -171,7 +171,9 @@ func (g *plantedProject) plantInTerraform() {
 		kubeconfig := g.cluster().Kubeconfig(dir, "token: "+token)
 		g.Write(dir+"/main.tf", "")
 		g.Write(dir+"/kubeconfig.yaml", kubeconfig)
-		g.Write(dir+"/terraform.tfstate", handState(nil, issuerInState(token), fileInState("kubeconfig.yaml", kubeconfig)))
+		g.Write(dir+"/terraform.tfstate", handState(rig.Outputs{"minted": token}, issuerInState(token),
+			fileInState("kubeconfig.yaml", kubeconfig), fileInState("rendered.env", "A="+token)))
+		g.Write(dir+"/rendered.env", "A="+token)
 	}
 	g.Write("unit/terragrunt.hcl", "")
 }
@@ -231,6 +233,7 @@ terraform:
   - {root: workspace, workspace: blue}
 garden: {url: %[2]q, keyEnv: OF_GARDEN}
 hooks: {secretEnv: INBOUND}
+env: {MINTED: "shown#minted"}
 webhooks: [{url: "%[2]s/hook/%s?id=%s", secretEnv: OUTBOUND}]
 renew:
   - {user: command, command: [renewer, --token, %s, --api-key=%s]}
@@ -306,6 +309,16 @@ func TestSecretsFromEveryPlaceAreHiddenWhenEveryProgramEchoesThem(t *testing.T) 
 	g.runCommands()
 	for _, line := range []string{"doctor --plan", "credential --context command", "login oidc"} {
 		g.note("unwilt "+line, g.Unwilt(strings.Fields(line)...).Output())
+	}
+	// They hand a secret over on standard output, and only there.
+	for _, line := range []string{
+		"output -raw session --root infra", "output -json --root infra", "output --root remote", "output -raw minted --root shown",
+		"output -raw database --root infra", "output absent", "env", "run -- true", "run --restart -- true",
+	} {
+		failed := g.Unwilt(strings.Fields(line)...)
+		if g.note("unwilt "+line, failed.Output()); failed.Code == 0 || failed.Stdout != "" {
+			t.Errorf("unwilt %s gave a value, and so no error to search", line)
+		}
 	}
 	g.note("unwilt explain", g.Stdin("Error: Unauthorized "+g.Read("~/echo")).Unwilt("explain").Output())
 	rig.Eventually(t, "a webhook", func() bool { return g.heard("a webhook", "renewer says") })

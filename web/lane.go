@@ -16,6 +16,7 @@ import (
 // markKinds are the events that are drawn, with the shape of each.
 var markKinds = map[report.EventType]struct{ shape, label string }{
 	report.CredentialRenewed:  {"renewal", "Renewed"},
+	report.CopyRenewed:        {"renewal", "Renewed"},
 	report.CredentialCopied:   {"renewal", "Copied from state"},
 	report.CredentialChanged:  {"change", "Changed by another program"},
 	report.RenewalFailed:      {"failure", "Renewal failed"},
@@ -33,7 +34,7 @@ var (
 		report.GardenCorrected, report.GardenEvicted, report.GardenReloaded, report.GardenReloadFailed,
 	}
 	valueMarks = []report.EventType{
-		report.CredentialChanged, report.CredentialCopied, report.CredentialRenewed,
+		report.CredentialChanged, report.CredentialCopied, report.CredentialRenewed, report.CopyRenewed,
 		report.OutputChanged, report.OutputRefreshed, report.OutputRenewed, report.RenewalFailed,
 	}
 )

@@ -21,6 +21,7 @@ type repairKind struct {
 
 var repairKinds = []repairKind{
 	{report.CredentialRenewed, "renew", "success"},
+	{report.CopyRenewed, "renew", "success"},
 	{report.RenewalDeferred, "renew", "deferred"},
 	{report.RenewalFailed, "renew", "failure"},
 	{report.CredentialCopied, "copy", "success"},

@@ -34,6 +34,7 @@ type overview struct {
 	inUse   []credentialRow
 	unused  []report.Credential
 	outputs []report.Chain
+	tokens  []report.Chain
 }
 
 type credentialRow struct {
@@ -47,9 +48,12 @@ func newOverview(r report.Report, now time.Time) overview {
 	o := overview{Report: r, now: now}
 	copies := map[string][]report.Copy{}
 	for _, chain := range r.Chains {
-		if chain.Kind == report.OutputChain {
+		switch chain.Kind {
+		case report.OutputChain:
 			o.outputs = append(o.outputs, chain)
-		} else {
+		case report.TokenChain:
+			o.tokens = append(o.tokens, chain)
+		default:
 			copies[chain.Subject] = chain.Copies
 		}
 	}

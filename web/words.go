@@ -43,6 +43,7 @@ func placeName(p report.Place) string {
 	return cmp.Or(map[report.Place]string{
 		report.InState: "Terraform state", report.InFile: "Kubeconfig", report.InCache: "Garden's cache",
 		report.InProcess: "Running Garden", report.AtServer: "API server",
+		report.InOutput: "Output", report.InRendered: "Rendered file", report.InResource: "Resource",
 	}[p], string(p))
 }
 
@@ -108,4 +109,9 @@ func lasted(d time.Duration) string {
 	default:
 		return fmt.Sprintf("%d days %d h", s/86400, s/3600%24)
 	}
+}
+
+// namesItself reports whether a chain may have several copies in such a place, so that each must say where it is.
+func namesItself(p report.Place) bool {
+	return p == report.InOutput || p == report.InRendered || p == report.InResource
 }

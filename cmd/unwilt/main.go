@@ -28,6 +28,14 @@ const (
 // errUnhealthy ends a command whose report, already printed, has an error finding, and a guard that has said no.
 var errUnhealthy = errors.New("there are error findings")
 
+// exitError ends a command with a code of its own. Its error, if it has one, is printed.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e *exitError) Error() string { return fmt.Sprint(e.err) }
+
 // app is what every command shares.
 type app struct {
 	dir, environment string
@@ -38,8 +46,16 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal is not waited out
 	a := &app{out: term.New(os.Stdout, os.Getenv), errOut: term.New(os.Stderr, os.Getenv)}
-	switch err := a.root().ExecuteContext(ctx); {
+	root := a.root()
+	root.SetArgs(withTwoDashes(root, os.Args[1:]))
+	err := root.ExecuteContext(ctx)
+	switch exit, own := errors.AsType[*exitError](err); {
 	case err == nil:
+	case own:
+		if exit.err != nil && !errors.Is(exit.err, context.Canceled) {
+			a.errOut.Block("", term.Plain, "unwilt: "+err.Error())
+		}
+		os.Exit(exit.code)
 	case errors.Is(err, errUnhealthy):
 		os.Exit(exitUnhealthy)
 	case errors.Is(err, context.Canceled):
@@ -78,6 +94,7 @@ Garden's cache and in a running Garden), finds the stale one, and refreshes it. 
 			a.up(), a.down(), a.restart(), a.watch(), a.list(), a.logs(), a.open(), a.pause(), a.resume(),
 		}},
 		{"Credentials:", []*cobra.Command{a.kubeconfig(), a.credential(), a.login()}},
+		{"Outputs for any program:", []*cobra.Command{a.output(), a.env(), a.run()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -29,7 +29,9 @@ func SameNamespace(a, b string) bool {
 }
 
 // NamesOwner reports whether both say whose they are.
-func (i Info) NamesOwner(other Info) bool { return i.Kind == report.JWT && other.Kind == report.JWT }
+func (i Info) NamesOwner(other Info) bool {
+	return i.Kind == report.JWT && other.Kind == report.JWT && i.Subject != "" && other.Subject != ""
+}
 
 // OtherOwner reports whether both name their owner, and the owners differ.
 func (i Info) OtherOwner(other Info) bool {

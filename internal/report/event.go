@@ -9,7 +9,8 @@ type EventType string
 const (
 	OutputChanged      EventType = "output.changed"
 	OutputRefreshed    EventType = "output.refreshed" // the user's command for an expiring output ran
-	OutputRenewed      EventType = "output.renewed"   // a plan gave a new token for an output
+	OutputRenewed      EventType = "output.renewed"   // its source gave a new token
+	CopyRenewed        EventType = "copy.renewed"     // in a rendered file that is no kubeconfig
 	CodeChanged        EventType = "code.changed"
 	CredentialChanged  EventType = "credential.changed" // by someone other than unwilt
 	CredentialRenewed  EventType = "credential.renewed"
@@ -44,7 +45,7 @@ var EventTypes = []EventType{
 	RenewalDeferred, RenewalFailed, KubeconfigRestored, PlanChecked, GardenEvicted, GardenReloaded,
 	GardenReloadFailed, RepairFailed, FindingOpened, FindingResolved, RepairsPaused, RepairsResumed,
 	HookReceived, WebhookFailed, OutputRenewed, GardenCorrected, ApplyStopped, ApplyAllowed,
-	GatewayReplayed, GatewayMoved, GatewayRehoused, ServiceStarted, ServiceStopped,
+	GatewayReplayed, GatewayMoved, GatewayRehoused, ServiceStarted, ServiceStopped, CopyRenewed,
 }
 
 // Event is one line of the timeline.

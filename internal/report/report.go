@@ -221,6 +221,7 @@ type ChainKind string
 const (
 	OutputChain     ChainKind = "output"
 	CredentialChain ChainKind = "credential"
+	TokenChain      ChainKind = "token"
 )
 
 // Copy is one link of a chain.
@@ -244,6 +245,11 @@ const (
 	InCache   Place = "cache"
 	InProcess Place = "process"
 	AtServer  Place = "server"
+
+	// These are in a token's chain.
+	InOutput   Place = "output"
+	InRendered Place = "rendered"
+	InResource Place = "resource"
 )
 
 // CopyStatus is the verdict on one copy.

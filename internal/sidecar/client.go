@@ -24,7 +24,17 @@ type Client struct {
 	Version string
 	// Doing, if set, is told what the owner is busy with.
 	Doing func(string)
+	// needsService says that it never stands in for the owner.
+	needsService bool
 }
+
+// OfService returns a client for requests that come too often for a command to become the owner each time.
+func (c Client) OfService() Client {
+	c.needsService = true
+	return c
+}
+
+var errNoService = errors.New("the service is not running. Run: unwilt up")
 
 func (c Client) doing(label string) {
 	if c.Doing != nil {
@@ -38,6 +48,9 @@ func (op operation[In, Out]) call(ctx context.Context, c Client, in In) (out Out
 	for waited := time.Duration(0); waited < handOverPatience; waited += handOverPoll {
 		if out, _, err = op.send(ctx, c, daemon.DialOwner, in); !errors.Is(err, daemon.ErrGone) {
 			return out, err
+		}
+		if c.needsService {
+			return out, errNoService
 		}
 		// With no folder for a lock there is no state to own, and repairs go on.
 		if claim, refused := daemon.Borrow(state); !errors.Is(refused, daemon.ErrRunning) {

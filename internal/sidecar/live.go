@@ -47,11 +47,8 @@ func serveKubeconfig(ctx context.Context, s *session, accepted []Move) (Live, er
 	for _, move := range accepted {
 		acceptMoves[move.ID] = move.To
 	}
-	// It must have the right server and CA, so its sources are brought up to date first.
-	kinds := []action.Kind{action.KindRestore, action.KindCopy, action.KindRoute, action.KindWriteLive}
 	answer, err := s.ask(ctx, loop.ViewOptions{Options: observe.Options{Live: true}}, loop.Request{
-		Ask:   diagnose.Ask{Anew: true, AcceptMoves: acceptMoves},
-		Wants: func(spec *action.Spec) bool { return slices.Contains(kinds, spec.Kind) },
+		Ask: diagnose.Ask{Anew: true, AcceptMoves: acceptMoves}, Wants: leadsToLive,
 	})
 	if err != nil {
 		return Live{}, err
@@ -61,6 +58,42 @@ func serveKubeconfig(ctx context.Context, s *session, accepted []Move) (Live, er
 		s.service.catchUp(ctx) // so that the gateway has moved before the next client calls
 	}
 	return liveOf(answer)
+}
+
+// leadsToLive also picks what brings its sources up to date, since it must have the right server and CA.
+func leadsToLive(spec *action.Spec) bool {
+	kinds := []action.Kind{action.KindRestore, action.KindCopy, action.KindRoute, action.KindWriteLive}
+	return slices.Contains(kinds, spec.Kind)
+}
+
+// EnsureLive is WriteLive for a script: it accepts no move, and pulls no state that the service has. It returns the path,
+// or "" and writes nothing where there is no kubeconfig at all.
+func (c Client) EnsureLive(ctx context.Context) (string, error) {
+	return ensureLiveOp.call(ctx, c, none{})
+}
+
+var ensureLiveOp = operation[none, string]{name: "ensure-live", inShell: true, run: serveEnsureLive}
+
+func serveEnsureLive(ctx context.Context, s *session, _ none) (string, error) {
+	view, err := s.open(loop.ViewOptions{Options: observe.Options{Live: true}, Inherits: s.sharesPulls()})
+	if err != nil {
+		return "", err
+	}
+	answer, err := s.loop.Ask(ctx, view, loop.Request{})
+	if err != nil {
+		return "", err
+	}
+	mayCome := func(f *snapshot.File) bool { return !f.Missing() || len(f.Rendered) > 0 }
+	if answer.Snapshot.ShellErr == nil && !slices.ContainsFunc(answer.Snapshot.Files, mayCome) {
+		return "", nil
+	}
+	if slices.ContainsFunc(answer.Actions, func(a action.Action) bool { return leadsToLive(a.About()) }) {
+		if answer, err = s.loop.Ask(ctx, view, loop.Request{Wants: leadsToLive}); err != nil {
+			return "", err
+		}
+	}
+	live, err := liveOf(answer)
+	return live.Path, err
 }
 
 func liveOf(answer loop.Answer) (Live, error) {

@@ -37,11 +37,24 @@ func (s *service) passed(pass *loop.Pass, err error) {
 		return
 	}
 	s.files.Watch(pass.Snapshot.Watch)
+	s.followApplies(pass.Snapshot)
 	s.keepConfig(pass.Snapshot)
 	s.publish(*pass)
 	if s.tidy == nil || s.project.Now().Sub(pass.Snapshot.Time) > largePass {
 		s.tidySoon()
 	}
+}
+
+// followApplies has a pass made whenever Terraform starts in a root whose state is remote. An apply there changes no file
+// on this machine, and shows only among the processes, for as long as it runs.
+func (s *service) followApplies(snap *snapshot.Snapshot) {
+	var records []string
+	for _, pull := range snap.Pulls {
+		if pull.Root.Shared() {
+			records = append(records, pull.Root.BackendRecord())
+		}
+	}
+	s.seesApplies.Store(s.opens.Watch(records, s.loop.Changed))
 }
 
 // stalled returns the last pass with only the reason why there is no newer one.

@@ -16,6 +16,7 @@ import (
 	"github.com/unwilt/unwilt/internal/output/notify"
 	"github.com/unwilt/unwilt/internal/output/timeline"
 	"github.com/unwilt/unwilt/internal/pass/observe"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project"
 	"github.com/unwilt/unwilt/internal/project/config"
 	"github.com/unwilt/unwilt/internal/project/statedir"
@@ -48,8 +49,11 @@ type service struct {
 	view     *loop.View
 	latest   atomic.Pointer[loop.Pass]
 	// readAt is when something last asked for a report or a credential, in seconds since 1970.
-	readAt atomic.Int64
-	logins logins
+	readAt      atomic.Int64
+	readOutputs readOutputs
+	// seesApplies says that it hears of every run of Terraform in the roots whose state is remote.
+	seesApplies atomic.Bool
+	logins      logins
 	// tasks are those that may outlive a request.
 	tasks sync.WaitGroup
 
@@ -60,6 +64,7 @@ type service struct {
 	started    chan error
 	keptConfig *secret.Value
 	tidy       *time.Timer
+	opens      watcher.Opens
 }
 
 // Watch runs the service until ctx ends.
@@ -87,6 +92,7 @@ func Watch(ctx context.Context, p *project.Project, options ServiceOptions) erro
 	s.url = dashboardURL(s.listener.Addr().(*net.TCPAddr))
 	s.files = watcher.New(watcher.Options{Poll: options.Poll, Log: s.Log})
 	defer s.files.Close()
+	defer s.opens.Close()
 	defer s.endHistory()
 	return s.run(ctx)
 }
@@ -127,6 +133,7 @@ func (s *service) makeFirstPass(ctx context.Context) error {
 		Options: observe.Options{Checks: observe.AsWarnings},
 		Service: &loop.Service{
 			Observes: s.Observe, Passed: s.passed, ReadAt: func() time.Time { return time.Unix(s.readAt.Load(), 0) },
+			ReadOutputs: func() []snapshot.OutputRef { return s.readOutputs.recent(s.project.Now()) },
 		},
 	})
 	if err != nil {

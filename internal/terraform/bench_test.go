@@ -1,7 +1,6 @@
 package terraform
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -31,7 +30,7 @@ func BenchmarkParseState(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := parseState(bytes.NewReader(text), "."); err != nil {
+				if _, err := parseState(inMemory(text), "."); err != nil {
 					b.Fatal(err)
 				}
 			}

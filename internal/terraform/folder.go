@@ -87,7 +87,7 @@ func Inspect(dir string, getenv func(string) string) *Folder {
 			}
 		}
 	}
-	path := filepath.Join(f.DataDir, stateName)
+	path := f.BackendRecord()
 	data := f.read(path)
 	f.settings = backendSettings(data)
 	if len(bytes.TrimSpace(data)) > 0 && json.Unmarshal(data, &record) != nil {
@@ -123,6 +123,9 @@ func Inspect(dir string, getenv func(string) string) *Folder {
 	f.findTerragrunt()
 	return f
 }
+
+// BackendRecord returns the file in which `init` has recorded the backend. Every command of Terraform's opens it.
+func (f *Folder) BackendRecord() string { return filepath.Join(f.DataDir, stateName) }
 
 func (f *Folder) readModules() {
 	var manifest struct {

@@ -1,7 +1,6 @@
 package terraform
 
 import (
-	"bytes"
 	"encoding/base64"
 	"fmt"
 	"slices"
@@ -148,11 +147,11 @@ func TestAnOutputPastTheLimitIsRefusedByName(t *testing.T) {
 	tiny := func(size int) []byte {
 		return state(`"a": {"value": 1}, "many" : {"value": [` + strings.Repeat("1,", size/2) + `1]}`)
 	}
-	if s, err := parseState(bytes.NewReader(tiny(maxOutputSize-100)), "."); err != nil || len(s.Outputs) != 2 {
+	if s, err := parseState(inMemory(tiny(maxOutputSize-100)), "."); err != nil || len(s.Outputs) != 2 {
 		t.Errorf("within the limit: %v", err)
 	}
 	for _, size := range []int{maxOutputSize, 2 * maxOutputSize} {
-		_, err := parseState(bytes.NewReader(tiny(size)), ".")
+		_, err := parseState(inMemory(tiny(size)), ".")
 		if err == nil || err.Error() != `its output "many" is larger than the limit of 16 MiB` {
 			t.Errorf("%d bytes: %v", size, err)
 		}

@@ -1,7 +1,6 @@
 package terraform
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -265,7 +264,7 @@ func (r Root) Secrets(environ []string) []secret.Value {
 		text, _ := textfile.ReadText(path, maxRecordSize) // what Terraform cannot read, it cannot echo
 		found.AddFile(path, text)
 	}
-	record, _ := textfile.ReadText(filepath.Join(r.DataDir, stateName), maxRecordSize)
+	record, _ := textfile.ReadText(r.BackendRecord(), maxRecordSize)
 	found.AddFile(stateName+".json", record)
 	return found.Values
 }
@@ -318,7 +317,7 @@ func (run Runner) Pull(ctx context.Context, r Root) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseState(bytes.NewReader(text), r.Dir)
+	return parseState(inMemory(text), r.Dir)
 }
 
 // withSummary adds Terraform's first error line to the cause of a failed run.

@@ -1,11 +1,14 @@
 package terraform
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 
@@ -21,12 +24,11 @@ const (
 var errInvalidJSON = errors.New("it is not valid JSON")
 
 // A managed resource that has none of these words neither renders a kubeconfig nor holds a token.
-var tokenWords = [][]byte{
-	[]byte("token"), []byte("kube_config"), []byte("kubeconfig"), []byte(`"local_`), []byte("master_auth"),
-	// These start with a rare letter, which makes the search faster: expires_at or expiration, lease_duration,
-	// a JWT, Google's token and EKS's.
-	[]byte("xpir"), []byte("_duration"), []byte("yJ"), []byte("ya29."), []byte("k8s-aws-v1."),
-}
+var tokenWords = append([]string{"token", "kube_config", "kubeconfig", `"local_`, "master_auth"}, datingWords...)
+
+// datingWords are in all that has a token whose end is known: expires_at or expiration, lease_duration, a JWT, Google's
+// token and EKS's. They start with a rare letter, which makes the search faster.
+var datingWords = []string{"xpir", "_duration", "yJ", "ya29.", "k8s-aws-v1."}
 
 // slimmer copies a state's JSON as it streams past, with {} in place of each resource that is of no interest, so
 // that memory does not grow with the state. It also bounds nesting before a recursive parser sees it.
@@ -39,10 +41,15 @@ type slimmer struct {
 	start  int
 	// tools are those of which a resource has been kept, to show who wrote the state.
 	tools []Tool
+	// left are the places in the stream of the resources that were left out, and skipped is how much out lacks so far.
+	left    []span
+	skipped int
 }
 
+type span struct{ start, length int }
+
 // slim returns valid JSON, or tells a file that is empty or cut off from one that is garbage.
-func slim(r io.Reader) ([]byte, error) {
+func slim(r io.Reader) ([]byte, []span, error) {
 	var s slimmer
 	block := make([]byte, 64<<10)
 	for {
@@ -50,26 +57,27 @@ func slim(r io.Reader) ([]byte, error) {
 		text := block[:n]
 		if len(s.out) == 0 {
 			text = bytes.TrimLeft(text, " \t\r\n")
+			s.skipped += n - len(text)
 			if len(text) > 0 && text[0] != '{' {
-				return nil, errors.New("it is not JSON")
+				return nil, nil, errors.New("it is not JSON")
 			}
 		}
 		if err := s.add(text); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		switch {
 		case readErr == nil:
 			continue
 		case !errors.Is(readErr, io.EOF):
-			return nil, readErr
+			return nil, nil, readErr
 		case len(s.out) == 0:
-			return nil, ErrEmpty
+			return nil, nil, ErrEmpty
 		case s.depth > 0:
-			return nil, ErrTruncated
+			return nil, nil, ErrTruncated
 		case !gjson.ValidBytes(s.out):
-			return nil, errInvalidJSON
+			return nil, nil, errInvalidJSON
 		}
-		return s.out, nil
+		return s.out, s.left, nil
 	}
 }
 
@@ -149,7 +157,9 @@ func (s *slimmer) close() error {
 	case !s.inList:
 		return s.checkOutputSize()
 	case s.canDrop(s.out[s.start:]) && gjson.ValidBytes(s.out[s.start:]):
-		s.out = append(s.out[:s.start], "{}"...)
+		length := len(s.out) - s.start
+		s.left = append(s.left, span{s.skipped + s.start, length})
+		s.out, s.skipped = append(s.out[:s.start], "{}"...), s.skipped+length-len("{}")
 	}
 	return nil
 }
@@ -173,5 +183,30 @@ func (s *slimmer) canDrop(resource []byte) bool {
 		s.tools = append(s.tools, tool)
 		return false
 	}
-	return !slices.ContainsFunc(tokenWords, func(word []byte) bool { return bytes.Contains(resource, word) })
+	return !slices.ContainsFunc(tokenWords, func(word string) bool { return strings.Contains(asText(resource), word) })
+}
+
+// asText does not copy, so the bytes must not change while the text is in use.
+func asText(data []byte) string { return unsafe.String(unsafe.SliceData(data), len(data)) }
+
+// reread returns, as a JSON list, the resources that slim has left out of a stream and that a sieve passes. A token's
+// source may come after its copies, so they cannot be told in one reading.
+func reread(r io.Reader, left []span, likely sieve) (string, error) {
+	stream, at := bufio.NewReaderSize(r, 64<<10), 0
+	var resource []byte
+	var kept []string
+	for _, place := range left {
+		resource = slices.Grow(resource[:0], place.length)[:place.length]
+		_, _ = stream.Discard(place.start - at) // the read says so too
+		if _, err := io.ReadFull(stream, resource); err != nil {
+			return "", ErrTruncated
+		}
+		if at = place.start + place.length; likely.passes(asText(resource)) {
+			if !gjson.ValidBytes(resource) {
+				return "", ErrTruncated // it is being written
+			}
+			kept = append(kept, string(resource))
+		}
+	}
+	return "[" + strings.Join(kept, ",") + "]", nil
 }

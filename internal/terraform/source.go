@@ -63,10 +63,13 @@ func (s *Source) Longest(provider tfcode.Settings, getenv func(string) string) t
 	return time.Duration(seconds) * time.Second
 }
 
+// Leased reports whether all that it gave ends with one of Vault's leases.
+func (s *Source) Leased() bool { return s.leased }
+
 // MakesAccounts reports whether each of its tokens may be of a new service account.
 func (s *Source) MakesAccounts() bool { return s.Type == "vault_kubernetes_service_account_token" }
 
-// Sources returns those of the state's kubeconfigs and outputs.
+// Sources returns those of the state's kubeconfigs, outputs and holders.
 func (s *State) Sources() []*Source {
 	var sources []*Source
 	for _, rendering := range s.Renderings {
@@ -76,6 +79,9 @@ func (s *State) Sources() []*Source {
 		if token.Source != nil {
 			sources = append(sources, token.Source)
 		}
+	}
+	for _, h := range s.Holders {
+		sources = append(sources, h.Source)
 	}
 	return sources
 }
@@ -106,6 +112,9 @@ var issuedOnce = sync.OnceValue(func() *regexp.Regexp {
 
 // Renewable returns nil if a read-only plan can reissue the token, and else an error that says what would.
 func (s *Source) Renewable() error {
+	if tfcode.ReadsOutputs(s.Type) {
+		return fmt.Errorf("%s only reads it from another root's state, where it is as old", s.Address)
+	}
 	if s.Data || !issuedOnce().MatchString(s.Type) {
 		return nil
 	}
@@ -165,7 +174,7 @@ func longestPlainRun(text string) string {
 func (s *Source) rank() int {
 	rank := 0
 	for _, better := range []bool{
-		slices.Contains(knownIssuers, s.Type), s.Data, !isArgument(s.path), !slices.Contains(s.path, inside),
+		slices.Contains(knownIssuers, s.Type), !carries(s.Type), s.Data, !isArgument(s.path), !slices.Contains(s.path, inside),
 	} {
 		rank *= 2
 		if better {

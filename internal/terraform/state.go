@@ -1,12 +1,12 @@
 package terraform
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
-	"unsafe"
 
 	"github.com/tidwall/gjson"
 
@@ -36,6 +36,11 @@ type State struct {
 	OutputsDigest secret.Fingerprint
 	// Sensitive names the outputs that are marked so.
 	Sensitive map[string]bool
+	// Types has each output's type, as JSON, and Exact the values whose numbers Outputs may have rounded.
+	Types map[string]string
+	Exact map[string]secret.Value
+	// Holders are the resources that have a copy of a token.
+	Holders []*Holder
 	// Renderings are the kubeconfigs in it.
 	Renderings []*Rendering
 	// OutputTokens are the tokens that the outputs carry.
@@ -46,6 +51,10 @@ type State struct {
 	ClientCerts map[string]bool
 	// Logins are what a provider block may log in with, by attribute without instance keys or list indexes.
 	Logins map[string]secret.Value
+
+	issued []issued
+	// writers are the addresses of the resources that write a file, if any token is issued.
+	writers []string
 }
 
 // instance is one resource instance. Its strings point into the state's text, so what is kept must be cloned.
@@ -59,28 +68,36 @@ type instance struct {
 
 // ReadState reads a local state file; dir is its root, against which file names in it are resolved.
 func ReadState(path, dir string) (*State, error) {
-	f, err := textfile.OpenText(path, maxStateSize)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return parseState(f, dir)
+	return parseState(func() (io.ReadCloser, error) { return textfile.OpenText(path, maxStateSize) }, dir)
+}
+
+// opener gives a state's text from its start.
+type opener func() (io.ReadCloser, error)
+
+func inMemory(text []byte) opener {
+	return func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(text)), nil }
 }
 
 // parseState reads a state of version 3 or 4, and decodes only what it keeps.
-func parseState(r io.Reader, dir string) (*State, error) {
-	text, err := slim(r)
+func parseState(open opener, dir string) (*State, error) {
+	stream, err := open()
+	if err != nil {
+		return nil, err
+	}
+	text, left, err := slim(stream)
+	stream.Close()
 	if err != nil {
 		return nil, textfile.Cause(err)
 	}
 	// Nothing else refers to the text, and a copy would double the memory that a large state takes.
-	top := fields(gjson.Parse(unsafe.String(unsafe.SliceData(text), len(text))))
+	top := fields(gjson.Parse(asText(text)))
 	if top["encrypted_data"].Exists() {
 		return nil, ErrEncrypted
 	}
 	s := &State{
 		Lineage: strings.Clone(top["lineage"].Str), Serial: top["serial"].Int(),
 		Outputs: outputs.Set{}, Sensitive: map[string]bool{}, ClientCerts: map[string]bool{},
+		Types: map[string]string{}, Exact: map[string]secret.Value{},
 	}
 	var instances []instance
 	switch version := top["version"]; {
@@ -100,7 +117,25 @@ func parseState(r io.Reader, dir string) (*State, error) {
 	s.findLogins(instances)
 	s.findOutputTokens(instances, names)
 	s.OutputsDigest = s.Outputs.Fingerprint()
+	err = s.findHolders(instances, dir, func(likely sieve) ([]instance, error) { return s.readLeft(open, left, likely) })
+	if err != nil {
+		return nil, err
+	}
 	return s, nil
+}
+
+// readLeft returns those of the instances that slim has left out which a sieve passes.
+func (s *State) readLeft(open opener, left []span, likely sieve) ([]instance, error) {
+	if len(left) == 0 {
+		return nil, nil
+	}
+	stream, err := open()
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	resources, err := reread(stream, left, likely)
+	return s.readResources(gjson.Parse(resources)), err
 }
 
 func fields(object gjson.Result) map[string]gjson.Result {
@@ -115,12 +150,14 @@ func (s *State) readOutputs(all gjson.Result) {
 		return
 	}
 	for key, output := range all.ForEach {
-		var value gjson.Result
+		var value, kind gjson.Result
 		sensitive := false
 		for field, content := range output.ForEach {
 			switch field.Str {
 			case "value":
 				value = content
+			case "type":
+				kind = content
 			case "sensitive":
 				sensitive = content.Bool()
 			}
@@ -128,9 +165,26 @@ func (s *State) readOutputs(all gjson.Result) {
 		if value.Exists() {
 			name := strings.Clone(key.Str)
 			s.Outputs.Put(name, []byte(value.Raw))
-			s.Sensitive[name] = sensitive
+			s.Sensitive[name], s.Types[name] = sensitive, strings.Clone(kind.Get("@ugly").Raw)
+			if strings.Contains(kind.Raw, `"number"`) && hasLongNumber(value.Raw) {
+				s.Exact[name] = secret.New(strings.Clone(value.Raw))
+			}
 		}
 	}
+}
+
+// hasLongNumber reports whether text has more digits in a row than a float64 keeps.
+func hasLongNumber(text string) bool {
+	const exactDigits = 15
+	run := 0
+	for i := range len(text) {
+		if c := text[i]; c != '.' && (c < '0' || c > '9') {
+			run = 0
+		} else if run++; run > exactDigits {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *State) readResources(resources gjson.Result) []instance {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,7 +35,7 @@ var (
 
 // parse reads a byte at a time, so that every boundary between two reads is tried.
 func parse(data []byte, dir string) (*State, error) {
-	return parseState(iotest.OneByteReader(bytes.NewReader(data)), dir)
+	return parseState(func() (io.ReadCloser, error) { return io.NopCloser(iotest.OneByteReader(bytes.NewReader(data))), nil }, dir)
 }
 
 func resource(mode, kind, attributes string) string {
@@ -125,7 +126,7 @@ func TestATokenThatThePlanGotForAnotherClusterIsRefused(t *testing.T) {
 func TestResourcesOfNoInterestAreNotHeldButAreStillChecked(t *testing.T) {
 	plain := `{"mode": "managed", "provider": "registry.opentofu.org/a/b", "instances": [{"attributes": {"id": "}\\\\"}}]}`
 	many := append(slices.Repeat([]string{plain}, 1000), rendered)
-	if text, err := slim(bytes.NewReader(state("", many...))); err != nil || len(text) > 5000 {
+	if text, _, err := slim(bytes.NewReader(state("", many...))); err != nil || len(text) > 5000 {
 		t.Errorf("%d bytes are held: %v", len(text), err)
 	}
 	if s, err := parse(state("", many...), "/root"); err != nil || s.Tool != OpenTofu || len(s.Renderings) != 1 {

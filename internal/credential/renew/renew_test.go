@@ -121,9 +121,9 @@ func TestClientCredentials(t *testing.T) {
 	type grant struct{ settings, token, fails string }
 	const secret = "clientSecretEnv: SECRET, audience: k8s, "
 	scene.Table(t, map[string]grant{
-		"give the ID token":            {settings: secret + `issuer: "ISSUER"`, token: "e30."},
+		"give the ID token":            {settings: secret + `issuer: "ISSUER"`, token: "eyJ"},
 		"or the access token if asked": {settings: secret + `issuer: "ISSUER/", useAccessToken: true`, token: "made-up-access"},
-		"need no discovery":            {settings: secret + `tokenURL: "ISSUER/token"`, token: "e30."},
+		"need no discovery":            {settings: secret + `tokenURL: "ISSUER/token"`, token: "eyJ"},
 		"need their secret":            {settings: `clientSecretEnv: UNSET, issuer: "ISSUER"`, fails: "UNSET, which"},
 	}, func(t *testing.T, s *scene.Scene, c grant) {
 		issuer := withOAuth2(s, c.settings)

@@ -46,8 +46,10 @@ func NewRenew(c *snapshot.Copy, e *snapshot.Entry, verdict credential.Verdict) *
 		a.Spec = onEntry(KindRenew, e, report.CredentialRenewed, "renew")
 	} else {
 		a.Spec = Spec{
-			Kind: KindRenew, Subject: c.ID, For: c.Fingerprint(), ForGarden: true,
-			Event: report.OutputRenewed, Verb: "renew the token in",
+			Kind: KindRenew, Subject: c.ID, For: c.Fingerprint(), Event: report.CopyRenewed, Verb: "renew the token in",
+		}
+		if c.Shown.Place == report.InOutput {
+			a.Event, a.ForGarden = report.OutputRenewed, true
 		}
 	}
 	a.Inputs, a.SpendsLogin, a.RetryBy = renewal.Inputs, renewal.Client != "", verdict.UsableUntil

@@ -43,6 +43,8 @@ type Claimed struct {
 	Fingerprint secret.Fingerprint
 	// ExpiresAt is its issuer's word, if any.
 	ExpiresAt time.Time
+	// From is the key of its source in state, if any.
+	From secret.Fingerprint
 }
 
 // Tried is what the clusters made of a credential that no copy held yet.

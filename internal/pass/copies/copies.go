@@ -3,10 +3,14 @@
 // trying are the same for all, and are not here.
 package copies
 
-import "github.com/unwilt/unwilt/internal/pass/snapshot"
+import (
+	"github.com/unwilt/unwilt/internal/credential"
+	"github.com/unwilt/unwilt/internal/pass/snapshot"
+	"github.com/unwilt/unwilt/internal/terraform"
+)
 
 // kinds each return their copies, with a Token that names the source.
-var kinds = []func(*snapshot.Snapshot) []*snapshot.Copy{inOutputs}
+var kinds = []func(*snapshot.Snapshot) []*snapshot.Copy{inOutputs, handedOver, inFiles, inResources}
 
 // Find returns the copies of every kind.
 func Find(s *snapshot.Snapshot) (found []*snapshot.Copy) {
@@ -14,4 +18,12 @@ func Find(s *snapshot.Snapshot) (found []*snapshot.Copy) {
 		found = append(found, kind(s)...)
 	}
 	return found
+}
+
+// held returns the copy that a resource has in state.
+func held(s *snapshot.Snapshot, r *snapshot.Root, h *terraform.Holder) *snapshot.Copy {
+	return &snapshot.Copy{
+		Token:      &snapshot.Token{Root: r, Source: h.Source, As: r.Root},
+		Credential: credential.Credential{Token: h.Token}, Hints: s.SourceHints(r, h.Source),
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/unwilt/unwilt/internal/system/secret"
 	"github.com/unwilt/unwilt/internal/system/words"
 	"github.com/unwilt/unwilt/internal/terraform"
+	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )
 
 // output is a token in root outputs. State keeps the old one, so a new one goes into the root's overlay, from which
@@ -23,16 +24,13 @@ type output struct{ *snapshot.OutputCopy }
 
 // inOutputs finds the tokens in outputs that matter, and puts the renewed ones into their feeds.
 func inOutputs(s *snapshot.Snapshot) (found []*snapshot.Copy) {
-	rules := map[string]*config.Renewal{}
-	for i, rule := range s.Config.Renew {
-		if rule.Output != "" {
-			rules[rule.Output] = &s.Config.Renew[i]
-		}
-	}
 	fed := map[*snapshot.Root]bool{}
 	for _, f := range s.Feeds {
-		tokens := tokensOf(s, f.Root, f, f.Stack.Uses, rules)
-		overlayTokens(f, tokens)
+		tokens := tokensOf(s, snapshot.OutputCopy{Root: f.Root, Feed: f}, f.Stack.Uses)
+		f.Overlaid = len(f.Root.Forgotten.Outputs) > 0
+		if slices.ContainsFunc(tokens, isRenewed) {
+			f.Outputs, f.Overlaid = withRenewed(f.Root, maps.Clone(f.Outputs), tokens), true
+		}
 		if f.Wanted && !fed[f.Root] {
 			fed[f.Root] = true
 			s.Outputs = append(s.Outputs, tokens...)
@@ -50,8 +48,13 @@ func inOutputs(s *snapshot.Snapshot) (found []*snapshot.Copy) {
 		used := func(name string) bool {
 			return slices.ContainsFunc(stacksOf[r], func(stack *snapshot.Stack) bool { return stack.Uses(name) })
 		}
-		if r.Active && !fed[r] {
-			s.Outputs = append(s.Outputs, tokensOf(s, r, nil, used, rules)...)
+		if !r.Active || fed[r] {
+			continue
+		}
+		for _, t := range tokensOf(s, snapshot.OutputCopy{Root: r}, used) {
+			if t.Handed = !slices.ContainsFunc(t.Names, used); !t.Handed || t.HasCommand() {
+				s.Outputs = append(s.Outputs, t)
+			}
 		}
 	}
 	for _, t := range s.Outputs {
@@ -60,16 +63,23 @@ func inOutputs(s *snapshot.Snapshot) (found []*snapshot.Copy) {
 	return found
 }
 
-// tokensOf returns the tokens of a root that are in a used output, or in one that a rule names, and that fall due.
-func tokensOf(
-	s *snapshot.Snapshot, r *snapshot.Root, f *snapshot.Feed, used func(string) bool, rules map[string]*config.Renewal,
-) []*snapshot.OutputCopy {
+// tokensOf returns a copy like the one given for each token of its root that is in a used output, or in one that a rule
+// names, and that falls due.
+func tokensOf(s *snapshot.Snapshot, like snapshot.OutputCopy, used func(string) bool) []*snapshot.OutputCopy {
+	r := like.Root
 	if r.State == nil {
 		return nil
 	}
+	rules := map[string]*config.Renewal{}
+	for i, rule := range s.Config.Renew {
+		if rule.Output != "" {
+			rules[rule.Output] = &s.Config.Renew[i]
+		}
+	}
 	var tokens []*snapshot.OutputCopy
 	for _, inState := range withRuled(r.State, rules) {
-		t := &snapshot.OutputCopy{Root: r, InState: inState, Feed: f}
+		t := new(like)
+		t.InState = inState
 		for _, name := range slices.Sorted(slices.Values(inState.Outputs)) {
 			if t.Rule == nil {
 				t.Rule = rules[name]
@@ -118,6 +128,7 @@ func withRuled(state *terraform.State, rules map[string]*config.Renewal) []*terr
 func complete(s *snapshot.Snapshot, t *snapshot.OutputCopy) {
 	r, source := t.Root, t.InState.Source
 	t.ID, t.Name, t.Place = r.OutputID(t.Names[0]), "output "+words.List(t.Names), output{t}
+	t.Shown = report.Copy{Place: report.InOutput, Where: words.List(t.Names)}
 	t.Token = &snapshot.Token{Root: r, Source: source, As: r.Root}
 	if t.Feed != nil {
 		t.Token.As = t.Feed.AsLastApplied()
@@ -147,47 +158,50 @@ func complete(s *snapshot.Snapshot, t *snapshot.OutputCopy) {
 
 func renewalOf(t *snapshot.OutputCopy) (overlay.Renewed, bool) {
 	renewed, ok := t.Root.Overlay.Renewed[t.InState.Token.Fingerprint()]
-	return renewed, ok && t.Feed != nil && !t.HasCommand()
+	return renewed, ok && (t.Feed != nil || t.Handed) && !t.HasCommand()
 }
 
-// overlayTokens puts the outputs that renewals gave in place of state's, the latest last.
-func overlayTokens(f *snapshot.Feed, tokens []*snapshot.OutputCopy) {
-	f.Overlaid = len(f.Root.Forgotten.Outputs) > 0
-	renewed := slices.DeleteFunc(slices.Clone(tokens), func(t *snapshot.OutputCopy) bool {
-		_, ok := renewalOf(t)
-		return !ok
-	})
-	if len(renewed) == 0 {
-		return
-	}
+func isRenewed(t *snapshot.OutputCopy) bool {
+	_, renewed := renewalOf(t)
+	return renewed
+}
+
+// withRenewed puts the outputs that renewals gave in the place of state's, the latest last, and returns them.
+func withRenewed(r *snapshot.Root, values outputs.Set, tokens []*snapshot.OutputCopy) outputs.Set {
+	renewed := slices.DeleteFunc(slices.Clone(tokens), func(t *snapshot.OutputCopy) bool { return !isRenewed(t) })
 	slices.SortStableFunc(renewed, func(a, b *snapshot.OutputCopy) int {
 		first, _ := renewalOf(a)
 		second, _ := renewalOf(b)
 		return first.At.Compare(second.At)
 	})
-	f.Outputs, f.Overlaid = maps.Clone(f.Outputs), true
 	for _, t := range renewed {
 		renewal, _ := renewalOf(t)
 		for _, name := range t.InState.Outputs {
-			if swapped, found := overlay.Swap(f.Outputs[name], t.InState.Token, t.Credential.Token); found {
-				f.Outputs[name] = swapped
+			if swapped, found := overlay.Swap(values[name], t.InState.Token, t.Credential.Token); found {
+				values[name] = swapped
 			}
 		}
 		for name, planned := range renewal.Outputs {
-			if renewal.Over[name] == f.Root.State.Outputs[name].Fingerprint() {
-				f.Outputs[name] = planned.Value
+			if renewal.Over[name] == r.State.Outputs[name].Fingerprint() {
+				values[name] = planned.Value
 			}
 		}
 	}
+	return values
 }
 
 func (o output) Symptom(trouble string) report.Finding {
+	if o.Handed {
+		return report.CopyExpired.Finding(o.Root.Where, o.Names[0], "Output "+o.Names[0]+" holds a token that "+trouble+".")
+	}
 	return report.GardenOutputExpired.Finding(o.Root.Where, o.Names[0],
 		fmt.Sprintf("Output %s, which Garden uses, holds a token that %s.", o.Names[0], trouble))
 }
 
 func (o output) Obstacle() string {
 	switch {
+	case o.Handed:
+		return ""
 	case o.Feed == nil:
 		return "Garden takes this output from state, and not from a cache that unwilt could correct"
 	case o.Feed.Unwritable != "":

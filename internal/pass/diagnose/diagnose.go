@@ -85,6 +85,7 @@ type diagnosis struct {
 	feeds       map[*snapshot.Feed]feedDecision
 	behind      map[*snapshot.Entry]bool
 	byOthers    map[*snapshot.Copy]bool
+	renewing    map[string]bool
 	nextRenewal map[*snapshot.Copy]time.Time
 	// evicting says that a cache file is about to be deleted, for another cluster or on the person's word.
 	evicting bool
@@ -95,7 +96,7 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	d := &diagnosis{
 		Snapshot: s, ask: ask, findings: slices.Clone(s.Findings), next: s.Next, proposed: map[string]bool{},
 		feeds: map[*snapshot.Feed]feedDecision{}, behind: map[*snapshot.Entry]bool{},
-		nextRenewal: map[*snapshot.Copy]time.Time{}, byOthers: map[*snapshot.Copy]bool{},
+		nextRenewal: map[*snapshot.Copy]time.Time{}, byOthers: map[*snapshot.Copy]bool{}, renewing: map[string]bool{},
 	}
 	each(s.Faults, d.fault)
 	each(s.Roots, d.unreadableState, d.erroredState, d.rolledBackState, d.forgottenFile, d.uncheckedRoot)

@@ -41,6 +41,10 @@ var faults = map[snapshot.FaultKind]faultWords{
 	},
 	snapshot.CodeUnreadable:       {report.ProjectUnreadable, report.Error, "It cannot be read: {cause}.", makeReadable},
 	snapshot.UnusedCodeUnreadable: {report.ProjectUnreadable, report.Warning, "It cannot be read: {cause}.", makeReadable},
+	snapshot.RenderedUnreadable: {
+		report.ProjectUnreadable, report.Warning,
+		"It cannot be read, so the token that Terraform has put into it is not renewed: {cause}.", makeReadable,
+	},
 	snapshot.CacheUnreadable: {
 		report.GardenCacheUnreadable, report.Warning,
 		"This cache file of Garden's cannot be read, so it is neither checked nor written: {cause}.",

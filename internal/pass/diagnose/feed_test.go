@@ -75,7 +75,7 @@ func (w *feedWorld) check() *diagnosis {
 	w.Memory.Feeds[w.feed.Key] = w.record
 	d := &diagnosis{
 		Snapshot: w.Snapshot, ask: w.ask, proposed: map[string]bool{}, feeds: map[*snapshot.Feed]feedDecision{},
-		nextRenewal: map[*snapshot.Copy]time.Time{}, byOthers: map[*snapshot.Copy]bool{},
+		nextRenewal: map[*snapshot.Copy]time.Time{}, byOthers: map[*snapshot.Copy]bool{}, renewing: map[string]bool{},
 	}
 	each(w.Caches, d.allowedApply)
 	each(w.Feeds, d.staleOutputs)

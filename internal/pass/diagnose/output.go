@@ -29,7 +29,7 @@ func (d *diagnosis) outputByOthers(t *snapshot.OutputCopy) {
 
 // applierOf returns the stack whose next run by Garden applies, and so gets a new token; nil if there is none.
 func (d *diagnosis) applierOf(t *snapshot.OutputCopy) *snapshot.Stack {
-	if source := t.InState.Source; source == nil || source.Renewable() != nil {
+	if source := t.InState.Source; t.Handed || source == nil || source.Renewable() != nil {
 		return nil
 	}
 	if t.Feed != nil && t.Feed.AppliesNext() {

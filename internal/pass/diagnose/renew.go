@@ -52,25 +52,33 @@ func (d *diagnosis) staleCopy(c *snapshot.Copy) (f report.Finding, due bool) {
 		trouble = "the cluster rejects"
 	}
 	broken := verdict.Condition.Broken()
-	return c.Place.Symptom(trouble).WithSeverity(errorIf(broken)), broken || verdict.Condition == credential.Due
+	if f = c.Place.Symptom(trouble); !broken {
+		f.Severity = report.Warning
+	}
+	return f, broken || verdict.Condition == credential.Due
 }
 
 // renewCopy renews a copy outside a kubeconfig, or says why it cannot be.
 func (d *diagnosis) renewCopy(c *snapshot.Copy) {
-	if !c.Token.Root.Known() || d.byOthers[c] {
+	// A program that asks for an output cannot wait for the end of an apply, and a plan works beside one.
+	root := c.Token.Root
+	besideApply := root.Busy && root.RolledBackFrom == 0 && slices.ContainsFunc(d.Handed, func(t *snapshot.OutputCopy) bool {
+		return &t.Copy == c
+	})
+	if !root.Known() && !besideApply || d.byOthers[c] || d.renewing[c.ID] {
 		return
 	}
 	f, due := d.staleCopy(c)
 	a := d.newRenewal(c, nil, f)
-	switch why := cmp.Or(d.sourceObstacle(c.Token), c.Place.Obstacle()); {
+	why := cmp.Or(d.sourceObstacle(c.Token), c.Place.Obstacle())
+	switch d.renewing[c.ID] = why == ""; {
 	case why == "" && !due:
 		d.renewEarly(a)
 	case why == "":
 		d.scheduleRenewal(a)
 		d.find(d.aboutRenewal(a, f))
 	case a.Condition.Broken() || due && c.Rule != nil:
-		f.Message += " unwilt cannot renew it: " + why + "."
-		d.find(f.Advise("Apply the stack. Read its plan before you confirm.", d.inRoot(c.Token.Root, "apply")))
+		d.cannotRenew(c, f, why)
 	}
 }
 

@@ -31,6 +31,7 @@ func (d *diagnosis) report() report.Report {
 	}
 	r.Credentials = append(r.Credentials, unused...)
 	d.describeRoots(&r)
+	r.Chains = append(r.Chains, d.tokenChains()...)
 	for _, g := range d.Gardens {
 		r.Gardens = append(r.Gardens, report.Garden{PID: g.PID, URL: g.URL})
 	}

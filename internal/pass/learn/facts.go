@@ -71,7 +71,7 @@ func recordClaim(m *memory.Memory, claim action.Claimed, now time.Time) {
 	if claim.Fingerprint == "" {
 		return
 	}
-	seen := m.Sight(claim.Fingerprint, now)
+	seen := m.Sight(claim.Fingerprint, now).Crediting(claim.From)
 	seen.Ours = true
 	if !claim.ExpiresAt.IsZero() {
 		seen.ExpiresAt = claim.ExpiresAt

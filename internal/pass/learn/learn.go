@@ -46,6 +46,9 @@ func From(m *memory.Memory, s *snapshot.Snapshot) []report.Event {
 	}
 	for _, c := range s.Copies {
 		u.sight(c.Fingerprint(), c.Info)
+		if c.Place.Obstacle() == "" {
+			m.Sightings[c.Fingerprint()] = m.Sightings[c.Fingerprint()].Crediting(c.Token.Key())
+		}
 	}
 	for _, t := range s.Outputs {
 		u.output(t)

@@ -81,6 +81,9 @@ func Standings(s *snapshot.Snapshot, r report.Report, before []report.Standing) 
 		}
 	}
 	for _, chain := range r.Chains {
+		if chain.Kind == report.TokenChain {
+			continue
+		}
 		state, cause := v.output(chain)
 		if e := entries[chain.Subject]; chain.Kind == report.CredentialChain && e != nil {
 			state, cause = v.credential(e, chain)

@@ -18,13 +18,14 @@ func choosePulls(s *snapshot.Snapshot, byDefault bool) {
 	p.forCaches()
 	p.forNextApply()
 	p.forGardenConfig()
-	p.forOutputRules()
+	p.forOutputs()
+	p.forCopies()
 	p.forKubeconfigs(byDefault)
 }
 
 // once asks for one look into a state.
 func (p pulls) once(r *snapshot.Root) {
-	if _, listed := p.index[r]; r.Pulled && !listed && (!r.Busy || r.State == nil && len(p.Clients) > 0) {
+	if _, listed := p.index[r]; r.Pulled && !listed && (!r.Busy || r.State == nil && len(p.Clients)+len(p.WantedOutputs) > 0) {
 		p.index[r] = len(p.Pulls)
 		p.Pulls = append(p.Pulls, snapshot.Pull{Root: r})
 	}
@@ -86,22 +87,32 @@ func (p pulls) forGardenConfig() {
 			p.once(r)
 		}
 	}
-	for _, c := range p.Copies {
-		p.keepCurrent(c.Token.Root)
+}
+
+// forOutputs keeps the states current whose outputs are handed to programs.
+func (p pulls) forOutputs() {
+	for _, ref := range slices.Concat(p.HandedOutputs(), p.ReadOutputs) {
+		roots := p.RootsFor(ref)
+		found := where(roots, func(r *snapshot.Root) bool { return len(ref.NamesIn(r)) > 0 })
+		for _, r := range roots {
+			p.once(r)
+		}
+		if len(found) > 0 {
+			roots = found
+		}
+		p.keepCurrent(roots...)
 	}
 }
 
-func (p pulls) forOutputRules() {
-	for _, rule := range p.Config.Renew {
-		if rule.Output == "" {
-			continue
+// forCopies looks into the states that may have copied a token, and keeps those current that have.
+func (p pulls) forCopies() {
+	for _, r := range p.Roots {
+		if r.Active && r.Code.MentionsToken {
+			p.once(r)
 		}
-		for _, r := range p.Roots {
-			if r.Active {
-				p.once(r)
-			}
-		}
-		return
+	}
+	for _, c := range p.Copies {
+		p.keepCurrent(c.Token.Root)
 	}
 }
 

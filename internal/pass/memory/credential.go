@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/unwilt/unwilt/internal/credential"
@@ -23,6 +24,8 @@ type Sighting struct {
 	Longest time.Duration `json:"longest,omitempty"`
 	// Ours says that unwilt wrote it, so its arrival in a file is no news.
 	Ours bool `json:"ours,omitempty"`
+	// From are the sources in state that have given it, by snapshot.Token.Key.
+	From []secret.Fingerprint `json:"from,omitempty"`
 	// Users has who it is, by the server that said so.
 	Users map[string]string `json:"users,omitempty"`
 }
@@ -32,6 +35,14 @@ func (s Sighting) Naming(server, user string) Sighting {
 	if user != "" {
 		ensure(&s.Users)
 		s.Users[server] = user
+	}
+	return s
+}
+
+// Crediting returns the sighting with one more source, unless that is empty.
+func (s Sighting) Crediting(source secret.Fingerprint) Sighting {
+	if source != "" && !slices.Contains(s.From, source) {
+		s.From = append(s.From, source)
 	}
 	return s
 }

@@ -3,8 +3,10 @@ package observe
 import (
 	"bytes"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/report"
@@ -18,10 +20,16 @@ const maxCodeSize = 16 * textfile.MiB
 
 var kubeconfigWords = []string{"kubeconfig", "kube_config", "kube-config", ".kube/", "current-context"}
 
+// tokenSource matches the start of a data source that may give a token.
+var tokenSource = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`data\s+"[^\n{]*(token|_auth|client_config|cred|vault_)`)
+})
+
 // codeFile is what is kept of one file of code or variables.
 type codeFile struct {
 	digest             secret.Fingerprint
 	mentionsKubeconfig bool
+	mentionsToken      bool
 	mentionsFiles      bool
 	needsTofu          bool
 	syntax             *report.Finding
@@ -112,6 +120,7 @@ func (c *codeReader) readFile(d draft, r *snapshot.Root, path string, active boo
 	}
 	file := read.value
 	r.Code.MentionsKubeconfig = r.Code.MentionsKubeconfig || file.mentionsKubeconfig
+	r.Code.MentionsToken = r.Code.MentionsToken || file.mentionsToken
 	if file.needsTofu {
 		r.Tool = terraform.OpenTofu
 	}
@@ -143,6 +152,7 @@ func loadCode(path, shown string) (codeFile, error) {
 	return codeFile{
 		digest: secret.Digest(string(text)), syntax: tfcheck.Syntax(shown, text),
 		mentionsKubeconfig: slices.ContainsFunc(kubeconfigWords, mentions),
+		mentionsToken:      tokenSource().Match(lower),
 		mentionsFiles:      mentions("file"),
 		needsTofu:          mentions(`key_provider "`) || strings.Contains(filepath.Base(path), ".tofu"),
 	}, nil

@@ -24,6 +24,8 @@ type Options struct {
 	Live bool
 	// Clients have more contexts read, and counted as in use.
 	Clients []snapshot.Client
+	// Outputs have their states read, and their tokens renewed.
+	Outputs []snapshot.OutputRef
 	// AsGarden leaves out what unwilt.yaml says about roots, since Garden's Terraform gets none of it.
 	AsGarden bool
 	// Offline starts no program.
@@ -36,6 +38,8 @@ type Given struct {
 	DeviceLogins map[string]report.Login
 	Faults       []snapshot.Fault
 	Live         memory.Live
+	// ReadOutputs are those that commands have asked for lately.
+	ReadOutputs []snapshot.OutputRef
 	// Clients and BlockedPorts tell of the gateway.
 	Clients      []snapshot.Client
 	BlockedPorts map[string]snapshot.Blockage
@@ -57,6 +61,7 @@ type Observer struct {
 	states       stateReader
 	code         codeReader
 	providers    providerReader
+	rendered     renderedReader
 	kubeconfigs  kubeconfigReader
 	live         liveReader
 	checker      checker
@@ -89,7 +94,7 @@ func (o *Observer) Read(given Given) (*snapshot.Snapshot, error) {
 	s := &snapshot.Snapshot{
 		Time: o.project.Now(), Paths: o.project.Paths, Offline: o.options.Offline, Pause: given.Pause,
 		DeviceLogins: given.DeviceLogins, Faults: given.Faults, Clients: slices.Concat(o.options.Clients, given.Clients),
-		Environ: o.project.Environ,
+		Environ: o.project.Environ, WantedOutputs: o.options.Outputs, ReadOutputs: given.ReadOutputs,
 	}
 	d := draft{Snapshot: s, project: o.project, tree: o.scanner.current()}
 
@@ -108,6 +113,7 @@ func (o *Observer) Read(given Given) (*snapshot.Snapshot, error) {
 	o.code.read(d)
 	o.states.read(d, o.puller)
 	o.providers.read(d)
+	o.rendered.read(d)
 	addGardens(d, running)
 	readClusterProviders(d)
 	o.live.remembered = given.Live

@@ -205,6 +205,18 @@ func (o *Observer) Overhear(pull *Pull) bool {
 	return last.good != before
 }
 
+// Inherit takes over the states that an observer of a like shell has pulled, so that they are not pulled again before
+// they are due.
+func (o *Observer) Inherit(from *Observer) {
+	for key, last := range from.puller.roots {
+		if last.good != nil && last.err == nil {
+			own := *last
+			own.running, own.asked, own.askedAt = false, last.good.number, last.good.startedAt
+			o.puller.roots[key] = &own
+		}
+	}
+}
+
 // believeHeard goes by the lineage, since another shell may have reached another backend.
 func (last *pulled) believeHeard() {
 	if last.good != nil && last.heard != nil && last.heard.sameLineage(last.good) {

@@ -92,7 +92,7 @@ func toolOf(r *snapshot.Root) terraform.Tool {
 }
 
 // cannotWait reports whether someone needs a token before an apply has ended.
-func cannotWait(d draft) bool { return len(d.Clients) > 0 }
+func cannotWait(d draft) bool { return len(d.Clients)+len(d.WantedOutputs) > 0 }
 
 func (s *stateReader) readLocal(d draft, r *snapshot.Root, file string, remote *puller) {
 	d.watch(file, terraform.LockInfo(file))

@@ -12,6 +12,7 @@ import (
 
 // Forgotten is what `apply -refresh-only` dropped from state because a rendered file had been edited.
 type Forgotten struct {
+	// Renderings has only the name and the file of one that is no kubeconfig.
 	Renderings []*terraform.Rendering
 	// Outputs are the names of those that went with them.
 	Outputs []string
@@ -23,6 +24,11 @@ func Remember(state *terraform.State, used func(output string) bool) Rendered {
 	for _, rendering := range state.Renderings {
 		if rendering.File != "" {
 			r.Renderings = append(r.Renderings, withoutTokens(rendering))
+		}
+	}
+	for _, h := range state.Holders {
+		if h.File != "" {
+			r.Files = append(r.Files, h.Save())
 		}
 	}
 	for name, value := range state.Outputs {
@@ -71,11 +77,17 @@ func (r Rendered) Restore(
 			lost.Renderings = append(lost.Renderings, rendering)
 		}
 	}
+	whole := *state
+	whole.Renderings = slices.Concat(state.Renderings, lost.Renderings)
+	for _, saved := range r.Files {
+		named := &terraform.Rendering{File: saved.File, Name: saved.Address}
+		if h := saved.Load(state); h != nil && !state.Writes(saved.File, saved.Address) && stillMeant(named) {
+			whole.Holders, lost.Renderings = append(slices.Clip(whole.Holders), h), append(lost.Renderings, named)
+		}
+	}
 	if len(lost.Renderings) == 0 {
 		return state, lost
 	}
-	whole := *state
-	whole.Renderings = slices.Concat(state.Renderings, lost.Renderings)
 	whole.Outputs, whole.Sensitive = maps.Clone(state.Outputs), maps.Clone(state.Sensitive)
 	for _, name := range slices.Sorted(maps.Keys(r.Outputs)) {
 		if whole.Outputs[name].Empty() {

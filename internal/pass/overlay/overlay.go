@@ -39,6 +39,7 @@ type Renewed struct {
 type Rendered struct {
 	Lineage    string                     `json:"lineage"`
 	Renderings []terraform.SavedRendering `json:"renderings"`
+	Files      []terraform.SavedHolder    `json:"files,omitempty"`
 	// Outputs are those that Garden uses.
 	Outputs Outputs `json:"outputs,omitempty"`
 }
@@ -86,7 +87,7 @@ func Update(ctx context.Context, dir statedir.Dir, path string, change func(*Ove
 		o.Renewed = map[secret.Fingerprint]Renewed{}
 	}
 	change(&o)
-	if len(o.Renewed)+len(o.Planned)+len(o.Rendered.Renderings) > 0 {
+	if len(o.Renewed)+len(o.Planned)+len(o.Rendered.Renderings)+len(o.Rendered.Files) > 0 {
 		return statedir.WriteJSON(path, o)
 	}
 	if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {

@@ -27,6 +27,9 @@ func (j *job) renew(ctx context.Context, a *action.Renew) error {
 		})
 		return nil
 	}
+	if a.SpendsLogin { // what it has cost is not thrown away for a shutdown
+		ctx = context.WithoutCancel(ctx)
+	}
 	r := j.replacing(c, result.Credential, result.ExpiresAt)
 	r.anyUser = a.AnyUser
 	if result.Written {
@@ -110,7 +113,7 @@ func (j *job) put(ctx context.Context, a *action.Renew, r *replacement, result r
 	if r.unchanged() {
 		return nil
 	}
-	j.claim(r.got, result)
+	j.announce(action.Claimed{Fingerprint: r.got.Fingerprint(), ExpiresAt: result.ExpiresAt, From: a.Copy.Token.Key()})
 	fresh := snapshot.Fresh{Token: r.got.Token, At: j.project.Now(), ExpiresAt: result.ExpiresAt, Minted: result.Minted}
 	return a.Copy.Place.Put(context.WithoutCancel(ctx), j.project.State, fresh)
 }

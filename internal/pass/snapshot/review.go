@@ -22,10 +22,13 @@ func (s *Snapshot) TokenSources(r *Root) []*terraform.Source {
 		}
 	}
 	for _, token := range r.State.OutputTokens {
-		ruled := slices.ContainsFunc(s.Outputs, func(t *OutputCopy) bool { return t.InState == token })
+		ruled := slices.ContainsFunc(slices.Concat(s.Outputs, s.Handed), func(t *OutputCopy) bool { return t.InState == token })
 		if token.Source != nil && (!token.Undated || ruled) {
 			sources = append(sources, token.Source)
 		}
+	}
+	for _, h := range r.State.Holders {
+		sources = append(sources, h.Source)
 	}
 	return sources
 }

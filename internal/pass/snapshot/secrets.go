@@ -18,6 +18,9 @@ func (s *Snapshot) Secrets() []secret.Value {
 	}
 	for _, r := range s.Roots {
 		all = append(all, r.Overlay.Secrets()...)
+		for _, f := range r.Rendered {
+			all = append(all, f.Held.Token)
+		}
 		if r.State != nil {
 			all = append(all, SecretsIn(r.State)...)
 		}
@@ -30,6 +33,9 @@ func SecretsIn(state *terraform.State) []secret.Value {
 	var all []secret.Value
 	for _, rendering := range state.Renderings {
 		all = append(all, rendering.Config.Secrets()...)
+	}
+	for _, h := range state.Holders {
+		all = append(all, h.Token)
 	}
 	for _, token := range state.OutputTokens {
 		if !token.Undated {

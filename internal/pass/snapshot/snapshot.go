@@ -37,6 +37,9 @@ type Snapshot struct {
 	// DeviceLogins wait for the person, by entry.
 	DeviceLogins map[string]report.Login
 
+	// WantedOutputs are those that a command is asking for, and ReadOutputs those that one has asked for lately.
+	WantedOutputs, ReadOutputs []OutputRef
+
 	// Faults are what stood in the way of reading, and Findings what the readers of Garden's config and of
 	// Terraform code have to say.
 	Faults   []Fault
@@ -81,7 +84,9 @@ type Snapshot struct {
 
 	// What link works out.
 	Feeds []*Feed
-	// Copies are those of tokens outside kubeconfigs, and Outputs has the ones in outputs again.
+	// Copies are those of tokens outside kubeconfigs. Outputs has those again that are for Garden, or that a command
+	// renews, and Handed those of other outputs.
+	Handed   []*OutputCopy
 	Copies   []*Copy
 	Outputs  []*OutputCopy
 	Contexts []*Context
@@ -178,6 +183,7 @@ const (
 	UnusedCodeUnreadable
 	TooManyInputs // its cause is the limit
 	CacheUnreadable
+	RenderedUnreadable
 	ProcessListUnreadable
 	RootAbsent         // the root that unwilt.yaml names
 	WorkspaceAbsent    // the root whose workspace unwilt.yaml names

@@ -7,6 +7,7 @@ import (
 	"github.com/unwilt/unwilt/internal/pass/memory"
 	"github.com/unwilt/unwilt/internal/pass/overlay"
 	"github.com/unwilt/unwilt/internal/system/secret"
+	"github.com/unwilt/unwilt/internal/system/textfile"
 	"github.com/unwilt/unwilt/internal/terraform"
 )
 
@@ -55,6 +56,28 @@ type Root struct {
 	// file which does not parse may hide some.
 	Providers       memory.Providers
 	ProvidersHidden bool
+	// Rendered are the files, other than kubeconfigs, into which it has put a token. Only an active root has any.
+	Rendered []*RenderedFile
+}
+
+// MaxRenderedSize is the limit on a RenderedFile.
+const MaxRenderedSize = 16 * textfile.MiB
+
+// RenderedFile is a file that a state has put a token into, as it is now.
+type RenderedFile struct {
+	*terraform.Holder
+	Held    terraform.Held
+	ModTime time.Time
+	// ReadOnly says why it cannot be written, or is nil.
+	ReadOnly error
+}
+
+// Holders returns the resources in the root's state that have a copy of a token.
+func (r *Root) Holders() []*terraform.Holder {
+	if r.State == nil {
+		return nil
+	}
+	return r.State.Holders
 }
 
 // Sight returns the root's state as memory keeps it. It reports false if there is none to go by.
@@ -168,6 +191,8 @@ type Code struct {
 	Broken bool
 	// MentionsKubeconfig is the only sign, short of reading its state, that a root may feed a kubeconfig.
 	MentionsKubeconfig bool
+	// MentionsToken is the same sign for a data source that may give a token.
+	MentionsToken bool
 }
 
 // LostState is a local state that is gone. Root is nil if the root has gone with it.
@@ -184,7 +209,7 @@ type Pull struct {
 	KeepCurrent bool
 }
 
-// OutputCopy is a token in outputs that Garden's config uses, or that a rule in unwilt.yaml names. Its credential is a
+// OutputCopy is a token in outputs that Garden's config uses, or that unwilt hands over. Its credential is a
 // renewed one, or else state's.
 type OutputCopy struct {
 	Copy
@@ -195,6 +220,8 @@ type OutputCopy struct {
 	Names []string
 	// Feed is nil unless Garden takes the outputs from its cache.
 	Feed *Feed
+	// Handed says that it is not for Garden, but for `unwilt output`, `env` and `run`.
+	Handed bool
 }
 
 // HasCommand reports whether the user's own command renews it.

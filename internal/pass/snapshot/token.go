@@ -37,6 +37,14 @@ type Renewal struct {
 	Client string
 }
 
+// Key stands for a source in state, from pass to pass. It is empty for a token that has none.
+func (t *Token) Key() secret.Fingerprint {
+	if t.Source == nil {
+		return ""
+	}
+	return secret.Digest(t.Root.Key(), t.Source.Address)
+}
+
 // Provider returns the settings of the provider that read the token's source, or nil if they are not known.
 func (t *Token) Provider() tfcode.Settings {
 	if t.Source == nil || !t.As.Garden.JSON.Equal(t.Root.Garden.JSON) {
@@ -62,11 +70,15 @@ type Copy struct {
 	ContextIDs []string
 	// Place is nil for a kubeconfig's user, which is written under kubectl's lock, or else leased.
 	Place Place
+	// Shown has its place in a chain. ByApply says that only an apply gives it a new token.
+	Shown   report.Copy
+	ByApply bool
 }
 
 // Place is what is particular to a kind of copy.
 type Place interface {
-	// Symptom returns the finding for a token of which this is to be said, such as "expired 2 min ago".
+	// Symptom returns the finding for a token of which this is to be said, such as "expired 2 min ago". It is an
+	// error once the token is dead, unless it is given as a warning.
 	Symptom(trouble string) report.Finding
 	// Obstacle says why a new token could not be put there, or is empty.
 	Obstacle() string

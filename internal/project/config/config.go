@@ -29,6 +29,8 @@ type Config struct {
 	RenderedFiles RenderedFiles `yaml:"renderedFiles"`
 	// Guard says which of Garden's applies `unwilt guard` stops.
 	Guard Guard `yaml:"guard"`
+	// Env has the output, as NAME or ROOT#NAME, of each variable that `unwilt env` and `run` set.
+	Env map[string]string `yaml:"env"`
 	// Show names outputs whose values may be shown although they look secret, as NAME or ROOT#NAME.
 	Show []string `yaml:"show"`
 	// Notify is a program and its first arguments. It is run with a line of text when something needs the person.
@@ -39,7 +41,7 @@ type Config struct {
 	CommandTimeout time.Duration `yaml:"commandTimeout"`
 }
 
-// RenderedFiles says what happens to the kubeconfigs that Terraform writes.
+// RenderedFiles says what happens to the files that Terraform writes.
 type RenderedFiles string
 
 // The choices. Empty means RenewRendered.

@@ -2,6 +2,8 @@ package config
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"net"
 	"net/url"
 	"path"
@@ -41,6 +43,7 @@ func (c Config) validate() *fault {
 		each("kubeconfigs", checkName, c.Kubeconfigs...),
 		each("contexts", checkName, c.Contexts...),
 		each("show", checkName, c.Show...),
+		each("env", checkEnv, c.Env),
 		each("notify", checkName, c.Notify...),
 		each("renew", Renewal.check, c.Renew...),
 		each("garden", Garden.check, c.Garden),
@@ -86,6 +89,18 @@ func checkVariable(name string) string {
 	isName := regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString(name)
 	return when(name != "" && (!isName || strings.HasPrefix(name, "whsec_")),
 		"a key that ends in Env takes the name of an environment variable, without $, not its value")
+}
+
+func checkEnv(env map[string]string) string {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		if name == "" || checkVariable(name) != "" {
+			return fmt.Sprintf("%q is not the name of a variable: use letters, digits and _, and no digit first", name)
+		}
+		if !regexp.MustCompile(`^(.+#)?[\pL_][\pL\pN_-]*$`).MatchString(env[name]) {
+			return name + " takes the name of an output, as NAME or ROOT#NAME"
+		}
+	}
+	return ""
 }
 
 func checkURL(key, raw string) string {

@@ -40,7 +40,7 @@ func (s *Scene) TokenOf(subject string, age time.Duration) string {
 	issued := s.now.Add(-age)
 	claims := fmt.Sprintf(`{"iss":"test","sub":%q,"jti":"%d","nbf":%d,"exp":%d}`,
 		subject, s.serial, issued.Unix(), issued.Add(time.Hour).Unix())
-	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
+	return "eyJhbGciOiJub25lIn0." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
 }
 
 // Bearer returns the fields of a user who has a token.
@@ -125,20 +125,24 @@ func (s *Scene) Apply(token string) {
 // Render writes a state that renders File, and whose data.external.token gave token. It leaves File as it is.
 func (s *Scene) Render(kubeconfig, token string) {
 	s.T.Helper()
-	if s.Terraform.state == "" {
-		s.Write("main.tf", stackCode)
-		s.Write("~/.garden/tools/terraform/1/terraform", "") // for a machine with none on PATH
-	}
 	s.serial++
 	source := s.Terraform.source()
 	family, _, _ := strings.Cut(source.Type, "_")
 	provider := `provider["example.test/hashicorp/` + family + `"]`
-	s.Terraform.state = fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": %q, "outputs": {}, "resources": [
+	s.keepState(fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": %q, "outputs": {}, "resources": [
 		{"mode": "data", "type": %q, "name": "token", "provider": %q, "instances": [{"attributes": %s}]},
 		{"mode": "managed", "type": "local_file", "name": "kubeconfig",
 		 "instances": [{"attributes": {"filename": %q, "content": %q}}]}]}`,
-		s.serial, "lineage"+s.Terraform.Lineage, source.Type, provider, source.with(token), File, kubeconfig)
-	if s.Terraform.Remote {
+		s.serial, "lineage"+s.Terraform.Lineage, source.Type, provider, source.with(token), File, kubeconfig))
+}
+
+func (s *Scene) keepState(state string) {
+	s.T.Helper()
+	if s.Terraform.state == "" {
+		s.Write("main.tf", stackCode)
+		s.Write("~/.garden/tools/terraform/1/terraform", "") // for a machine with none on PATH
+	}
+	if s.Terraform.state = state; s.Terraform.Remote {
 		s.Write("backend.tf", "terraform {\n  backend \"s3\" {}\n}\n")
 		s.Write(".terraform/"+State, `{"version": 3, "backend": {"type": "s3", "config": {"bucket": "b"}}}`)
 	} else {

@@ -74,6 +74,9 @@ func (l *Loop) look(v *View) (*snapshot.Snapshot, error) {
 			given.Clients, given.BlockedPorts = gateway.Clients(), gateway.Blocked()
 		}
 	}
+	if service := v.options.Service; service != nil && service.ReadOutputs != nil {
+		given.ReadOutputs = service.ReadOutputs()
+	}
 	s, err := v.observer.Read(given)
 	if err != nil {
 		return nil, err
@@ -104,12 +107,20 @@ func (l *Loop) unsavedIn(s *snapshot.Snapshot) []snapshot.Fault {
 	return []snapshot.Fault{{Kind: snapshot.MemoryUnsaved, Where: s.Paths.Show(path), Cause: err.Error()}}
 }
 
-// sweep clears what a killed unwilt left beside the kubeconfigs.
+// sweep clears what a killed unwilt left beside the files that it writes.
 func (l *Loop) sweep(s *snapshot.Snapshot) {
+	sweep := func(path string) {
+		if !l.readOnly && !l.swept[path] {
+			l.swept[path] = true
+			kube.Sweep(path)
+		}
+	}
 	for _, f := range s.Files {
-		if !l.readOnly && !l.swept[f.Path] {
-			l.swept[f.Path] = true
-			kube.Sweep(f.Path)
+		sweep(f.Path)
+	}
+	for _, r := range s.Roots {
+		for _, f := range r.Rendered {
+			sweep(f.File)
 		}
 	}
 }

@@ -43,6 +43,8 @@ type ViewOptions struct {
 	Gateway Gateway
 	// Findings has findings open and close on the timeline, unless there is a service to do that.
 	Findings bool
+	// Inherits has it start from the remote states that the service has pulled.
+	Inherits bool
 	// Started, if set, is told of each job that a request waits for. It is called on the loop.
 	Started func(*action.Spec)
 }
@@ -53,6 +55,8 @@ type Service struct {
 	Observes bool
 	// ReadAt returns when something last asked for a report or a credential.
 	ReadAt func() time.Time
+	// ReadOutputs, if set, returns the outputs that commands have asked for lately.
+	ReadOutputs func() []snapshot.OutputRef
 	// Passed is called on the loop with each pass, or with why there is none.
 	Passed func(*Pass, error)
 }
@@ -70,6 +74,9 @@ func (l *Loop) Open(p *project.Project, options ViewOptions) *View {
 	v := &View{Project: p, options: options, observer: observe.New(p, options.Options)}
 	v.ctx, v.stop = context.WithCancel(proxy.With(l.ctx, proxy.In(p.Getenv)))
 	v.repairer = repair.New(p, func(facts ...action.Fact) { l.driver.Call(func() { l.remember(facts...) }) })
+	if options.Inherits && l.service != nil {
+		v.observer.Inherit(l.service.observer)
+	}
 	at := len(l.views)
 	if l.service != nil {
 		at--
