@@ -236,7 +236,7 @@ var stateAdvice = []adviceCase{
 		p.Write(advisedState+".backup", p.Read(advisedState))
 		p.Remove(advisedState)
 	}},
-	{code: report.StateRolledBack, has: "plan", shows: `"before" -> "after"`, given: func(p *advisee) {
+	{code: report.StateRolledBack, has: "plan", shows: "Changes to Outputs", given: func(p *advisee) {
 		root := p.apply(`output "a" { value = "before" }`)
 		p.Write(advisedRoot+"/main.tf", `output "a" { value = "after" }`)
 		root.Apply()

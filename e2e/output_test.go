@@ -71,7 +71,7 @@ func TestOutputPrintsWhatTerraformPrints(t *testing.T) {
 
 // awkwardValues are what a shell or a reader of .env files could take for more than text.
 var awkwardValues = map[string]string{
-	"QUOTES": `it's "so"`, "EXPANSIONS": "$HOME ${HOME} $(touch ran) `touch ran` !! ~ *", "LINES": "one\ntwo\r\n\n",
+	"QUOTES": `it's "so"`, "EXPANSIONS": "$HOME ${HOME} $(touch ran) `touch ran` !! ~ *", "NEWLINES": "one\ntwo\r\n\n",
 	"SLASHES": `\ \\ \n \' \`, "EMPTY": "", "SPACES": "  a # b  ", "DIGITS": "007", "BOTH": "'$HOME\n",
 }
 

@@ -92,6 +92,11 @@ func renewedFiles(d draft) []string {
 			files = append(files, e.File.Path)
 		}
 	}
+	for _, c := range d.Copies {
+		if c.Shown.Place == report.InRendered && !c.ByApply {
+			files = append(files, d.Paths.Abs(c.Shown.Where))
+		}
+	}
 	slices.Sort(files)
 	return slices.Compact(files)
 }
