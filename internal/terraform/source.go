@@ -107,7 +107,7 @@ func (s *State) sourcesIn(in instance) func(attribute) *Source {
 // only checks that it still exists, whereas that of a cluster fetches its kubeconfig again.
 var issuedOnce = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(
-		`^(random|tls|jwt|jose)_|_(token|token_request|password|key|secret_id|login|credentials?)(_v\d+)?$`)
+		`^(random|tls|jwt|jose|ssh)_|_(token|token_request|password|key|secret_id|login|credentials?)(_v\d+)?$`)
 })
 
 // Renewable returns nil if a read-only plan can reissue the token, and else an error that says what would.

@@ -132,7 +132,7 @@ func (p pulls) forKubeconfigs(unexplained bool) {
 		}
 	}
 	for _, r := range p.Roots {
-		if unexplained && r.Active && (r.Code.MentionsKubeconfig || r.Configured) {
+		if (unexplained || p.Live != nil) && r.Active && (r.Code.MentionsKubeconfig || r.Configured) {
 			p.once(r)
 		}
 	}
