@@ -94,14 +94,24 @@ func TestASavedPlanOutlivesItsTokenOnlyWithTheExecBlock(t *testing.T) {
 	}
 }
 
+// Terraform saves state after each resource, and OpenTofu does not.
 func TestTheExecBlockCarriesAFirstApplyThatOutlastsItsToken(t *testing.T) {
 	t.Parallel()
+	for _, tool := range []rig.Tool{rig.Terraform, rig.Tofu} {
+		t.Run(string(tool), func(t *testing.T) {
+			t.Parallel()
+			outlastTheFirstToken(t, tool)
+		})
+	}
+}
+
+func outlastTheFirstToken(t *testing.T, tool rig.Tool) {
 	const token = "token = module.gke_auth.token"
 	s := rig.New(t)
-	stack := s.GKEAuth(rig.Stack{NoGarden: true})
+	stack := s.GKEAuth(rig.Stack{NoGarden: true, Tool: tool})
 	code, configMap := providerCode(t, token)
 	s.Write("provider.tf", code)
-	s.Init(rig.Terraform, ".")
+	s.Init(tool, ".")
 	advised := findingThatSays(t, s.Report("doctor"), report.TerraformProviderCredential, "provider.tf:4")
 	s.Edit("provider.tf", token, providerExecBlock(t, advised))
 
@@ -114,7 +124,7 @@ func TestTheExecBlockCarriesAFirstApplyThatOutlastsItsToken(t *testing.T) {
 }`)
 	first := stack.Client.Mint(rig.Token{Lifetime: 3 * time.Second})
 	stack.Client.Repeat(first)
-	apply := s.Start(string(rig.Terraform), "apply", "-auto-approve", "-input=false", "-no-color")
+	apply := s.Start(rig.Need(t, tool), "apply", "-auto-approve", "-input=false", "-no-color")
 	apply.WaitFor("Executing: [\"/bin/sh\" \"-c\" \"cat gate\"]")
 	stack.Client.Issue(rig.Token{})
 	providerWaitForExpiry(t, first)

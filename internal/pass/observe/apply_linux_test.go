@@ -1,6 +1,7 @@
 package observe_test
 
 import (
+	"cmp"
 	"os"
 	"testing"
 	"time"
@@ -32,6 +33,12 @@ func TestAClientGetsATokenWhileAnApplyRuns(t *testing.T) {
 			s.Terraform.Remote, s.Project.Applying = true, func() []string { return []string{s.Path(".")} }
 			dead(s)
 		},
+		"the first, which has saved nothing": func(s *scene.Scene) { beginApply(s); dead(s); s.Write(scene.State, "") },
+		"the first, which has saved little to a remote backend": func(s *scene.Scene) {
+			s.Terraform.Remote, s.Project.Applying = true, func() []string { return []string{s.Path(".")} }
+			dead(s)
+			s.Render("", "")
+		},
 		"one after a first that failed": func(s *scene.Scene) { s.Write(scene.State, empty); beginApply(s); dead(s) },
 		"one that rebuilds the cluster": func(s *scene.Scene) {
 			dead(s)
@@ -52,6 +59,27 @@ func TestAClientGetsATokenWhileAnApplyRuns(t *testing.T) {
 		s.Fix()
 		if p := s.Pass(); !p.Roots[0].Busy || !p.Entry(scene.ID).Leased || s.Read(scene.File) != before {
 			t.Errorf("busy: %t, leased: %t; %s", p.Roots[0].Busy, p.Entry(scene.ID).Leased, p.Text())
+		}
+	})
+}
+
+func TestWithNoStateASourceIsNotGuessed(t *testing.T) {
+	type doubt struct{ token, old, replacement string }
+	scene.Table(t, map[string]doubt{
+		"of several instances":              {"", "program", "count = 2\nprogram"},
+		"beside another":                    {"", `{ token =`, "{ a = data.external.token.result.id_token, token ="},
+		"for another file":                  {"", `"kc.yaml"`, `"other.yaml"`},
+		"that a -var may give another user": {"ya29.opaque", `["mint"]`, `["mint", var.role]`},
+	}, func(t *testing.T, s *scene.Scene, c doubt) {
+		beginApply(s)
+		s.Apply(cmp.Or(c.token, s.Token(scene.Dead)))
+		s.Write(scene.State, "")
+		s.Edit("main.tf", `["mint"] }`, "[\"mint\"]\n}")
+		s.Edit("main.tf", "{ program", "{\nprogram")
+		s.Edit("main.tf", c.old, c.replacement)
+		s.Options.Clients = []snapshot.Client{{Files: []string{s.Path(scene.File)}, Context: "dev"}}
+		if p := s.Expect("->"); p.Entry(scene.ID).Link != nil {
+			t.Errorf("it is taken to come from %s", p.Entry(scene.ID).Link.Source.Address)
 		}
 	})
 }

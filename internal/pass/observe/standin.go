@@ -9,7 +9,6 @@ import (
 	"github.com/unwilt/unwilt/internal/kube"
 	"github.com/unwilt/unwilt/internal/pass/snapshot"
 	"github.com/unwilt/unwilt/internal/project/statedir"
-	"github.com/unwilt/unwilt/internal/terraform"
 )
 
 // This file finds what can stand in for a kubeconfig in state that has no file which a client can go by.
@@ -70,28 +69,4 @@ func fromState(f *snapshot.File) *kube.File {
 	}
 	config.ModTime = from.Root.WrittenAt
 	return config
-}
-
-// readBesideApply gives a root the state to go by while an apply runs. What that has saved so far may lack resources,
-// so it counts only if it has a new kubeconfig or cluster and has lost none, as in a first apply.
-func (s *stateReader) readBesideApply(r *snapshot.Root, file string) {
-	read := func(path string) *terraform.State {
-		return s.besideApply.file(path, func(path string) (*terraform.State, error) {
-			return terraform.ReadState(path, r.Dir)
-		}).good
-	}
-	saved := stampOf(file).modified > stampOf(terraform.LockInfo(file)).modified
-	if r.State == nil {
-		began := file
-		if saved {
-			began += ".backup"
-		}
-		r.State, r.Provisional = read(began), true
-	}
-	if !saved {
-		return
-	}
-	if soFar := read(file); soFar != nil && (r.State == nil || soFar.AddsTo(r.State)) {
-		r.State, r.Provisional = soFar, true
-	}
 }

@@ -31,6 +31,7 @@ type stateReader struct {
 	states      memo[*terraform.State]
 	overlays    memo[overlay.Overlay]
 	besideApply memo[*terraform.State]
+	unsaved     memo[*terraform.Rendering]
 	backends    memo[string]
 
 	// Backups are read when a later step asks, which may be a job in the background.
@@ -43,6 +44,7 @@ func (s *stateReader) read(d draft, remote *puller) {
 	defer s.overlays.sweep()
 	defer s.backends.sweep()
 	defer s.besideApply.sweep()
+	defer s.unsaved.sweep()
 	s.backupsMu.Lock()
 	s.backups.sweep()
 	s.backupsMu.Unlock()
@@ -71,6 +73,7 @@ func (s *stateReader) read(d draft, remote *puller) {
 		}
 		r.Tool = toolOf(r)
 		s.readOverlay(d, r)
+		s.addUnsaved(d, r)
 	}
 }
 
