@@ -14,7 +14,9 @@ type Paths struct{ Project, Home string }
 
 // Show returns path relative to the project if it is inside, else with ~ for the home folder.
 func (p Paths) Show(path string) string {
-	if rel, ok := within(p.Project, path); ok {
+	if rel, ok := within(p.Project, path); ok && strings.HasPrefix(rel+"/", "~/") {
+		return "./" + rel // a folder of that name, which is not the home
+	} else if ok {
 		return rel
 	}
 	if rel, ok := within(p.Home, path); ok {
