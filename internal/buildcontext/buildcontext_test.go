@@ -44,7 +44,7 @@ func TestWhenARenewedFileCausesARebuild(t *testing.T) {
 		"Tilt's arguments are unknown":  {files{"Dockerfile": all, "Tiltfile": "docker_build('a', '.', **more)"}, ""},
 		"the Tiltfile does not parse":   {files{"Dockerfile": all, "Tiltfile": "docker_build('a',"}, ""},
 		"Garden has sources of its own": {files{"Dockerfile": all, "project.garden.yml": garden}, ""},
-	}, func(t *testing.T, s *scene.Scene, r row) {
+	}, func(_ *testing.T, s *scene.Scene, r row) {
 		s.Options.Checks = observe.AsWarnings
 		s.Apply(s.Token(scene.Fresh))
 		for name, text := range r.files {

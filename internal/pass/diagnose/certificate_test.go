@@ -14,13 +14,13 @@ import (
 const day = 24 * time.Hour
 
 // certified returns a kubeconfig whose user has a year's certificate with some days left.
-func certified(c *scene.Cluster, left time.Duration) string {
-	pair := rig.NewCA().ClientCert(rig.Token{Lifetime: 365 * day, Age: (365 - left) * day})
+func certified(c *scene.Cluster, left int) string {
+	pair := rig.NewCA().ClientCert(rig.Token{Lifetime: 365 * day, Age: time.Duration(365-left) * day})
 	encode := func(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
 	return c.Kubeconfig("client-certificate-data: " + encode(pair.Cert) + ", client-key-data: " + encode(pair.Key))
 }
 
-func daysLeft(left time.Duration) func(*scene.Scene) {
+func daysLeft(left int) func(*scene.Scene) {
 	return func(s *scene.Scene) { s.Write(scene.File, certified(s.Cluster, left)) }
 }
 
@@ -117,6 +117,8 @@ func TestATildeInARenderedFilesName(t *testing.T) {
 	table(t, map[string]row{
 		"makes a folder":                 {named("~/.kube/dev"), misplaced, `pathexpand("~/.kube/dev")`},
 		"is not sent over kubectl's own": {named("~/.kube/config"), misplaced, `.yaml")`},
-		"is harmless inside a name":      {named("~dev/config"), "->", ""},
+		"is not shown as the one at home": {then(named("~/.kube/dev"), written("./~/.kube/dev", "users: [")),
+			"kubeconfig.unreadable/error kubeconfig.misplaced/warning ->", "./~/.kube/dev: "},
+		"is harmless inside a name": {named("~dev/config"), "->", ""},
 	})
 }

@@ -18,12 +18,16 @@ func (d *diagnosis) missingFile(f *snapshot.File) {
 	if !f.Required || !f.Missing() || f.InFlux || d.Pending {
 		return
 	}
+	if f.IsTwin {
+		d.missingTwin(f)
+		return
+	}
 	finding := report.KubeconfigMissing.Finding(f.Name, "", "This kubeconfig is in use, and does not exist.").
 		Advise("Create it, by applying the stack that writes it or with your cloud's get-credentials command.", "")
 	if errors.Is(f.Err, kube.ErrEmpty) {
 		finding.Message = "This kubeconfig is in use, and is empty."
 	}
-	if len(f.Rendered) == 0 || !f.Rendered[0].Root.Active && !f.IsTwin {
+	if len(f.Rendered) == 0 || !f.Rendered[0].Root.Active {
 		d.find(finding)
 		return
 	}
@@ -34,17 +38,25 @@ func (d *diagnosis) missingFile(f *snapshot.File) {
 		finding.Message += fmt.Sprintf(" The folder %s does not exist here, so the last apply was probably made on "+
 			"another machine.", filepath.Dir(f.Name))
 		d.find(finding.Advise("Give the file a path under ${path.root}, and apply the stack here.", ""))
-	case f.IsTwin && d.canRestore(f):
-		finding.Message = "unwilt has no copy yet of the kubeconfig in " + from.Root.Where + "."
-		d.mendInPassing(finding, action.NewRestore(f))
-	case f.IsTwin && from.Root.Usable() && d.free(f):
-		finding.Message = fmt.Sprintf("%s in %s has a token that may be a colleague's, and no plan can get your own.",
-			from.Rendering.Name, from.Root.Where)
-		d.find(finding.Advise("Get a kubeconfig of your own, as with your cloud's get-credentials command.", ""))
 	case d.canRestore(f):
 		d.mend(finding, action.NewRestore(f))
 	default:
 		d.find(finding)
+	}
+}
+
+func (d *diagnosis) missingTwin(f *snapshot.File) {
+	from := f.Rendered[0]
+	finding := report.KubeconfigMissing.Finding(f.Name, "", fmt.Sprintf(
+		"unwilt has no copy yet of the kubeconfig of %s in %s.", from.Rendering.Name, from.Root.Where))
+	switch {
+	case d.canRestore(f):
+		d.mendInPassing(finding, action.NewRestore(f))
+	case from.Root.Usable() && d.free(f) && !d.ConfigLost:
+		finding.Message += " Its token may be a colleague's, and no plan can get your own."
+		d.find(finding.Advise("Get a kubeconfig of your own, as with your cloud's get-credentials command.", ""))
+	default:
+		d.find(finding.Advise("It is made once the other findings here are mended.", ""))
 	}
 }
 

@@ -28,7 +28,8 @@ func (j *job) fromState(ctx context.Context, from snapshot.Rendered, user string
 		return result, nil
 	}
 	renewal := j.renewal(nil)
-	renewal.Token, renewal.For = &snapshot.Token{Root: from.Root, Source: source, As: from.Root.Root}, j.spec.Subject+" "+user
+	renewal.Token = &snapshot.Token{Root: from.Root, Source: source, As: from.Root.Root}
+	renewal.For = j.spec.Subject + " " + user
 	minted, err := renewal.Renew(ctx)
 	if err != nil {
 		return renew.Result{}, err
