@@ -141,8 +141,7 @@ func (p *cloudProject) wantRenewer(r report.Report, user string, by report.Renew
 	if !slices.ContainsFunc(r.Repairs, says) {
 		p.t.Errorf("%s was not renewed with %s: %s", user, by, rig.JSON(r.Repairs))
 	}
-	// Some credentials turn out to need a plan only when they are read.
-	if got.RenewsWith != by && by != report.ByTerraform {
+	if got.RenewsWith != by {
 		p.t.Errorf("%s renews with %q, not %q", user, got.RenewsWith, by)
 	}
 }
