@@ -275,6 +275,7 @@ var neverHaveACommand = []report.Code{
 	report.GardenProviderMissing, report.GardenKubeconfigInSources, report.GardenNotReloaded,
 	report.ProjectUnreadable, report.ProjectUnresolved,
 	report.CredentialForbidden, report.KubeconfigPluginMissing, report.KubeconfigPinnedMount, report.KubeconfigContested,
+	report.KubeconfigMisplaced, report.CopyInBuildContext,
 	report.ClusterUnreachable, report.ClusterCAMismatch, report.ClockSkew, report.ServiceStorage,
 	report.TerraformClientCertNotIssued, report.TerraformContextUserMismatch, report.TerraformConfigPathMissing,
 	report.TerraformBadHost, report.TerraformAnonymousBinding, report.TerraformTokenInTrigger,

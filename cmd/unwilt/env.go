@@ -19,8 +19,9 @@ func (a *app) env() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "env",
 		Short: "Print outputs and the live kubeconfig as variables",
-		Long: `Print the variables under env in unwilt.yaml, each with the value of its Terraform output, and the live kubeconfig as
-KUBECONFIG. A token is renewed first if it is due. If one is dead and cannot be renewed, nothing is printed.`,
+		Long: `Print the variables under env in unwilt.yaml, each with the value of its Terraform output, and the
+live kubeconfig as KUBECONFIG. A token is renewed first if it is due. If one is dead and cannot be renewed,
+nothing is printed.`,
 		Example: `  eval "$(unwilt env)"
   unwilt env --format fish | source
   unwilt env --format dotenv > .env`,

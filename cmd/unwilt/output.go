@@ -49,11 +49,11 @@ func (a *app) output() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "output [-raw | -json] [NAME]",
 		Short: "Print Terraform's outputs, with tokens that work",
-		Long: `Print what "terraform output" prints, with the same flags and exit codes. A token in an output is renewed first if it
-is due, and state stays as it is. If one is dead and cannot be renewed, nothing is printed.
+		Long: `Print what "terraform output" prints, with the same flags and exit codes. A token in an output is
+renewed first if it is due, and state stays as it is. If one is dead and cannot be renewed, nothing is printed.
 
 In a root's folder it reads that root. Anywhere else it reads the one root in use that has the output.`,
-		Example: `  unwilt output -raw registry_password | docker login --username AWS --password-stdin "$(unwilt output -raw registry)"
+		Example: `  unwilt output -raw registry_password | docker login --username AWS --password-stdin "$REGISTRY"
   unwilt output -json --root infra/cluster`,
 		Args: func(cmd *cobra.Command, args []string) error { return asTerraform(cobra.MaximumNArgs(1)(cmd, args)) },
 		RunE: func(cmd *cobra.Command, args []string) error { return asTerraform(run(cmd, args)) },
@@ -79,7 +79,8 @@ func asTerraform(err error) error {
 func withTwoDashes(root *cobra.Command, args []string) []string {
 	long := slices.Clone(args)
 	for i, arg := range args {
-		if name, _, _ := strings.Cut(arg, "="); slices.Contains([]string{"-raw", "-json", "-no-color", "-state", "-root"}, name) {
+		name, _, _ := strings.Cut(arg, "=")
+		if slices.Contains([]string{"-raw", "-json", "-no-color", "-state", "-root"}, name) {
 			long[i] = "-" + arg
 		}
 	}
@@ -90,7 +91,8 @@ func withTwoDashes(root *cobra.Command, args []string) []string {
 }
 
 func (f outputFlags) request(p *project.Project, dir string, args []string) (request sidecar.OutputRequest, err error) {
-	request.Ref, request.Masked = snapshot.OutputRef{Root: f.root, Name: strings.Join(args, "")}, len(args) == 0 && !f.asJSON
+	request.Ref = snapshot.OutputRef{Root: f.root, Name: strings.Join(args, "")}
+	request.Masked = len(args) == 0 && !f.asJSON
 	switch {
 	case f.raw && f.asJSON:
 		return request, errors.New("give -raw or -json, not both")

@@ -34,11 +34,11 @@ func (a *app) run() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [--restart] -- COMMAND [ARGUMENT...]",
 		Short: "Run a program with outputs and the live kubeconfig as variables",
-		Long: `Run a program with the variables that "unwilt env" prints. It gets your input and signals, and its exit code is this
-command's.
+		Long: `Run a program with the variables that "unwilt env" prints. It gets your input and signals, and its
+exit code is this command's.
 
-With --restart it is started again whenever one of its values changes, as when a token is renewed: it and its children get
-SIGTERM, and SIGKILL after ten seconds. That starts the service, if it is not running.`,
+With --restart it is started again whenever one of its values changes, as when a token is renewed: it and its
+children get SIGTERM, and SIGKILL after ten seconds. That starts the service, if it is not running.`,
 		Example: `  unwilt run -- ./scripts/migrate.sh
   unwilt run --restart -- npm run dev`,
 		Args: cobra.MinimumNArgs(1),

@@ -66,8 +66,8 @@ func leadsToLive(spec *action.Spec) bool {
 	return slices.Contains(kinds, spec.Kind)
 }
 
-// EnsureLive is WriteLive for a script: it accepts no move, and pulls no state that the service has. It returns the path,
-// or "" and writes nothing where there is no kubeconfig at all.
+// EnsureLive is WriteLive for a script: it accepts no move, and pulls no state that the service has. It returns the
+// path, or "" and writes nothing where there is no kubeconfig at all.
 func (c Client) EnsureLive(ctx context.Context) (string, error) {
 	return ensureLiveOp.call(ctx, c, none{})
 }

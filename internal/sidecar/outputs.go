@@ -107,7 +107,8 @@ func (s *session) outputsOfService(ctx context.Context, request OutputRequest) (
 // choosesAlike reports whether a caller would read the roots and workspaces that the service does.
 func choosesAlike(caller, service *project.Project) bool {
 	sameEnvironment := caller.Environment == service.Environment
-	return caller.Paths == service.Paths && sameEnvironment && sameVariables(caller, service, "TF_WORKSPACE=", "TF_DATA_DIR=", "GARDEN_")
+	return caller.Paths == service.Paths && sameEnvironment &&
+		sameVariables(caller, service, "TF_WORKSPACE=", "TF_DATA_DIR=", "GARDEN_")
 }
 
 // sharesPulls reports whether the service's copy of a remote state will do for the caller. It must come from the same

@@ -45,8 +45,8 @@ func (s *service) passed(pass *loop.Pass, err error) {
 	}
 }
 
-// followApplies has a pass made whenever Terraform starts in a root whose state is remote. An apply there changes no file
-// on this machine, and shows only among the processes, for as long as it runs.
+// followApplies has a pass made whenever Terraform starts in a root whose state is remote. An apply there changes no
+// file on this machine, and shows only among the processes, for as long as it runs.
 func (s *service) followApplies(snap *snapshot.Snapshot) {
 	var records []string
 	for _, pull := range snap.Pulls {

@@ -94,7 +94,8 @@ func (s *State) findHolders(instances []instance, dir string, others func(sieve)
 }
 
 func (s *State) rendersKubeconfig(in instance) bool {
-	return rendersFile(in.kind) && slices.ContainsFunc(s.Renderings, func(r *Rendering) bool { return r.Name == in.address() })
+	return rendersFile(in.kind) &&
+		slices.ContainsFunc(s.Renderings, func(r *Rendering) bool { return r.Name == in.address() })
 }
 
 // addHolders adds one for each source whose token an instance has.
@@ -151,7 +152,8 @@ func (f finder[T]) valuesIn(text string, layers int) (values []T) {
 // Writes reports whether the state has a resource of this address that writes a file, or any that puts a token into
 // this file.
 func (s *State) Writes(file, address string) bool {
-	return slices.Contains(s.writers, address) || slices.ContainsFunc(s.Holders, func(h *Holder) bool { return h.File == file })
+	return slices.Contains(s.writers, address) ||
+		slices.ContainsFunc(s.Holders, func(h *Holder) bool { return h.File == file })
 }
 
 // SavedHolder is a Holder of a file in a form that can be stored as JSON. It has no token of its source.

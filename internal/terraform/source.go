@@ -174,7 +174,8 @@ func longestPlainRun(text string) string {
 func (s *Source) rank() int {
 	rank := 0
 	for _, better := range []bool{
-		slices.Contains(knownIssuers, s.Type), !carries(s.Type), s.Data, !isArgument(s.path), !slices.Contains(s.path, inside),
+		slices.Contains(knownIssuers, s.Type), !carries(s.Type), s.Data, !isArgument(s.path),
+		!slices.Contains(s.path, inside),
 	} {
 		rank *= 2
 		if better {

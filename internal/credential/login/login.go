@@ -59,7 +59,8 @@ var table = []row{
 	{pattern: `tsh login|ssh: cert has expired`, read: teleport},
 	{pattern: `oci session authenticate|this cli session has expired`, read: oracle},
 	{pattern: hostedLogin, read: terraformCloud},
-	{pattern: `failed to lookup token.*(permission denied|invalid token)|\* permission denied\s+\* invalid token`, read: vault},
+	{pattern: `failed to lookup token.*(permission denied|invalid token)|\* permission denied\s+\* invalid token`,
+		read: vault},
 	{pattern: `oauth2: cannot fetch token: 400|invalid jwt signature`, read: googleDefault},
 	{
 		pattern: `(oauth2|auth): (cannot fetch token[^"]*)?.{0,40}"?invalid_grant|token has been expired or revoked`,

@@ -75,7 +75,8 @@ func (j Job) googleToken(ctx context.Context, account googleAccount) (Result, er
 	for i := 0; err == nil && i < len(account.then); i++ {
 		c.filter = c.filter.With(secret.New(token.AccessToken))
 		token, err = c.impersonate(ctx, token, account.then[i])
-		if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.Response.StatusCode == http.StatusForbidden {
+		refusal, ok := errors.AsType[*oauth2.RetrieveError](err)
+		if ok && refusal.Response.StatusCode == http.StatusForbidden {
 			return Result{}, fmt.Errorf("%w: %w", errForbidden, c.explain(err))
 		}
 	}

@@ -15,7 +15,8 @@ import (
 // This file is what the renewers share that read a source in state again.
 
 func fromSource(t *snapshot.Token, by report.Renewer) snapshot.Renewal {
-	inputs := secret.Digest(string(t.Root.Code.Digest), string(t.Root.Initialised), t.Source.Address, t.As.Garden.JSON.Reveal())
+	inputs := secret.Digest(string(t.Root.Code.Digest), string(t.Root.Initialised), t.Source.Address,
+		t.As.Garden.JSON.Reveal())
 	return snapshot.Renewal{By: by, Source: t.Source.Address, Inputs: inputs}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/unwilt/unwilt/internal/terraform/outputs"
 )
 
-// This file is about the outputs that unwilt itself hands to programs. Their tokens are kept in the overlay, as Garden's.
+// This file is about the outputs that unwilt hands to programs. Their tokens are kept in the overlay, as Garden's.
 
 // handedOver finds the tokens in the outputs that unwilt.yaml names, or that a command is asking for.
 func handedOver(s *snapshot.Snapshot) (found []*snapshot.Copy) {
@@ -34,8 +34,8 @@ func handedOver(s *snapshot.Snapshot) (found []*snapshot.Copy) {
 	return found
 }
 
-// TokensIn returns the tokens that some outputs of a root hold or come with. One that Garden uses too has that copy's ID,
-// so that it is renewed once.
+// TokensIn returns the tokens that some outputs of a root hold or come with. One that Garden uses too has that copy's
+// ID, so that it is renewed once.
 func TokensIn(s *snapshot.Snapshot, r *snapshot.Root, names []string) []*snapshot.OutputCopy {
 	if len(names) == 0 {
 		return nil
@@ -57,9 +57,10 @@ func TokensIn(s *snapshot.Snapshot, r *snapshot.Root, names []string) []*snapsho
 
 // endsWith reports whether an output has something of a source's lease, such as the user name for a password.
 func endsWith(state *terraform.State, output string, source *terraform.Source) bool {
-	return source != nil && source.Leased() && slices.ContainsFunc(state.OutputTokens, func(t *terraform.OutputToken) bool {
-		return t.Source != nil && t.Source.Address == source.Address && slices.Contains(t.Outputs, output)
-	})
+	return source != nil && source.Leased() &&
+		slices.ContainsFunc(state.OutputTokens, func(t *terraform.OutputToken) bool {
+			return t.Source != nil && t.Source.Address == source.Address && slices.Contains(t.Outputs, output)
+		})
 }
 
 func allTokens(s *snapshot.Snapshot, r *snapshot.Root) []*snapshot.OutputCopy {

@@ -16,7 +16,8 @@ func markFailedRepairs(m *memory.Memory, findings []report.Finding) {
 		_, subject, _ := strings.Cut(key, " ")
 		for i, f := range findings {
 			// An output's finding is placed in its state file, and its repair in its root.
-			ofOutput := (f.Code == report.GardenOutputExpired || f.Code == report.CopyExpired) && strings.HasSuffix(subject, "#"+f.Subject)
+			ofOutput := (f.Code == report.GardenOutputExpired || f.Code == report.CopyExpired) &&
+				strings.HasSuffix(subject, "#"+f.Subject)
 			same := subject == f.File() || subject == f.File()+"#"+f.Subject || ofOutput
 			if f.Automatic && (same || f.Code == report.CredentialRenewalFailed) {
 				findings[i].RepairFailed = true

@@ -80,8 +80,8 @@ func (d *diagnosis) rootLogin(ended snapshot.RootLogin) {
 	d.find(f.Advise(ended.Advice.Words, ended.Advice.Command))
 }
 
-// stateBehindLogin returns a state that was wanted, to find where a credential comes from, and that cannot be pulled for
-// want of a login. It returns nil if there is none.
+// stateBehindLogin returns a state that was wanted, to find where a credential comes from, and that cannot be pulled
+// for want of a login. It returns nil if there is none.
 func (d *diagnosis) stateBehindLogin() *snapshot.RootLogin {
 	for i, ended := range d.Logins.Roots {
 		wanted := slices.ContainsFunc(d.Pulls, func(p snapshot.Pull) bool { return p.Root == ended.Root })

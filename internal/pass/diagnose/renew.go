@@ -62,9 +62,10 @@ func (d *diagnosis) staleCopy(c *snapshot.Copy) (f report.Finding, due bool) {
 func (d *diagnosis) renewCopy(c *snapshot.Copy) {
 	// A program that asks for an output cannot wait for the end of an apply, and a plan works beside one.
 	root := c.Token.Root
-	besideApply := root.Busy && root.RolledBackFrom == 0 && slices.ContainsFunc(d.Handed, func(t *snapshot.OutputCopy) bool {
-		return &t.Copy == c
-	})
+	besideApply := root.Busy && root.RolledBackFrom == 0 &&
+		slices.ContainsFunc(d.Handed, func(t *snapshot.OutputCopy) bool {
+			return &t.Copy == c
+		})
 	if !root.Known() && !besideApply || d.byOthers[c] || d.renewing[c.ID] {
 		return
 	}

@@ -71,7 +71,8 @@ func (d *diagnosis) describe(e *snapshot.Entry) report.Credential {
 	c := report.Credential{
 		ID: e.ID, File: e.File.Name, User: e.User.Name, Kind: e.Info.Kind, InUse: e.InUse,
 		Fingerprint: string(e.Fingerprint()), ExpiresAt: second(e.Info.ExpiresAt), Expiry: e.Info.Expiry,
-		RenewsWith: e.Token.Renewal.By, NextRenewalAt: second(d.nextRenewal[&e.Copy]), Source: source(e), CanLogin: e.CanLogin(),
+		RenewsWith: e.Token.Renewal.By, NextRenewalAt: second(d.nextRenewal[&e.Copy]), Source: source(e),
+		CanLogin: e.CanLogin(),
 	}
 	if e.Info.Ends() || !e.Info.IssuedAt.IsZero() {
 		c.IssuedAt = second(e.Info.Born)

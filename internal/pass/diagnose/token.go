@@ -67,8 +67,8 @@ func (d *diagnosis) appliers(r *snapshot.Root) []*snapshot.Stack {
 	})
 }
 
-// nextAppliedByGarden reports whether Garden will apply a root by itself. One that is running resolves its provider only
-// once, so it never will.
+// nextAppliedByGarden reports whether Garden will apply a root by itself. One that is running resolves its provider
+// only once, so it never will.
 func (d *diagnosis) nextAppliedByGarden(r *snapshot.Root) bool {
 	return slices.ContainsFunc(d.appliers(r), func(stack *snapshot.Stack) bool {
 		return !stack.Provider || !slices.ContainsFunc(d.Gardens, func(g *snapshot.Garden) bool {

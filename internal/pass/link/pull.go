@@ -25,7 +25,8 @@ func choosePulls(s *snapshot.Snapshot, byDefault bool) {
 
 // once asks for one look into a state.
 func (p pulls) once(r *snapshot.Root) {
-	if _, listed := p.index[r]; r.Pulled && !listed && (!r.Busy || r.State == nil && len(p.Clients)+len(p.WantedOutputs) > 0) {
+	_, listed := p.index[r]
+	if r.Pulled && !listed && (!r.Busy || r.State == nil && len(p.Clients)+len(p.WantedOutputs) > 0) {
 		p.index[r] = len(p.Pulls)
 		p.Pulls = append(p.Pulls, snapshot.Pull{Root: r})
 	}

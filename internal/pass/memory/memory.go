@@ -110,8 +110,8 @@ func (s State) Then(now State) State {
 	return now
 }
 
-// Providers are the settings of the providers that give tokens, from the last code that parsed. Those that may be secret
-// are unknown.
+// Providers are the settings of the providers that give tokens, from the last code that parsed. Those that may be
+// secret are unknown.
 type Providers struct {
 	Settings map[string]tfcode.Settings `json:"settings"`
 	// Given stands for the variables of the shell that they were worked out in.

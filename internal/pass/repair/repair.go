@@ -62,7 +62,6 @@ func (r *Repairer) newJob(s *snapshot.Snapshot, spec *action.Spec, locked string
 	return &job{Repairer: r, s: s, spec: spec, locked: locked, outcome: action.Outcome{StartedAt: r.project.Now()}}
 }
 
-//nolint:gocyclo // one case for each kind of action
 func (j *job) run(ctx context.Context, a action.Action) error {
 	switch a := a.(type) {
 	case *action.Correct:

@@ -74,7 +74,8 @@ func (r *replacement) weigh(t trial, acceptedSomewhere bool) error {
 	switch now := t.answer.Who(); {
 	case t.answer.Refused() && (t.oldWorks || !acceptedSomewhere):
 		return &refusedError{t.server}
-	case t.answer.Authenticated() && t.was != "" && now != "" && !credential.SameUser(t.was, now) && !r.sameUser(t.was, now):
+	case t.answer.Authenticated() && t.was != "" && now != "" &&
+		!credential.SameUser(t.was, now) && !r.sameUser(t.was, now):
 		return r.changeUser(t.was, now)
 	default:
 		return nil
@@ -115,7 +116,8 @@ func (j *job) askAll(ctx context.Context, r *replacement, clusters []*kube.Clust
 func (j *job) present(ctx context.Context, cluster *kube.Cluster, c credential.Credential) kube.Answer {
 	answer := kube.Probe(ctx, cluster, c, nil)
 	filter := j.s.Filter
-	answer.User, answer.Role, answer.Detail = filter.Hide(answer.User), filter.Hide(answer.Role), filter.Hide(answer.Detail)
+	answer.User, answer.Role = filter.Hide(answer.User), filter.Hide(answer.Role)
+	answer.Detail = filter.Hide(answer.Detail)
 	return answer
 }
 

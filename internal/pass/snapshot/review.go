@@ -22,7 +22,8 @@ func (s *Snapshot) TokenSources(r *Root) []*terraform.Source {
 		}
 	}
 	for _, token := range r.State.OutputTokens {
-		ruled := slices.ContainsFunc(slices.Concat(s.Outputs, s.Handed), func(t *OutputCopy) bool { return t.InState == token })
+		ruled := slices.ContainsFunc(slices.Concat(s.Outputs, s.Handed),
+			func(t *OutputCopy) bool { return t.InState == token })
 		if token.Source != nil && (!token.Undated || ruled) {
 			sources = append(sources, token.Source)
 		}

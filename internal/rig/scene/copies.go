@@ -12,14 +12,16 @@ func (s *Scene) ApplyWith(token, outputs string, resources ...string) {
 	resources = append(resources, `{"mode": "data", "type": "external", "name": "token",
 		"instances": [{"attributes": `+s.Terraform.source().with(token)+`}]}`)
 	s.serial++
-	s.keepState(strings.ReplaceAll(fmt.Sprintf(`{"version": 4, "serial": %d, "lineage": %q, "outputs": {%s}, "resources": [%s]}`,
+	s.keepState(strings.ReplaceAll(fmt.Sprintf(
+		`{"version": 4, "serial": %d, "lineage": %q, "outputs": {%s}, "resources": [%s]}`,
 		s.serial, "lineage"+s.Terraform.Lineage, outputs, strings.Join(resources, ",")), "TOKEN", token))
 }
 
 // Resource returns a managed resource as state has it.
 func Resource(address, attributes string) string {
 	kind, name, _ := strings.Cut(address, ".")
-	return fmt.Sprintf(`{"mode": "managed", "type": %q, "name": %q, "instances": [{"attributes": %s}]}`, kind, name, attributes)
+	return fmt.Sprintf(`{"mode": "managed", "type": %q, "name": %q, "instances": [{"attributes": %s}]}`,
+		kind, name, attributes)
 }
 
 // RenderedFile returns the resource that the scene's code has for a file.

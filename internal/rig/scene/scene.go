@@ -69,7 +69,8 @@ func New(t *testing.T) *Scene {
 	var err error
 	s.Project, err = project.Find(t.TempDir(), "", []string{
 		"HOME=" + t.TempDir(), "KUBECONFIG=" + File,
-		"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE"), "SSL_CERT_DIR=" + os.Getenv("SSL_CERT_DIR"), // as this process has them
+		"SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE"), // as this process has them
+		"SSL_CERT_DIR=" + os.Getenv("SSL_CERT_DIR"),
 	})
 	s.Must(err)
 	s.Project.Now, s.Project.Run, s.Project.Runs = s.Now, s.run, nil

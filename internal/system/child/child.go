@@ -1,5 +1,5 @@
-// Package child runs the user's own program in the foreground, and starts it again with another environment. The program
-// stays in this process's group, so that a terminal treats it as it would without unwilt.
+// Package child runs the user's own program in the foreground, and starts it again with another environment. The
+// program stays in this process's group, so that a terminal treats it as it would without unwilt.
 package child
 
 import (
@@ -23,8 +23,8 @@ const (
 	bySignal = 128
 )
 
-// Run returns the program's exit code once it ends by itself, or after a signal that it was passed. Each environment that
-// is received has it stopped and started again.
+// Run returns the program's exit code once it ends by itself, or after a signal that it was passed. Each environment
+// that is received has it stopped and started again.
 func Run(args, environ []string, again <-chan []string) (code int, err error) {
 	signals := make(chan os.Signal, 8)
 	for _, s := range []os.Signal{
