@@ -15,9 +15,10 @@ import (
 func TestAProvidersSettingIsWhatAPlanWouldHave(t *testing.T) {
 	const byVariable = "variable \"p\" { default = \"default\" }\nprovider \"aws\" { profile = var.p }\n"
 	profile := func(value string) string { return "provider \"aws\" { profile = " + value + " }\n" }
-	laughs := "locals {\n  l0 = \"ha\"\n"
+	var laughs strings.Builder
+	laughs.WriteString("locals {\n  l0 = \"ha\"\n")
 	for i := range 18 {
-		laughs += fmt.Sprintf("  l%d = \"%s\"\n", i+1, strings.Repeat(fmt.Sprintf("${local.l%d}", i), 10))
+		fmt.Fprintf(&laughs, "  l%d = \"%s\"\n", i+1, strings.Repeat(fmt.Sprintf("${local.l%d}", i), 10))
 	}
 	type files map[string]string
 	for name, c := range map[string]struct {
@@ -47,7 +48,7 @@ func TestAProvidersSettingIsWhatAPlanWouldHave(t *testing.T) {
 		"a resource":                  {files: files{"main.tf": profile("a.b.c")}, want: "unknown"},
 		"a function":                  {files: files{"main.tf": profile(`lower("X")`)}, want: "unknown"},
 		"a local that is itself":      {files: files{"main.tf": profile("local.a") + "locals { a = local.a }"}, want: "unknown"},
-		"a local that grows for ever": {files: files{"main.tf": profile("local.l18") + laughs + "}"}, want: "unknown"},
+		"a local that grows for ever": {files: files{"main.tf": profile("local.l18") + laughs.String() + "}"}, want: "unknown"},
 		"Terragrunt":                  {files: files{"main.tf": profile(`"x"`), "terragrunt.hcl": ""}, want: "not read"},
 		"another name for it": {
 			files: files{"main.tf": "terraform {\n required_providers {\n amazon = { source = \"hashicorp/aws\" }\n}\n}"}, want: "not read",

@@ -35,15 +35,9 @@ func (c Caller) Session() Session {
 	case "aws-iam-authenticator":
 		return silentIf(aws(c), c.has("token") && !c.awsProfile().prompts)
 	case "gke-gcloud-auth-plugin":
-		if c.has("--use_application_default_credentials") {
-			return silentIf(googleDefault(c), true)
-		}
-		return silentIf(gcloud(c), true)
+		return silentIf(eitherGoogleLogin(c, "--use_application_default_credentials"), true)
 	case "gcloud":
-		if c.has("application-default") {
-			return googleDefault(c)
-		}
-		return gcloud(c)
+		return eitherGoogleLogin(c, "application-default")
 	case "doctl":
 		return silentIf(digitalOcean(c), c.has("kubeconfig", "exec-credential"))
 	case "az":
@@ -59,6 +53,14 @@ func (c Caller) Session() Session {
 	default:
 		return Session{}
 	}
+}
+
+// eitherGoogleLogin returns the application default login if the caller has the argument for it, and else gcloud's own.
+func eitherGoogleLogin(c Caller, forDefault string) Session {
+	if c.has(forDefault) {
+		return googleDefault(c)
+	}
+	return gcloud(c)
 }
 
 func silentIf(s Session, silent bool) Session {

@@ -243,7 +243,7 @@ func TestASourceThatGivesMoreThanANewTokenIsRefused(t *testing.T) {
 			"external", `{"result": {"token": TOKEN, "url": "https://a:hunter2hunter2@db.test"}}`,
 			`{"result": {"token": TOKEN, "url": "https://b:hunter3hunter3@db.test"}}`, "now has another result.url than",
 		},
-	}, func(t *testing.T, s *scene.Scene, c reading) {
+	}, func(_ *testing.T, s *scene.Scene, c reading) {
 		s.Terraform.Source = scene.Source{Type: c.kind, Attributes: c.was}
 		s.Apply(s.Token(scene.Dead))
 		s.Terraform.Source.Attributes = c.now

@@ -151,7 +151,7 @@ func TestWhatIsSaidOfATokenInAResource(t *testing.T) {
 			s.Write("terraform.tfstate.d/prod/"+scene.State, s.Read(scene.State))
 			s.ApplyWith(s.Token(0), "")
 		}, want: "->"},
-	}, func(t *testing.T, s *scene.Scene, c resource) {
+	}, func(_ *testing.T, s *scene.Scene, c resource) {
 		s.ApplyWith(s.Token(0), "", scene.Resource("kubernetes_secret_v1.pull", `{"data": {"config": "Bearer TOKEN"}}`))
 		if s.Wait(scene.Due); !c.alive {
 			s.Wait(scene.Due)
