@@ -132,7 +132,7 @@ func TestProgramsWithNoGardenAreNeverRefusedOverManyTokens(t *testing.T) {
 	for n := range 11 {
 		rig.Eventually(t, fmt.Sprint("token ", n), func() bool { return registry.fewest(users) >= n })
 	}
-	wantTrouble(t, service.Settled())
+	wantTrouble(t, service.Settled(), report.TerraformTokenInTrigger) // about the code; its dead copy stays quiet
 	registry.mu.Lock()
 	defer registry.mu.Unlock()
 	if len(registry.refused) > 0 || root.State() != state {
