@@ -479,6 +479,8 @@ func TestReusedPIDIsLeftAlone(t *testing.T) {
 	info := up(t, dir, true)
 	kill(t, supervisor, dir)
 	kill(t, service, dir)
+	// A killed process lets go of its files one by one, and while it has its anchor, Down rightly finds a service.
+	rig.Eventually(t, "the anchors to go", func() bool { return !anchored(place(dir).Project) })
 	bystander := spawn(t, "sleep", "600")
 	stale := fmt.Sprintf(`{"pid":%d,"url":%q}`, bystander.PID, info.URL)
 	if err := os.WriteFile(filepath.Join(dir, "service.json"), []byte(stale), 0o600); err != nil {
