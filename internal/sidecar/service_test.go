@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -52,6 +53,32 @@ func TestTheButtonsForATokenSayWhatTheirJobsDid(t *testing.T) {
 	s.wantCodes(s.status(sidecar.Settled), report.CredentialExpired)
 	s.press("fix", "", ok, "Made 1 repair. All is well.")
 	s.press("resume", "", ok, "resumed")
+}
+
+func TestTheRenewButtonNamesALockedFile(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		age  time.Duration
+		says string
+		runs int
+	}{
+		"long ago": {time.Minute, "the renewal waits, because kc.yaml is locked by another program", 0},
+		// Dated ahead, it is still new however slowly the test runs.
+		"just now": {-time.Hour, "cannot write kc.yaml: another program holds its lock", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStage(t)
+			s.WriteToken(s.Token(scene.Fresh))
+			s.RenewWith(func(command.Spec) (string, error) { return s.Token(0), nil })
+			s.Write(scene.File+".lock", "")
+			s.Must(os.Chtimes(s.Path(scene.File+".lock"), time.Time{}, time.Now().Add(-c.age)))
+			s.watch(sidecar.Flags{})
+			s.press("renew", dev, refused, c.says)
+			if runs := s.Runs("mint"); len(runs) != c.runs {
+				t.Errorf("the renewer ran %d times, want %d", len(runs), c.runs)
+			}
+		})
+	}
 }
 
 func TestAServiceThatObservesRefusesItsButtons(t *testing.T) {

@@ -41,7 +41,7 @@ func FromEnviron(environ []string) []Value {
 	var values []Value
 	for _, pair := range environ {
 		name, value, _ := strings.Cut(pair, "=")
-		if namesSecret(name, value) && !isPath(value) {
+		if namesSecret(name, value) && !isPath(value) && !isFileName(name, value) {
 			values = append(values, New(value))
 		}
 		for _, password := range passwordsIn(value) {
@@ -49,6 +49,15 @@ func FromEnviron(environ []string) []Value {
 		}
 	}
 	return values
+}
+
+// isFileName is for the variables that hold either a file's name, as in KUBECONFIG=kc.yaml and
+// GOOGLE_CREDENTIALS=key.json, or its content, as text or in base64.
+func isFileName(name, value string) bool {
+	name = strings.Join(wordsOf(name), "")
+	either := strings.HasSuffix(name, "kubeconfig") ||
+		strings.HasSuffix(name, "credentials") && strings.HasSuffix(value, ".json")
+	return either && !strings.ContainsAny(value, "\n{") && !isRandomBase64(value) && len(randomWords(value)) == 0
 }
 
 // namesSecret is IsName, less the names such as secret_name or token_url, which only refer to a secret.
