@@ -13,6 +13,9 @@ const writeAgain = "Terraform renders it, so unwilt can write it again."
 // damagedFile finds a kubeconfig that parses and has lost a part, as when a write or a paste was cut short. Files are
 // checked before contexts, so its findings replace the same ones of theirs, which cannot advise a command.
 func (d *diagnosis) damagedFile(f *snapshot.File) {
+	if f.Err != nil {
+		return
+	}
 	for _, c := range d.Contexts {
 		if !c.InUse || !slices.Contains(c.Set, f) || slices.ContainsFunc(c.Set, (*snapshot.File).Troubled) {
 			continue

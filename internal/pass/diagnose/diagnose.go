@@ -109,7 +109,7 @@ func Run(s *snapshot.Snapshot, ask Ask) Result {
 	each(s.Outputs, d.outputByOthers)
 	each(s.Copies, d.renewCopy)
 	each(s.Gardens, d.staleProcess, d.pinnedProcess, d.missedByRefresh)
-	each(s.Files, d.missingFile, d.unreadableFile, d.lockedFile, d.mountedFile, d.wideFile)
+	each(s.Files, d.missingFile, d.unreadableFile, d.damagedFile, d.lockedFile, d.mountedFile, d.wideFile)
 	each(s.Files, d.refusedByGarden, d.abandonedFile, d.misplacedFile, d.uncheckedFile)
 	each(s.ClusterProviders, d.uncheckedProvider)
 	d.proxiedGateway()

@@ -69,11 +69,7 @@ func (d *diagnosis) canRestore(f *snapshot.File) bool {
 
 // unreadableFile finds a kubeconfig that kubectl would refuse.
 func (d *diagnosis) unreadableFile(f *snapshot.File) {
-	if f.Missing() || f.InFlux {
-		return
-	}
-	if f.Err == nil {
-		d.damagedFile(f)
+	if f.Err == nil || f.Missing() || f.InFlux {
 		return
 	}
 	finding := report.KubeconfigUnreadable.Finding(f.Name, "", fmt.Sprintf("This kubeconfig cannot be read: %s.", f.Err))
