@@ -161,8 +161,9 @@ func kubernetesBackend(t *testing.T) string {
 const encryptedState = `terraform {
   encryption {
     key_provider "pbkdf2" "team" {
-      passphrase = "a passphrase for this test"
-      iterations = 200000
+      passphrase    = "a passphrase for this test"
+      iterations    = 200000
+      hash_function = "sha256"
     }
     method "aes_gcm" "team" { keys = key_provider.pbkdf2.team }
     state { method = method.aes_gcm.team }

@@ -164,7 +164,7 @@ func TestGardenAndOtherClientsGoOnThroughTheGateway(t *testing.T) {
 	rig.Eventually(t, "the watch to end", func() bool { return strings.Count(c.watcher.Stdout(), "watching\n") > c.watches })
 	c.goesOn("kill -9 of the service", false)
 
-	rebuilt := rig.NewCluster(t)
+	rebuilt := rig.SecondCluster(t)
 	s.Kubectl("--kubeconfig", rebuilt.AdminKubeconfig, "create", "namespace", namespace).OK()
 	for name, value := range map[string]string{"generation": "2", "server": rebuilt.Server, "ca_file": rebuilt.CAFile} {
 		stack.SetVar(name, value)

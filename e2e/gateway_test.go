@@ -331,7 +331,7 @@ func TestGatewayFollowsOnlyARebuiltCluster(t *testing.T) {
 	first := rig.SharedCluster(t)
 	t.Run("a kind cluster that is made again", func(t *testing.T) {
 		t.Parallel()
-		s, second := rig.New(t), rig.NewCluster(t)
+		s, second := rig.New(t), rig.SecondCluster(t)
 		s.Write(homeKubeconfig, first.Kubeconfig("kind-dev", first.CA.ClientCert(rig.Token{Subject: "old"}).User()))
 		turnGatewayOn(t, s)
 		c := newGatewayClient(t, s)

@@ -527,7 +527,7 @@ func (g *identityGame) lostAPort(sh *identityShell, p *identityProject) (lost bo
 // UNWILT_TEST_SEED is the first game's seed, and UNWILT_TEST_GAMES the number of games. Odd seeds have the gateway.
 func TestClientsReachTheSameClusterAsTheSameUserAsWithoutUnwilt(t *testing.T) {
 	t.Parallel()
-	servers, name := [2]*rig.Cluster{rig.SharedCluster(t), rig.NewCluster(t)}, t.Name()
+	servers, name := [2]*rig.Cluster{rig.SharedCluster(t), rig.SecondCluster(t)}, t.Name()
 	first := feedNumber(t, "UNWILT_TEST_SEED", 1)
 	for seed := first; seed < first+feedNumber(t, "UNWILT_TEST_GAMES", 2); seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -141,7 +141,7 @@ func setUpAndLiveOn(t *testing.T, config string) {
 	deployed(stack.Cluster)
 
 	if rig.RealGarden() { // TestGateway* show the same of kubectl
-		rebuilt := rig.NewCluster(t)
+		rebuilt := rig.SecondCluster(t)
 		for name, value := range map[string]string{"generation": "2", "server": rebuilt.Server, "ca_file": rebuilt.CAFile} {
 			stack.SetVar(name, value)
 		}

@@ -189,8 +189,9 @@ func TestStateEncryptedByOpenTofuIsReadAndRenewedThrough(t *testing.T) {
 terraform {
   encryption {
     key_provider "pbkdf2" "key" {
-      passphrase = "`+rand.Text()+`"
-      iterations = 200000
+      passphrase    = "`+rand.Text()+`"
+      iterations    = 200000
+      hash_function = "sha256"
     }
     method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
     state { method = method.aes_gcm.method }

@@ -281,7 +281,7 @@ func TestVerdictHoldsThroughRandomMishaps(t *testing.T) {
 	t.Parallel()
 	steps, err := strconv.Atoi(cmp.Or(os.Getenv(stepsVariable), strconv.Itoa(rig.Rounds(20, 40))))
 	verdictMust(t, err)
-	node, clusters := startGardensClient(t), twoClusters{"dev": rig.SharedCluster(t), "staging": rig.NewCluster(t)}
+	node, clusters := startGardensClient(t), twoClusters{"dev": rig.SharedCluster(t), "staging": rig.SecondCluster(t)}
 	ids := map[string]string{}
 	for env, cluster := range clusters {
 		rig.Eventually(t, "the namespace kube-system", func() bool {

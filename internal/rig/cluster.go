@@ -33,14 +33,14 @@ type Cluster struct {
 // SharedCluster returns the cluster that all tests share, starting it on first use.
 func SharedCluster(t testing.TB) *Cluster {
 	t.Helper()
-	Need(t, Etcd)
-	Need(t, KubeAPIServer)
-	cluster, err := sharedCluster()
-	check(t, err)
-	return cluster
+	return running(t, sharedCluster)
 }
 
-var sharedCluster = sync.OnceValues(func() (*Cluster, error) { return startClusterSomehow(nil) })
+// SecondCluster is [SharedCluster] for tests that need another, with its own port and authority.
+func SecondCluster(t testing.TB) *Cluster {
+	t.Helper()
+	return running(t, secondCluster)
+}
 
 // OtherIssuer is one more issuer for a cluster to trust. Its users are known by their email and groups claims.
 type OtherIssuer struct{ URL, CA, Audience string }
@@ -48,16 +48,25 @@ type OtherIssuer struct{ URL, CA, Audience string }
 // NewCluster starts a cluster of the test's own, with another port and another authority than any other.
 func NewCluster(t testing.TB, others ...OtherIssuer) *Cluster {
 	t.Helper()
-	Need(t, Etcd)
-	Need(t, KubeAPIServer)
-	cluster, err := startClusterSomehow(others)
-	check(t, err)
-	t.Cleanup(cluster.Stop)
+	cluster := running(t, func() (*Cluster, error) { return startClusterSomehow(others) })
+	t.Cleanup(func() { cluster.servers.abandon() })
 	return cluster
 }
 
-// Stop kills the servers of a cluster that NewCluster gave.
-func (c *Cluster) Stop() { c.servers.abandon() }
+var sharedCluster, secondCluster = startedOnce(), startedOnce()
+
+func startedOnce() func() (*Cluster, error) {
+	return sync.OnceValues(func() (*Cluster, error) { return startClusterSomehow(nil) })
+}
+
+func running(t testing.TB, start func() (*Cluster, error)) *Cluster {
+	t.Helper()
+	Need(t, Etcd)
+	Need(t, KubeAPIServer)
+	cluster, err := start()
+	check(t, err)
+	return cluster
+}
 
 func startClusterSomehow(others []OtherIssuer) (cluster *Cluster, err error) {
 	// Another process may take a port between its choice and its use.
@@ -244,7 +253,7 @@ type serverGroup struct {
 func (g *serverGroup) start(tool Tool, args ...string) {
 	path, _ := tool.find()
 	cmd := leashed(exec.Command(path, args...))
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = g.dir, []string{"HOME=" + g.dir}, &g.log, &g.log
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = g.dir, []string{"HOME=" + g.dir, "GOGC=400"}, &g.log, &g.log
 	if err := cmd.Start(); err != nil {
 		fmt.Fprintln(&g.log, err)
 		g.failed.Store(true)

@@ -54,8 +54,8 @@ func New(t testing.TB) *Sandbox {
 		"KUBERNETES_MASTER":  "no-context://nowhere",
 		"CHECKPOINT_DISABLE": "1", "GORACE": "halt_on_error=1 atexit_sleep_ms=0",
 	}
-	// Making keys for the socket to each provider is half of a small plan's work. A benchmark times Terraform as it is.
-	if _, benchmark := t.(*testing.B); !benchmark {
+	// Making keys for the socket to each provider is half of a small plan's work.
+	if s.savesTime() {
 		s.Env["TF_DISABLE_PLUGIN_TLS"] = "1"
 	}
 	// Terraform's plugins listen in TMPDIR, and a socket's path holds about 100 bytes.
@@ -77,8 +77,8 @@ func New(t testing.TB) *Sandbox {
 		if path, ok := tool.find(); ok {
 			s.Script(filepath.Join(s.Bin, string(tool)), fmt.Sprintf(
 				"log=%s; line=%s; for word in \"$PWD\" \"$@\"; do line=\"$line\t$word\"; done\n"+
-					"printf '%%s\\n' \"$line\" >>\"${%s:-$log}\"\nexec %s \"$@\"",
-				report.ShellWord(s.callLog()), tool, callLogVariable, report.ShellWord(path)))
+					"printf '%%s\\n' \"$line\" >>\"${%s:-$log}\"\n%s exec %s \"$@\"",
+				report.ShellWord(s.callLog()), tool, callLogVariable, strings.Join(s.thrift(), " "), report.ShellWord(path)))
 		}
 	}
 	for _, tool := range []Tool{Kubectl, Node} {
@@ -89,6 +89,21 @@ func New(t testing.TB) *Sandbox {
 	// It dangles until Binary has been called, as every way to run unwilt here does.
 	check(t, os.Symlink(binaryPath(), filepath.Join(s.Bin, "unwilt")))
 	return s
+}
+
+// savesTime is false in a benchmark, which times other programs as they are.
+func (s *Sandbox) savesTime() bool {
+	_, benchmark := s.t.(*testing.B)
+	return !benchmark
+}
+
+// thrift returns variables for Terraform, its providers and kubectl. They live for a moment, and spend a third of it on
+// collecting garbage and waking threads.
+func (s *Sandbox) thrift() []string {
+	if !s.savesTime() {
+		return nil
+	}
+	return []string{"GOGC=off", "GOMEMLIMIT=512MiB", "GOMAXPROCS=1"}
 }
 
 // In returns a view of the sandbox that runs programs in dir. Paths stay relative to the project.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -32,8 +33,14 @@ func (s *Sandbox) Init(tool Tool, dir string, flags ...string) *Root {
 	Providers(s.t)
 	root := &Root{Dir: dir, s: s, tool: tool}
 	root.Run(append([]string{"init", "-input=false", "-no-color"}, flags...)...).OK()
+	// With checksums in the lock file, every command reads each provider in full.
+	if lock := root.Path(".terraform.lock.hcl"); s.savesTime() && s.Exists(lock) {
+		s.Write(lock, checksums.ReplaceAllString(s.Read(lock), ""))
+	}
 	return root
 }
+
+var checksums = regexp.MustCompile(`(?s)  hashes = \[.*?\]\n`)
 
 // Run runs the root's tool in its folder.
 func (r *Root) Run(args ...string) Result {

@@ -158,8 +158,9 @@ func TestOpenTofuGetsItsPassphraseFromAVariableFile(t *testing.T) {
 terraform {
   encryption {
     key_provider "pbkdf2" "key" {
-      passphrase = var.passphrase
-      iterations = 200000
+      passphrase    = var.passphrase
+      iterations    = 200000
+      hash_function = "sha256"
     }
     method "aes_gcm" "method" { keys = key_provider.pbkdf2.key }
     state { method = method.aes_gcm.method }

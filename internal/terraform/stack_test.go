@@ -46,7 +46,7 @@ func newStack(t *testing.T, s *rig.Sandbox, tool rig.Tool, code string, flags ..
 
 func (p stack) root() terraform.Root {
 	folder := terraform.Inspect(p.Path(p.cli.Dir), func(name string) string { return p.Env[name] })
-	return terraform.Root{Folder: folder, Workspace: terraform.DefaultWorkspace, Binary: rig.Need(p.t, p.tool)}
+	return terraform.Root{Folder: folder, Workspace: terraform.DefaultWorkspace, Binary: filepath.Join(p.Bin, string(p.tool))}
 }
 
 func (p stack) runner() terraform.Runner {
