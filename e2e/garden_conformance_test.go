@@ -130,6 +130,7 @@ func TestGardenItselfAppliesOnAMissAndCachesInPlace(t *testing.T) {
 	if !os.SameFile(old, p.statCache()) || !p.Exists("pre-init") || len(p.TerraformCalls()) > 0 {
 		t.Error("want the same file, preInit run, and none of Garden's runs taken for unwilt's")
 	}
+	p.waitForLog("deploy", "Provider ready")
 }
 
 func TestGardenItselfJudgesACacheFileByHashAgeAndShape(t *testing.T) {

@@ -61,7 +61,7 @@ func (i *instance) resolveProvider(log logFile) error {
 	if err := log.printf("Using Terraform root config at path %s", filepath.Join(i.Root, provider.InitRoot)); err != nil {
 		return err
 	}
-	outputs, err := provider.Resolve()
+	outputs, err := provider.resolve(log)
 	if err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// Resolve returns the provider's outputs: from its status file, or else from Terraform, which may apply.
-func (p *Provider) Resolve() (Outputs, error) {
+// resolve returns the provider's outputs: from its status file, or else from Terraform, which may apply.
+func (p *Provider) resolve(log logFile) (Outputs, error) {
 	outputs, isHit := p.Cached()
 	if isHit {
 		return outputs, nil
@@ -34,6 +34,10 @@ func (p *Provider) Resolve() (Outputs, error) {
 	}
 	var typed typedOutputs
 	if err := json.Unmarshal(printed, &typed); err != nil {
+		return nil, err
+	}
+	// However long Terraform took, Garden writes to its log just before the file.
+	if err := log.printf("Provider ready"); err != nil {
 		return nil, err
 	}
 	if !isCurrent {
