@@ -16,8 +16,7 @@ var alwaysDue = rig.Token{Age: 50 * time.Minute}
 
 func TestRaceWithKubectlLosesNoEditAndNoLogin(t *testing.T) {
 	t.Parallel()
-	const kubeconfig = "~/.kube/config"
-	least := rig.Rounds(25, 60)
+	const kubeconfig, least = "~/.kube/config", 60
 	s, client, cluster := rig.New(t), rig.NewClient(t), rig.SharedCluster(t)
 	rig.Need(t, rig.Kubectl)
 	s.Write(kubeconfig, cluster.Kubeconfig("dev", client.OIDCUser(client.Mint(rig.Expired), client.RefreshToken())))

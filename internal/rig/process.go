@@ -167,7 +167,7 @@ func (s *Sandbox) Sh(script string) Result {
 // Tool runs a real tool, around the log of TerraformCalls.
 func (s *Sandbox) Tool(tool Tool, args ...string) Result {
 	s.t.Helper()
-	return s.With(s.thrift()...).Run(Need(s.t, tool), args...)
+	return s.Run(Need(s.t, tool), args...)
 }
 
 // Kubectl runs kubectl.

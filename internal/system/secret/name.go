@@ -57,7 +57,8 @@ func isFileName(name, value string) bool {
 	name = strings.Join(wordsOf(name), "")
 	either := strings.HasSuffix(name, "kubeconfig") ||
 		strings.HasSuffix(name, "credentials") && strings.HasSuffix(value, ".json")
-	return either && !strings.ContainsAny(value, "\n{") && !isRandomBase64(value) && len(randomWords(value)) == 0
+	isText := strings.ContainsAny(value, "\n{") || strings.Contains(value, ": ")
+	return either && !isText && !isRandomBase64(value) && len(randomWords(value)) == 0
 }
 
 // namesSecret is IsName, less the names such as secret_name or token_url, which only refer to a secret.

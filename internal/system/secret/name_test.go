@@ -16,13 +16,14 @@ func TestAVariableThatNamesAFileIsNoSecretAndOneThatHoldsItIs(t *testing.T) {
 		"GOOGLE_APPLICATION_CREDENTIALS=deploy.json":  false,
 		"GOOGLE_APPLICATION_CREDENTIALS=/keys/deploy": false,
 
-		"KUBECONFIG=" + kubeconfig:                                               true,
-		`KUBECONFIG={"users": [{"name": "dev"}]}`:                                true,
-		"KUBECONFIG=" + base64.StdEncoding.EncodeToString([]byte(kubeconfig)):    true,
-		"KUBECONFIG=" + base64.RawURLEncoding.EncodeToString([]byte(kubeconfig)): true,
-		`GOOGLE_CREDENTIALS={"type": "service_account"}`:                         true,
-		"REGISTRY_CREDENTIALS=someone:swordfish":                                 true,
-		"DB_PASSWORD=swordfish.json":                                             true,
+		"KUBECONFIG=" + kubeconfig:                                                            true,
+		`KUBECONFIG={"users": [{"name": "dev"}]}`:                                             true,
+		"KUBECONFIG=" + base64.StdEncoding.EncodeToString([]byte(kubeconfig)):                 true,
+		"KUBECONFIG=" + base64.RawURLEncoding.EncodeToString([]byte(kubeconfig)):              true,
+		"KUBECONFIG=" + strings.ReplaceAll("users:\n- user:\n    token: made-up", "\n", `\n`): true,
+		`GOOGLE_CREDENTIALS={"type": "service_account"}`:                                      true,
+		"REGISTRY_CREDENTIALS=someone:swordfish":                                              true,
+		"DB_PASSWORD=swordfish.json":                                                          true,
 	} {
 		_, value, _ := strings.Cut(pair, "=")
 		if got := Hide(value, FromEnviron([]string{pair})...) != value; got != hidden {
