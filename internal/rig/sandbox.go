@@ -97,7 +97,7 @@ func (s *Sandbox) savesTime() bool {
 	return !benchmark
 }
 
-// thrift returns variables for Terraform, its providers and kubectl. They live for a moment, and spend a third of it on
+// thrift returns variables for Terraform and its providers. They live for a moment, and spend up to a third of it on
 // collecting garbage and waking threads.
 func (s *Sandbox) thrift() []string {
 	if !s.savesTime() {

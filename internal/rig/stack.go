@@ -45,7 +45,7 @@ var checksums = regexp.MustCompile(`(?s)  hashes = \[.*?\]\n`)
 // Run runs the root's tool in its folder.
 func (r *Root) Run(args ...string) Result {
 	r.s.t.Helper()
-	return r.s.In(r.Dir).Tool(r.tool, args...)
+	return r.s.In(r.Dir).With(r.s.thrift()...).Tool(r.tool, args...)
 }
 
 // Apply applies the root, which must succeed.

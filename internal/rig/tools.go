@@ -40,7 +40,7 @@ func Need(t testing.TB, tool Tool) string {
 func (tool Tool) find() (string, bool) {
 	names := []string{filepath.Join(Checkout(), ".tools", "env", "bin", string(tool)), string(tool)}
 	if tool == Chromium {
-		// Debian's build without a window takes half the time. Its script in /usr/bin would not pass a kill on.
+		// Debian's build without a window takes far less CPU. Its script in /usr/bin would not pass a kill on.
 		names = []string{"/usr/lib/chromium/chromium-headless-shell", string(tool), "chromium-browser", "google-chrome"}
 	}
 	for _, name := range names {
